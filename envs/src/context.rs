@@ -1,0 +1,92 @@
+//! What an env is lent for one call: random numbers, and places to write.
+
+use crate::{Batch, Entry, EnvError, Info, Rng};
+
+/// An env's connection to whatever is running it.
+#[derive(Debug)]
+pub struct Context<'a> {
+    rng: &'a mut Rng,
+    infos: &'a mut Vec<Info>,
+    observations: &'a mut Batch,
+    row: usize,
+    /// A bit for each leaf that has been written.
+    written: u64,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(crate) fn new(
+        rng: &'a mut Rng,
+        infos: &'a mut Vec<Info>,
+        observations: &'a mut Batch,
+        row: usize,
+    ) -> Self {
+        Self { rng, infos, observations, row, written: 0 }
+    }
+
+    /// This env's own random numbers. An env that uses no others is reproducible.
+    #[inline]
+    pub fn rng(&mut self) -> &mut Rng {
+        self.rng
+    }
+
+    /// Writes the observation or, in a dict, its only part of this type.
+    #[inline]
+    pub fn observe<T: Entry>(&mut self, values: &[T]) -> Result<(), EnvError> {
+        self.write(None, values)
+    }
+
+    /// Writes the part of a dict observation that has this dotted name.
+    pub fn observe_part<T: Entry>(&mut self, name: &str, values: &[T]) -> Result<(), EnvError> {
+        self.write(Some(name), values)
+    }
+
+    /// The observation's entries of type `T` as they stand, for a wrapper to change.
+    pub fn observation_mut<T: Entry>(&mut self) -> &mut [T] {
+        self.observations.row_mut(self.row)
+    }
+
+    /// Runs `call` with its observation going to the first row of `inner` instead. A wrapper
+    /// that changes the observation space reads it there, and then writes its own.
+    pub fn capture<R>(
+        &mut self,
+        inner: &mut Batch,
+        call: impl FnOnce(&mut Context<'_>) -> Result<R, EnvError>,
+    ) -> Result<R, EnvError> {
+        let mut context = Context::new(self.rng, self.infos, inner, 0);
+        let result = call(&mut context)?;
+        context.finish().map(|()| result)
+    }
+
+    /// Reports a number, like an entry of Gymnasium's `info`. Its mean is logged as `env/<name>`.
+    pub fn info(&mut self, name: impl Into<std::borrow::Cow<'static, str>>, value: f64) {
+        self.infos.push(Info { name: name.into(), value });
+    }
+
+    #[inline]
+    fn write<T: Entry>(&mut self, name: Option<&str>, values: &[T]) -> Result<(), EnvError> {
+        let layout = self.observations.layout();
+        let position = layout.find::<T>(name)?;
+        let leaf = &layout.leaves()[position];
+        if leaf.range.len() != values.len() {
+            return Err(format!("{} values were observed for {}", values.len(), leaf.space).into());
+        }
+        let start = leaf.range.start;
+        self.observation_mut()[start..][..values.len()].copy_from_slice(values);
+        self.written |= 1 << position;
+        Ok(())
+    }
+
+    /// Checks that a whole, valid observation was written.
+    #[inline]
+    pub(crate) fn finish(self) -> Result<(), EnvError> {
+        let layout = self.observations.layout();
+        match layout.leaves().get(self.written.trailing_ones() as usize) {
+            None => layout.check("observation", self.observations.row(self.row)),
+            Some(leaf) if leaf.name.is_empty() => Err("no observation was written".into()),
+            Some(leaf) => {
+                Err(format!("the observation's part `{}` was not written", leaf.name).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A space, flattened once into the places that its values have in a row of a batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::batch::{Column, Entry, Row};
+use crate::{EnvError, Space};
+
+/// Which leaves of an observation were written is tracked in the bits of one word.
+const MOST_LEAVES: usize = 64;
+const MOST_ENTRIES: usize = 1 << 26;
+
+/// The leaves of a [`Space`]. A value is stored as three runs: its `f32`, `u8` and `u32` entries,
+/// each in the order of the leaves.
+#[derive(Debug, PartialEq)]
+pub struct Layout {
+    space: Space,
+    leaves: Vec<Leaf>,
+    widths: [usize; 3],
+    sizes: Vec<u32>,
+}
+
+/// A part of a space that is not a dict.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Leaf {
+    /// The dotted path through dicts; empty if the space is not one.
+    pub name: String,
+    /// What the leaf holds.
+    pub space: Space,
+    /// Its place among a row's entries of its own type.
+    pub range: Range<usize>,
+    pub(crate) column: usize,
+}
+
+impl Layout {
+    /// Fails if the space is malformed, or has over 64 leaves or 2²⁶ entries of one type.
+    pub fn of(space: Space) -> Result<Arc<Self>, EnvError> {
+        let mut layout =
+            Self { space: space.clone(), leaves: Vec::new(), widths: [0; 3], sizes: Vec::new() };
+        layout.add(String::new(), space)?;
+        if !(1..=MOST_LEAVES).contains(&layout.leaves.len()) {
+            return Err(format!("a space needs 1 to {MOST_LEAVES} parts: {}", layout.space).into());
+        }
+        Ok(Arc::new(layout))
+    }
+
+    fn add(&mut self, name: String, space: Space) -> Result<(), EnvError> {
+        let product =
+            |dims: &[usize]| dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim));
+        let (column, len) = match &space {
+            Space::Dict(parts) => {
+                let dot = if name.is_empty() { "" } else { "." };
+                return parts.iter().try_for_each(|(key, part)| {
+                    self.add(format!("{name}{dot}{key}"), part.clone())
+                });
+            }
+            Space::Discrete(size) => {
+                self.sizes.push(*size);
+                (u32::COLUMN, 1)
+            }
+            Space::MultiDiscrete(sizes) => {
+                self.sizes.extend(sizes);
+                (u32::COLUMN, sizes.len())
+            }
+            Space::Box(bounds) => {
+                let len = product(&bounds.shape);
+                let ordered = bounds.low.iter().zip(&bounds.high).all(|(low, high)| low <= high);
+                if bounds.low.len() != len || bounds.high.len() != len || !ordered {
+                    return Err(format!(
+                        "{space} needs a low and a high for each entry, in that order"
+                    )
+                    .into());
+                }
+                (f32::COLUMN, len)
+            }
+            Space::Image(shape) => (u8::COLUMN, product(shape)),
+            Space::Mask(len) => (u8::COLUMN, *len),
+        };
+        let range = self.widths[column]..self.widths[column].saturating_add(len);
+        if len == 0 || self.sizes.contains(&0) {
+            return Err(format!("{space} is empty").into());
+        }
+        if range.end > MOST_ENTRIES {
+            return Err(format!("{space} takes a space past {MOST_ENTRIES} entries").into());
+        }
+        if self.leaves.iter().any(|leaf| leaf.name == name) {
+            return Err(format!("two parts of a space are called `{name}`").into());
+        }
+        self.widths[column] = range.end;
+        self.leaves.push(Leaf { name, space, range, column });
+        Ok(())
+    }
+
+    /// The space that was flattened.
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
+    /// The leaves, in the order in which the space lists them.
+    #[inline]
+    pub fn leaves(&self) -> &[Leaf] {
+        &self.leaves
+    }
+
+    /// How many entries of type `T` a value has.
+    #[inline]
+    pub fn width<T: Entry>(&self) -> usize {
+        self.widths[T::COLUMN]
+    }
+
+    /// The number of choices for each `u32` entry.
+    pub fn discrete_sizes(&self) -> &[u32] {
+        &self.sizes
+    }
+
+    /// The limits of each `f32` entry.
+    pub fn limits(&self) -> impl Iterator<Item = [f32; 2]> {
+        let boxes = self.leaves.iter().filter_map(|leaf| match &leaf.space {
+            Space::Box(bounds) => Some(bounds),
+            _ => None,
+        });
+        boxes
+            .flat_map(|bounds| bounds.low.iter().zip(&bounds.high).map(|(&low, &high)| [low, high]))
+    }
+
+    /// The bytes that one value takes.
+    pub fn row_bytes(&self) -> usize {
+        4 * (self.width::<f32>() + self.width::<u32>()) + self.width::<u8>()
+    }
+
+    /// The position of the leaf of type `T` that is called `name` or, with no name, of the only one.
+    #[inline]
+    pub(crate) fn find<T: Entry>(&self, name: Option<&str>) -> Result<usize, EnvError> {
+        let fits =
+            |leaf: &Leaf| leaf.column == T::COLUMN && name.is_none_or(|name| name == leaf.name);
+        match self.leaves.iter().position(fits) {
+            Some(found) if name.is_some() || self.leaves[found].range.end == self.width::<T>() => {
+                Ok(found)
+            }
+            _ => Err(self.no_such_leaf(std::any::type_name::<T>(), name)),
+        }
+    }
+
+    #[cold]
+    fn no_such_leaf(&self, entry: &str, name: Option<&str>) -> EnvError {
+        match name {
+            Some(name) => format!("{} has no {entry} part called `{name}`", self.space).into(),
+            None => format!("{} does not have exactly one {entry} part", self.space).into(),
+        }
+    }
+
+    /// Refuses a value with a non-finite float or an index out of range. `what` names it.
+    #[inline]
+    pub(crate) fn check(&self, what: &str, row: Row<'_>) -> Result<(), EnvError> {
+        let (floats, indices) = (row.all::<f32>(), row.all::<u32>());
+        if let Some(at) = floats.iter().position(|value| !value.is_finite()) {
+            return Err(format!("entry {at} of the {what} is {}", floats[at]).into());
+        }
+        match indices.iter().zip(&self.sizes).find(|(index, size)| index >= size) {
+            Some((index, size)) => Err(format!("the {what} {index} is outside 0..{size}").into()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Environments in Gymnasium's style, and a vector env that steps many of them.
+//!
+//! ```
+//! use thorndike_envs::{Batch, EnvConfig, VecEnv, native::CartPole};
+//!
+//! let mut envs = VecEnv::builder(|| CartPole::default().build()).num_envs(4).seed(1).start()?;
+//! let mut actions = Batch::zeros(envs.action_layout(), 4);
+//! actions.values_mut::<u32>().fill(1);
+//! while envs.step(&actions)?.episodes.is_empty() {}
+//! assert!(envs.last().episodes[0].length < 12, "always pushing right topples the pole");
+//! # Ok::<(), thorndike_envs::Fault>(())
+//! ```
+
+mod batch;
+mod context;
+mod env;
+mod layout;
+pub mod native;
+mod rng;
+mod setting;
+mod space;
+mod vector;
+pub mod wrappers;
+
+pub use batch::{Batch, Entry, Row};
+pub use context::Context;
+pub use env::{Env, EnvConfig, EnvError, Outcome};
+pub use layout::{Layout, Leaf};
+pub use rng::Rng;
+pub use setting::SettingError;
+pub use space::{Bounds, Space};
+pub use vector::{Episode, Fault, Info, Steps, VecEnv, VecEnvBuilder};

@@ -1,0 +1,89 @@
+//! The cart and pole of Barto, Sutton and Anderson (1983).
+
+use serde::{Deserialize, Serialize};
+
+use super::symmetric;
+use crate::wrappers::TimeLimit;
+use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+
+const GRAVITY: f64 = 9.8;
+const POLE_MASS: f64 = 0.1;
+const TOTAL_MASS: f64 = 1.0 + POLE_MASS;
+/// From the pivot to the pole's centre of mass.
+const HALF_POLE: f64 = 0.5;
+const PUSH: f64 = 10.0;
+const STEP_SECONDS: f64 = 0.02;
+const TRACK_END: f64 = 2.4;
+const FALLEN_ANGLE: f64 = 12.0f64.to_radians();
+
+/// `CartPole-v1`: keep a pole upright by pushing its cart left (0) or right (1).
+///
+/// It observes position, velocity, angle and angular velocity, and pays 1 a step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CartPole {
+    /// 500 by default.
+    pub max_episode_steps: Option<u64>,
+    /// Pay -1 for a fall and 0 otherwise.
+    pub sutton_barto_reward: bool,
+}
+
+impl Default for CartPole {
+    fn default() -> Self {
+        Self { max_episode_steps: Some(500), sutton_barto_reward: false }
+    }
+}
+
+impl CartPole {
+    pub(super) fn at(&self, state: [f64; 4]) -> impl Env + use<> {
+        CartPoleEnv { state, sutton_barto_reward: self.sutton_barto_reward }
+    }
+}
+
+impl EnvConfig for CartPole {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        TimeLimit::apply(self.max_episode_steps, self.at([0.0; 4]))
+    }
+}
+
+struct CartPoleEnv {
+    state: [f64; 4],
+    sutton_barto_reward: bool,
+}
+
+impl Env for CartPoleEnv {
+    fn observation_space(&self) -> Space {
+        symmetric([2.0 * TRACK_END, f64::INFINITY, 2.0 * FALLEN_ANGLE, f64::INFINITY])
+    }
+
+    fn action_space(&self) -> Space {
+        Space::Discrete(2)
+    }
+
+    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
+        self.state = [(); 4].map(|()| context.rng().uniform(-0.05, 0.05));
+        context.observe(&self.state.map(|value| value as f32))
+    }
+
+    fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
+        let [_, velocity, angle, spin] = self.state;
+        let force = if action.discrete()? == 1 { PUSH } else { -PUSH };
+        let (sin, cos) = libm::sincos(angle);
+        let coupling = POLE_MASS * HALF_POLE / TOTAL_MASS;
+        let thrust = force / TOTAL_MASS + coupling * spin * spin * sin;
+        let spin_rate =
+            (GRAVITY * sin - cos * thrust) / (HALF_POLE * 4.0 / 3.0 - coupling * cos * cos);
+        let rates = [velocity, thrust - coupling * spin_rate * cos, spin, spin_rate];
+        self.state = std::array::from_fn(|i| self.state[i] + STEP_SECONDS * rates[i]);
+        context.observe(&self.state.map(|value| value as f32))?;
+
+        let fell = self.state[0].abs() > TRACK_END || self.state[2].abs() > FALLEN_ANGLE;
+        let reward = match (self.sutton_barto_reward, fell) {
+            (false, _) => 1.0,
+            (true, false) => 0.0,
+            (true, true) => -1.0,
+        };
+        Ok(Outcome::new(reward).terminate_if(fell))
+    }
+}

@@ -1,0 +1,130 @@
+//! The native envs against what tests/fixtures/record_gymnasium.py recorded from the real ones.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::*;
+use crate::{Batch, Context, Env, EnvConfig, Layout, Rng, VecEnv};
+
+#[derive(Deserialize)]
+struct Fixture {
+    envs: BTreeMap<String, Facts>,
+    episodes: Vec<Recording>,
+}
+
+#[derive(Deserialize)]
+struct Facts {
+    observation_space: Description,
+    action_space: Description,
+    time_limit: u64,
+    start_quantiles: [Vec<f32>; 4],
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+struct Description {
+    sizes: Vec<u32>,
+    low: Vec<f32>,
+    high: Vec<f32>,
+}
+
+#[derive(Deserialize)]
+struct Recording {
+    id: String,
+    arguments: Value,
+    start: Value,
+    /// Action, observation, reward, terminated.
+    steps: Vec<(f32, Vec<f32>, f64, bool)>,
+}
+
+fn fixture() -> Fixture {
+    serde_json::from_str(include_str!("../../tests/fixtures/gymnasium.json")).unwrap()
+}
+
+fn read<T: DeserializeOwned>(value: &Value) -> T {
+    serde_json::from_value(value.clone()).unwrap()
+}
+
+fn env_at_start(Recording { id, arguments, start, .. }: &Recording) -> Box<dyn Env> {
+    match id.as_str() {
+        "CartPole-v1" => Box::new(read::<CartPole>(arguments).at(read(start))),
+        "Acrobot-v1" => Box::new(read::<Acrobot>(arguments).at(read(start))),
+        "MountainCar-v0" => Box::new(read::<MountainCar>(arguments).at(read(start))),
+        "MountainCarContinuous-v0" => {
+            Box::new(read::<MountainCarContinuous>(arguments).at(read(start)))
+        }
+        "Pendulum-v1" => Box::new(read::<Pendulum>(arguments).at(read(start))),
+        _ => panic!("no native twin of {id}"),
+    }
+}
+
+#[test]
+fn whole_episodes_match_gymnasium() {
+    let episodes = fixture().episodes;
+    assert_eq!(episodes.len(), 13);
+    for recording in episodes {
+        let mut env = env_at_start(&recording);
+        let [mut observations, mut actions] = [env.observation_space(), env.action_space()]
+            .map(|space| Batch::zeros(&Layout::of(space).unwrap(), 1));
+        for (step, (action, observation, reward, terminated)) in recording.steps.iter().enumerate()
+        {
+            actions.values_mut().fill(*action);
+            actions.values_mut().fill(*action as u32);
+            let (mut rng, mut infos) = (Rng::stream(0, "", 0), Vec::new());
+            let mut context = Context::new(&mut rng, &mut infos, &mut observations, 0);
+            let outcome = env.step(actions.row(0), &mut context).unwrap();
+            context.finish().unwrap();
+
+            // Gymnasium does part of the continuous envs' arithmetic in f32.
+            let close =
+                |ours: f64, theirs: f64| (ours - theirs).abs() <= 3e-6 * theirs.abs().max(1.0);
+            let ours = observations.values::<f32>();
+            let place = format!("{} step {step}: {ours:?} {outcome:?}", recording.id);
+            assert_eq!(ours.len(), observation.len());
+            assert!(
+                ours.iter().zip(observation).all(|(&a, &b)| close(a.into(), b.into())),
+                "{place}"
+            );
+            assert!(close(outcome.reward, *reward) && outcome.terminated == *terminated, "{place}");
+        }
+    }
+}
+
+fn describe(layout: &Layout) -> Description {
+    let limit =
+        |side: usize| layout.limits().map(|limits| limits[side].clamp(-1e38, 1e38)).collect();
+    Description { sizes: layout.discrete_sizes().to_vec(), low: limit(0), high: limit(1) }
+}
+
+fn check_facts<Config: EnvConfig + Default>(facts: &Facts) {
+    const RESETS: usize = 2000;
+    assert_eq!(Config::default().build().unwrap().time_limit(), Some(facts.time_limit));
+    let envs = VecEnv::builder(|| Config::default().build()).num_envs(RESETS).start().unwrap();
+    assert_eq!(describe(envs.observation_layout()), facts.observation_space);
+    assert_eq!(describe(envs.action_layout()), facts.action_space);
+
+    for entry in 0..facts.start_quantiles[0].len() {
+        let starts = &envs.last().observations;
+        let mut values: Vec<_> =
+            (0..RESETS).map(|env| starts.row(env).all::<f32>()[entry]).collect();
+        values.sort_by(f32::total_cmp);
+        let theirs = facts.start_quantiles.each_ref().map(|quantile| quantile[entry]);
+        let ours = [0, RESETS / 4, 3 * RESETS / 4, RESETS - 1].map(|rank| values[rank]);
+        let tolerance = 0.06 * (theirs[3] - theirs[0]);
+        assert!(
+            ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= tolerance),
+            "{ours:?} {theirs:?}"
+        );
+    }
+}
+
+#[test]
+fn spaces_time_limits_and_start_states_match_gymnasium() {
+    let facts = fixture().envs;
+    check_facts::<CartPole>(&facts["CartPole-v1"]);
+    check_facts::<Acrobot>(&facts["Acrobot-v1"]);
+    check_facts::<MountainCar>(&facts["MountainCar-v0"]);
+    check_facts::<MountainCarContinuous>(&facts["MountainCarContinuous-v0"]);
+    check_facts::<Pendulum>(&facts["Pendulum-v1"]);
+}

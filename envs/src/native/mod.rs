@@ -1,0 +1,32 @@
+//! Envs written in Rust. Each type here is an env's settings, and [`EnvConfig::build`] makes one.
+//!
+//! Those that Gymnasium also has follow its dynamics, rewards, start states and time limits. They
+//! call `libm`, because the standard library's `sin` and `cos` differ between processors.
+//!
+//! [`EnvConfig::build`]: crate::EnvConfig::build
+
+mod acrobot;
+mod cart_pole;
+#[cfg(test)]
+mod gymnasium_tests;
+mod mountain_car;
+mod pendulum;
+
+pub use acrobot::Acrobot;
+pub use cart_pole::CartPole;
+pub use mountain_car::{MountainCar, MountainCarContinuous};
+pub use pendulum::Pendulum;
+
+use std::f64::consts::{PI, TAU};
+
+use crate::Space;
+
+/// A vector whose entries lie within `±limits`.
+fn symmetric<const LEN: usize>(limits: [f64; LEN]) -> Space {
+    Space::vector(&limits.map(|limit| -limit as f32), &limits.map(|limit| limit as f32))
+}
+
+/// The same angle in `[-π, π]`.
+fn wrap_angle(angle: f64) -> f64 {
+    if angle.abs() <= PI { angle } else { (angle + PI).rem_euclid(TAU) - PI }
+}

@@ -1,0 +1,127 @@
+//! Moore's (1990) underpowered car in a valley, with discrete or continuous actions.
+
+use serde::{Deserialize, Serialize};
+
+use super::symmetric;
+use crate::wrappers::TimeLimit;
+use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+
+const LEFT_WALL: f64 = -1.2;
+const RIGHT_END: f64 = 0.6;
+const TOP_SPEED: f64 = 0.07;
+const GRAVITY: f64 = 0.0025;
+
+/// `MountainCar-v0`: reach the hilltop by accelerating left (0), not at all (1) or right (2).
+///
+/// It observes position and velocity, and pays -1 a step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MountainCar {
+    /// 200 by default.
+    pub max_episode_steps: Option<u64>,
+    /// The least velocity with which the car must arrive; 0 by default.
+    pub goal_velocity: f64,
+}
+
+/// `MountainCarContinuous-v0`: [`MountainCar`] with a throttle in `[-1, 1]`.
+///
+/// It pays 100 at the hilltop, less a tenth of each squared action.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MountainCarContinuous {
+    /// 999 by default.
+    pub max_episode_steps: Option<u64>,
+    /// The least velocity with which the car must arrive; 0 by default.
+    pub goal_velocity: f64,
+}
+
+impl Default for MountainCar {
+    fn default() -> Self {
+        Self { max_episode_steps: Some(200), goal_velocity: 0.0 }
+    }
+}
+
+impl Default for MountainCarContinuous {
+    fn default() -> Self {
+        Self { max_episode_steps: Some(999), goal_velocity: 0.0 }
+    }
+}
+
+impl MountainCar {
+    pub(super) fn at(&self, state: [f64; 2]) -> Car {
+        Car { state, goal_velocity: self.goal_velocity, continuous: false }
+    }
+}
+
+impl MountainCarContinuous {
+    pub(super) fn at(&self, state: [f64; 2]) -> Car {
+        Car { state, goal_velocity: self.goal_velocity, continuous: true }
+    }
+}
+
+impl EnvConfig for MountainCar {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        self.at([0.0; 2]).limited(self.max_episode_steps)
+    }
+}
+
+impl EnvConfig for MountainCarContinuous {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        self.at([0.0; 2]).limited(self.max_episode_steps)
+    }
+}
+
+pub(super) struct Car {
+    /// Position and velocity.
+    state: [f64; 2],
+    goal_velocity: f64,
+    continuous: bool,
+}
+
+impl Car {
+    fn limited(self, max_episode_steps: Option<u64>) -> Result<Box<dyn Env>, SettingError> {
+        SettingError::check_range("goal_velocity", self.goal_velocity, -TOP_SPEED..=TOP_SPEED)?;
+        TimeLimit::apply(max_episode_steps, self)
+    }
+
+    /// Moves one step, and says whether the car has arrived at `goal`.
+    fn drive(&mut self, acceleration: f64, goal: f64) -> bool {
+        let [position, velocity] = self.state;
+        let velocity = velocity + (acceleration - GRAVITY * libm::cos(3.0 * position));
+        let velocity = velocity.clamp(-TOP_SPEED, TOP_SPEED);
+        let position = (position + velocity).clamp(LEFT_WALL, RIGHT_END);
+        self.state = [position, if position == LEFT_WALL { velocity.max(0.0) } else { velocity }];
+        position >= goal && velocity >= self.goal_velocity
+    }
+}
+
+impl Env for Car {
+    fn observation_space(&self) -> Space {
+        Space::vector(&[LEFT_WALL as f32, -TOP_SPEED as f32], &[RIGHT_END as f32, TOP_SPEED as f32])
+    }
+
+    fn action_space(&self) -> Space {
+        if self.continuous { symmetric([1.0]) } else { Space::Discrete(3) }
+    }
+
+    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
+        self.state = [context.rng().uniform(-0.6, -0.4), 0.0];
+        context.observe(&self.state.map(|value| value as f32))
+    }
+
+    fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
+        let outcome = if self.continuous {
+            let throttle = f64::from(action.all::<f32>()[0]);
+            let arrived = self.drive(0.0015 * throttle.clamp(-1.0, 1.0), 0.45);
+            let prize = if arrived { 100.0 } else { 0.0 };
+            Outcome::new(prize - 0.1 * throttle * throttle).terminate_if(arrived)
+        } else {
+            Outcome::new(-1.0)
+                .terminate_if(self.drive(0.001 * (action.discrete()? as f64 - 1.0), 0.5))
+        };
+        context.observe(&self.state.map(|value| value as f32))?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,68 @@
+//! What an env observes, and how it can act.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+/// A set of observations or actions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Space {
+    /// One `u32` in `0..n`.
+    Discrete(u32),
+    /// One `u32` for each size, below that size.
+    MultiDiscrete(Vec<u32>),
+    /// An array of `f32`.
+    Box(Bounds),
+    /// `u8` pixels, as `[channels, height, width]`.
+    Image([usize; 3]),
+    /// Part of an observation that says which actions are legal: a `u8` for each choice of each
+    /// discrete action, in order, which is 0 if the choice is illegal.
+    Mask(usize),
+    /// Named parts.
+    Dict(Vec<(String, Space)>),
+}
+
+/// The shape of a [`Space::Box`], and each entry's limits in row-major order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The array's dims.
+    pub shape: Vec<usize>,
+    /// May be infinite.
+    pub low: Vec<f32>,
+    /// May be infinite.
+    pub high: Vec<f32>,
+}
+
+impl Space {
+    /// A [`Space::Box`] of one axis, with limits for each entry.
+    pub fn vector(low: &[f32], high: &[f32]) -> Self {
+        Self::Box(Bounds { shape: vec![low.len()], low: low.to_vec(), high: high.to_vec() })
+    }
+
+    /// A [`Space::Box`] of any shape, whose entries all have the same limits.
+    pub fn array(shape: &[usize], low: f32, high: f32) -> Self {
+        let len = shape.iter().product();
+        Self::Box(Bounds { shape: shape.to_vec(), low: vec![low; len], high: vec![high; len] })
+    }
+
+    /// A [`Space::Dict`].
+    pub fn dict<'a>(parts: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Dict(parts.into_iter().map(|(name, space)| (name.to_owned(), space)).collect())
+    }
+}
+
+impl Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Box(bounds) => write!(f, "Box({:?})", bounds.shape),
+            Self::Dict(parts) => {
+                let parts: Vec<_> =
+                    parts.iter().map(|(name, part)| format!("{name}: {part}")).collect();
+                write!(f, "Dict({})", parts.join(", "))
+            }
+            other => write!(f, "{other:?}"),
+        }
+    }
+}

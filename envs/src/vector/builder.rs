@@ -1,0 +1,110 @@
+//! Starting a vector env, and deciding whether it is worth giving it threads.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use super::chunk::{Chunk, Factory};
+use super::worker::Worker;
+use super::{Fault, Runner, VecEnv};
+use crate::Batch;
+
+/// A round trip to a parked worker takes tens of microseconds, so a share must be well above that.
+const WORTH_A_WORKER: Duration = Duration::from_micros(100);
+
+/// The settings of a [`VecEnv`].
+#[derive(Clone)]
+#[must_use]
+pub struct VecEnvBuilder {
+    factory: Factory,
+    num_envs: usize,
+    seed: u64,
+    workers: Option<usize>,
+}
+
+impl VecEnvBuilder {
+    pub(super) fn new(factory: Factory) -> Self {
+        Self { factory, num_envs: 1, seed: 0, workers: None }
+    }
+
+    /// The number of copies; 1 by default.
+    pub fn num_envs(self, num_envs: usize) -> Self {
+        Self { num_envs, ..self }
+    }
+
+    /// Each env's random numbers follow from this and its index; 0 by default.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// The number of worker threads, up to one for each env; 0 steps on the caller's thread.
+    /// With `None`, the default, a spare copy of the env is timed to choose the number.
+    pub fn workers(self, workers: Option<usize>) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Makes the envs, and resets them.
+    pub fn start(&self) -> Result<VecEnv, Fault> {
+        let Self { factory, num_envs, seed, .. } = self;
+        if *num_envs == 0 {
+            return Err(Fault::Other("a vector env needs at least one env".into()));
+        }
+        let count = self.workers.unwrap_or_else(|| self.useful_workers()).min(*num_envs);
+        let (runner, started) = if count == 0 {
+            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed)?;
+            (Runner::Inline(chunk), started)
+        } else {
+            let share = |index: usize| index * num_envs / count..(index + 1) * num_envs / count;
+            let spawn = |index| Worker::spawn(factory.clone(), share(index), *seed);
+            let mut workers = (0..count).map(spawn).collect::<Result<Vec<_>, _>>()?;
+            let mut started = None;
+            workers.iter_mut().try_for_each(|worker| worker.join_in(&mut started, *num_envs))?;
+            (Runner::Workers(workers), started.expect("there is a worker"))
+        };
+        Ok(VecEnv {
+            runner,
+            action_layout: started.action_layout,
+            last: started.steps,
+            fault: None,
+        })
+    }
+
+    fn useful_workers(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let most = cores.min(self.num_envs);
+        let step = if most > 1 { self.time_one_step() } else { None };
+        let shares =
+            step.map_or(0.0, |step| step.div_duration_f64(WORTH_A_WORKER) * self.num_envs as f64);
+        // A lone worker would only keep the caller waiting.
+        if shares < 2.0 { 0 } else { most.min(shares as usize) }
+    }
+
+    /// The median of a few steps. A failure is left for the real envs to meet and report.
+    fn time_one_step(&self) -> Option<Duration> {
+        let (mut chunk, mut started) = Chunk::start(&self.factory, 0..1, self.seed).ok()?;
+        let mut action = Batch::zeros(&started.action_layout, 1);
+        for (value, [low, high]) in
+            action.values_mut().iter_mut().zip(started.action_layout.limits())
+        {
+            *value = 0f32.clamp(low, high);
+        }
+        let mut times = [Duration::ZERO; 5];
+        for time in &mut times {
+            let began = Instant::now();
+            chunk.step(&action, &mut started.steps).ok()?;
+            *time = began.elapsed();
+        }
+        times.sort();
+        Some(times[times.len() / 2])
+    }
+}
+
+impl fmt::Debug for VecEnvBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VecEnvBuilder")
+            .field("num_envs", &self.num_envs)
+            .field("seed", &self.seed)
+            .field("workers", &self.workers)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! Changes to an env's behaviour that work on any env.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Env, EnvError, Outcome, Row, SettingError, Space};
+
+/// The settings of a wrapper.
+pub trait WrapperConfig: Send + Sync + 'static {
+    /// The wrapped env, or the reason why these settings cannot be used on it.
+    fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError>;
+}
+
+/// An env around another. Each method passes to the inner env unless it is overridden, and
+/// [`Wrapped`] makes the pair an [`Env`].
+pub trait Wrapper<E: Env + ?Sized = Box<dyn Env>> {
+    /// See [`Env::observation_space`].
+    fn observation_space(&self, env: &E) -> Space {
+        env.observation_space()
+    }
+
+    /// See [`Env::action_space`].
+    fn action_space(&self, env: &E) -> Space {
+        env.action_space()
+    }
+
+    /// See [`Env::reset`].
+    fn reset(&mut self, env: &mut E, context: &mut Context<'_>) -> Result<(), EnvError> {
+        env.reset(context)
+    }
+
+    /// See [`Env::step`].
+    fn step(
+        &mut self,
+        env: &mut E,
+        action: Row<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Outcome, EnvError> {
+        env.step(action, context)
+    }
+
+    /// See [`Env::time_limit`].
+    fn time_limit(&self, env: &E) -> Option<u64> {
+        env.time_limit()
+    }
+}
+
+/// An env with a [`Wrapper`] around it.
+#[derive(Debug)]
+pub struct Wrapped<W, E> {
+    wrapper: W,
+    env: E,
+}
+
+impl<W: Wrapper<E> + 'static, E: Env + 'static> Wrapped<W, E> {
+    /// `wrapper` around `env`.
+    pub fn boxed(wrapper: W, env: E) -> Box<dyn Env> {
+        Box::new(Self { wrapper, env })
+    }
+}
+
+impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
+    fn observation_space(&self) -> Space {
+        self.wrapper.observation_space(&self.env)
+    }
+
+    fn action_space(&self) -> Space {
+        self.wrapper.action_space(&self.env)
+    }
+
+    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
+        self.wrapper.reset(&mut self.env, context)
+    }
+
+    fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
+        self.wrapper.step(&mut self.env, action, context)
+    }
+
+    fn time_limit(&self) -> Option<u64> {
+        self.wrapper.time_limit(&self.env)
+    }
+}
+
+/// Truncates each episode after this many steps.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TimeLimit(pub u64);
+
+impl TimeLimit {
+    /// A native env under its `max_episode_steps` setting.
+    pub(crate) fn apply(
+        limit: Option<u64>,
+        env: impl Env + 'static,
+    ) -> Result<Box<dyn Env>, SettingError> {
+        match limit {
+            Some(limit) => {
+                Self(limit).around(env).map_err(|error| error.within("max_episode_steps"))
+            }
+            None => Ok(Box::new(env)),
+        }
+    }
+
+    fn around(self, env: impl Env + 'static) -> Result<Box<dyn Env>, SettingError> {
+        SettingError::check_range("", self.0, 1..)?;
+        match env.time_limit() {
+            Some(inner) if inner < self.0 => Err(SettingError::new(
+                "",
+                format!(
+                    "a limit of {} would have no effect, because the env already truncates \
+                     episodes at {inner} steps; raise its `max_episode_steps` instead",
+                    self.0
+                ),
+            )),
+            _ => Ok(Wrapped::boxed(Countdown { limit: self.0, elapsed: 0 }, env)),
+        }
+    }
+}
+
+impl WrapperConfig for TimeLimit {
+    fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
+        self.around(env)
+    }
+}
+
+struct Countdown {
+    limit: u64,
+    elapsed: u64,
+}
+
+impl<E: Env> Wrapper<E> for Countdown {
+    fn reset(&mut self, env: &mut E, context: &mut Context<'_>) -> Result<(), EnvError> {
+        self.elapsed = 0;
+        env.reset(context)
+    }
+
+    fn step(
+        &mut self,
+        env: &mut E,
+        action: Row<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Outcome, EnvError> {
+        self.elapsed += 1;
+        Ok(env.step(action, context)?.truncate_if(self.elapsed >= self.limit))
+    }
+
+    fn time_limit(&self, _: &E) -> Option<u64> {
+        Some(self.limit)
+    }
+}

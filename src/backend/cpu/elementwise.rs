@@ -1,0 +1,130 @@
+//! Element-by-element kernels. Each op's formula and derivative stand here and nowhere else.
+
+use super::math::{self, at_least, at_most};
+use super::real::Real;
+use super::simd::Simd;
+use crate::backend::{Binary, Side, Unary};
+
+/// A loop of its own, vectorised for `$simd`, that sets each element of `$out` to `$body`.
+/// In the body, `$old` is the element's previous value, and each operand is its own element.
+macro_rules! map {
+    ($simd:expr, $out:ident, |$old:pat_param $(, $operand:ident)*| $body:expr) => {
+        $simd.vectorize(
+            #[inline(always)]
+            move || {
+                $(let $operand = &$operand[..$out.len()];)*
+                for i in 0..$out.len() {
+                    let ($old, $($operand,)*) = ($out[i], $($operand[i],)*);
+                    $out[i] = $body;
+                }
+            },
+        )
+    };
+}
+
+pub(super) fn unary<F: Real>(simd: Simd, op: Unary, x: &[F], out: &mut [F]) {
+    out.copy_from_slice(x);
+    unary_in_place(simd, op, out);
+}
+
+pub(super) fn unary_in_place<F: Real>(simd: Simd, op: Unary, out: &mut [F]) {
+    match op {
+        Unary::Neg => map!(simd, out, |x| -x),
+        Unary::Abs => map!(simd, out, |x| x.abs()),
+        Unary::Square => map!(simd, out, |x| x * x),
+        Unary::Sqrt => map!(simd, out, |x| x.sqrt()),
+        Unary::Exp => map!(simd, out, |x| math::exp(x)),
+        Unary::Ln => map!(simd, out, |x| math::ln(x)),
+        Unary::Tanh => map!(simd, out, |x| math::tanh(x)),
+        Unary::Sigmoid => map!(simd, out, |x| math::sigmoid(x)),
+        Unary::Softplus => map!(simd, out, |x| math::softplus(x)),
+        Unary::Relu => map!(simd, out, |x| at_least(x, F::zero())),
+        Unary::Add(term) => map!(simd, out, |x| x + F::of(term)),
+        Unary::Mul(factor) => map!(simd, out, |x| x * F::of(factor)),
+        Unary::Div(divisor) => map!(simd, out, |x| x / F::of(divisor)),
+        Unary::Clamp(low, high) => {
+            map!(simd, out, |x| at_most(at_least(x, F::of(low)), F::of(high)))
+        }
+        Unary::Huber(delta) => map!(simd, out, |x| {
+            let slope = at_most(x.abs(), F::of(delta));
+            slope * (x.abs() - F::of(0.5) * slope)
+        }),
+    }
+}
+
+/// At a kink the derivative is PyTorch's: 0 for `abs`, `relu` and `clamp`.
+/// The activations that a product can absorb read only `y`, since their `x` is never stored.
+pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y, dy]: [&[F]; 3], out: &mut [F]) {
+    let (zero, one) = (F::zero(), F::one());
+    match op {
+        Unary::Neg => map!(simd, out, |_, dy| -dy),
+        Unary::Abs => map!(simd, out, |_, x, dy| if x == zero { zero } else { dy * x.signum() }),
+        Unary::Square => map!(simd, out, |_, x, dy| dy * (x + x)),
+        Unary::Sqrt => map!(simd, out, |_, y, dy| dy / (y + y)),
+        Unary::Exp => map!(simd, out, |_, y, dy| dy * y),
+        Unary::Ln => map!(simd, out, |_, x, dy| dy / x),
+        Unary::Tanh => map!(simd, out, |_, y, dy| dy * y.mul_add(-y, one)),
+        Unary::Sigmoid => map!(simd, out, |_, y, dy| dy * y * (one - y)),
+        Unary::Softplus => map!(simd, out, |_, x, dy| dy * math::sigmoid(x)),
+        Unary::Relu => map!(simd, out, |_, y, dy| if y <= zero { zero } else { dy }),
+        Unary::Add(_) => out.copy_from_slice(dy),
+        Unary::Mul(_) | Unary::Div(_) => unary(simd, op, dy, out),
+        Unary::Clamp(low, high) => {
+            map!(simd, out, |_, x, dy| if x > F::of(low) && x < F::of(high) { dy } else { zero });
+        }
+        Unary::Huber(delta) => {
+            map!(simd, out, |_, x, dy| dy * at_most(at_least(x, F::of(-delta)), F::of(delta)));
+        }
+    }
+}
+
+pub(super) fn binary<F: Real>(simd: Simd, op: Binary, [a, b]: [&[F]; 2], out: &mut [F]) {
+    match op {
+        Binary::Add => map!(simd, out, |_, a, b| a + b),
+        Binary::Sub => map!(simd, out, |_, a, b| a - b),
+        Binary::Mul => map!(simd, out, |_, a, b| a * b),
+        Binary::Div => map!(simd, out, |_, a, b| a / b),
+        Binary::Minimum => map!(simd, out, |_, a, b| math::minimum(a, b)),
+        Binary::Maximum => map!(simd, out, |_, a, b| math::maximum(a, b)),
+        Binary::Equal => map!(simd, out, |_, a, b| if a == b { F::one() } else { F::zero() }),
+    }
+}
+
+pub(super) fn binary_gradient<F: Real>(
+    simd: Simd,
+    op: Binary,
+    side: Side,
+    [a, b, dy]: [&[F]; 3],
+    out: &mut [F],
+) {
+    match (op, side) {
+        (Binary::Add, _) | (Binary::Sub, Side::Left) => out.copy_from_slice(dy),
+        (Binary::Sub, Side::Right) => map!(simd, out, |_, dy| -dy),
+        (Binary::Mul, Side::Left) => map!(simd, out, |_, b, dy| dy * b),
+        (Binary::Mul, Side::Right) => map!(simd, out, |_, a, dy| dy * a),
+        (Binary::Div, Side::Left) => map!(simd, out, |_, b, dy| dy / b),
+        (Binary::Div, Side::Right) => map!(simd, out, |_, a, b, dy| -dy * (a / b / b)),
+        (Binary::Maximum, Side::Left) | (Binary::Minimum, Side::Right) => {
+            map!(simd, out, |_, a, b, dy| share_if_larger(a, b, dy));
+        }
+        (Binary::Maximum, Side::Right) | (Binary::Minimum, Side::Left) => {
+            map!(simd, out, |_, a, b, dy| share_if_larger(b, a, dy));
+        }
+        (Binary::Equal, _) => out.fill(F::zero()),
+    }
+}
+
+/// A tie splits the gradient, so that `maximum(x, x)` has the derivative of `x`.
+#[inline(always)]
+fn share_if_larger<F: Real>(this: F, other: F, dy: F) -> F {
+    let share = if this == other { dy * F::of(0.5) } else { dy };
+    if this < other { F::zero() } else { share }
+}
+
+pub(super) fn accumulate<F: Real>(simd: Simd, x: &[F], out: &mut [F]) {
+    map!(simd, out, |sum, x| sum + x);
+}
+
+pub(super) fn blend<F: Real>(simd: Simd, x: &[F], weight: F, out: &mut [F]) {
+    map!(simd, out, |old, x| weight.mul_add(x - old, old));
+}

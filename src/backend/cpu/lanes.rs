@@ -1,0 +1,219 @@
+//! The few vector instructions that the matrix product is written in, for each instruction set.
+
+use super::math::at_least;
+use super::real::Real;
+
+/// One vector register.
+///
+/// # Safety
+///
+/// Every method needs the processor to have the type's instruction set. A pointer must be valid
+/// for `WIDTH` elements or, with a mask, for the lanes that the mask selects.
+pub(super) trait Lanes: Copy {
+    type Element: Real;
+    type Mask: Copy;
+    const WIDTH: usize;
+    /// How many of these the processor can hold at once.
+    const REGISTERS: usize;
+
+    /// Runs `body` as a function of its own, compiled for this instruction set.
+    unsafe fn enter(body: impl FnOnce());
+    /// Selects the first `count` lanes, where `1 <= count <= WIDTH`.
+    unsafe fn mask(count: usize) -> Self::Mask;
+    unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn load(from: *const Self::Element, mask: Option<Self::Mask>) -> Self;
+    unsafe fn store(self, to: *mut Self::Element, mask: Option<Self::Mask>);
+    unsafe fn add(self, other: Self) -> Self;
+    /// `self * factor + term`, rounded once.
+    unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
+    /// Keeps NaN and negative zero, as the element-wise kernel does.
+    unsafe fn relu(self) -> Self;
+}
+
+/// Plain arrays, which the compiler maps onto the target's own vectors.
+impl<F: Real> Lanes for [F; 4] {
+    type Element = F;
+    type Mask = usize;
+    const WIDTH: usize = 4;
+    const REGISTERS: usize = 16;
+
+    #[inline(never)]
+    unsafe fn enter(body: impl FnOnce()) {
+        body();
+    }
+
+    #[inline(always)]
+    unsafe fn mask(count: usize) -> usize {
+        count
+    }
+
+    #[inline(always)]
+    unsafe fn splat(value: F) -> Self {
+        [value; 4]
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const F, mask: Option<usize>) -> Self {
+        let count = mask.unwrap_or(4);
+        // SAFETY: the caller vouches for the first `count` elements.
+        core::array::from_fn(|i| if i < count { unsafe { *from.add(i) } } else { F::zero() })
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut F, mask: Option<usize>) {
+        for (i, value) in self.into_iter().enumerate().take(mask.unwrap_or(4)) {
+            // SAFETY: the caller vouches for the selected elements.
+            unsafe { *to.add(i) = value };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        core::array::from_fn(|i| self[i] + other[i])
+    }
+
+    #[inline(always)]
+    unsafe fn mul_add(self, factor: Self, term: Self) -> Self {
+        core::array::from_fn(|i| self[i].mul_add(factor[i], term[i]))
+    }
+
+    #[inline(always)]
+    unsafe fn relu(self) -> Self {
+        self.map(|x| at_least(x, F::zero()))
+    }
+}
+
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+mod x86 {
+    use core::arch::x86_64::*;
+
+    use super::super::simd::{with_avx2, with_avx512};
+    use super::Lanes;
+
+    macro_rules! lanes {
+        (
+            $vector:ty = [$element:ty; $width:literal] * $registers:literal, $enter:ident,
+            $splat:ident, $load:ident, $store:ident, $add:ident, $fma:ident, $max:ident,
+            |$count:ident| -> $mask_type:ty $make_mask:block,
+            |$from:ident, $load_mask:ident| $masked_load:expr,
+            $masked_store:ident
+        ) => {
+            // Each body is one intrinsic, whose needs are the trait's safety contract.
+            #[allow(unsafe_op_in_unsafe_fn)]
+            impl Lanes for $vector {
+                type Element = $element;
+                type Mask = $mask_type;
+                const WIDTH: usize = $width;
+                const REGISTERS: usize = $registers;
+
+                #[inline(always)]
+                unsafe fn enter(body: impl FnOnce()) {
+                    $enter(body)
+                }
+
+                #[inline(always)]
+                unsafe fn mask($count: usize) -> $mask_type $make_mask
+
+                #[inline(always)]
+                unsafe fn splat(value: $element) -> Self {
+                    $splat(value)
+                }
+
+                #[inline(always)]
+                unsafe fn load($from: *const $element, mask: Option<$mask_type>) -> Self {
+                    match mask {
+                        Some($load_mask) => $masked_load,
+                        None => $load($from),
+                    }
+                }
+
+                #[inline(always)]
+                unsafe fn store(self, to: *mut $element, mask: Option<$mask_type>) {
+                    match mask {
+                        Some(mask) => $masked_store(to, mask, self),
+                        None => $store(to, self),
+                    }
+                }
+
+                #[inline(always)]
+                unsafe fn add(self, other: Self) -> Self {
+                    $add(self, other)
+                }
+
+                #[inline(always)]
+                unsafe fn mul_add(self, factor: Self, term: Self) -> Self {
+                    $fma(self, factor, term)
+                }
+
+                // On a NaN or a tie, the instruction returns its second operand.
+                #[inline(always)]
+                unsafe fn relu(self) -> Self {
+                    $max($splat(0.0), self)
+                }
+            }
+        };
+    }
+
+    lanes!(
+        __m256 = [f32; 8] * 16,
+        with_avx2,
+        _mm256_set1_ps,
+        _mm256_loadu_ps,
+        _mm256_storeu_ps,
+        _mm256_add_ps,
+        _mm256_fmadd_ps,
+        _mm256_max_ps,
+        |count| -> __m256i {
+            _mm256_cmpgt_epi32(
+                _mm256_set1_epi32(count as i32),
+                _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+            )
+        },
+        |from, mask| _mm256_maskload_ps(from, mask),
+        _mm256_maskstore_ps
+    );
+
+    lanes!(
+        __m256d = [f64; 4] * 16,
+        with_avx2,
+        _mm256_set1_pd,
+        _mm256_loadu_pd,
+        _mm256_storeu_pd,
+        _mm256_add_pd,
+        _mm256_fmadd_pd,
+        _mm256_max_pd,
+        |count| -> __m256i {
+            _mm256_cmpgt_epi64(_mm256_set1_epi64x(count as i64), _mm256_setr_epi64x(0, 1, 2, 3))
+        },
+        |from, mask| _mm256_maskload_pd(from, mask),
+        _mm256_maskstore_pd
+    );
+
+    lanes!(
+        __m512 = [f32; 16] * 32,
+        with_avx512,
+        _mm512_set1_ps,
+        _mm512_loadu_ps,
+        _mm512_storeu_ps,
+        _mm512_add_ps,
+        _mm512_fmadd_ps,
+        _mm512_max_ps,
+        |count| -> __mmask16 { u16::MAX >> (16 - count) },
+        |from, mask| _mm512_maskz_loadu_ps(mask, from),
+        _mm512_mask_storeu_ps
+    );
+
+    lanes!(
+        __m512d = [f64; 8] * 32,
+        with_avx512,
+        _mm512_set1_pd,
+        _mm512_loadu_pd,
+        _mm512_storeu_pd,
+        _mm512_add_pd,
+        _mm512_fmadd_pd,
+        _mm512_max_pd,
+        |count| -> __mmask8 { u8::MAX >> (8 - count) },
+        |from, mask| _mm512_maskz_loadu_pd(mask, from),
+        _mm512_mask_storeu_pd
+    );
+}

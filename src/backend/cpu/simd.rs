@@ -1,0 +1,71 @@
+//! Picks the vector instructions at run time, so that one portable binary is fast everywhere.
+
+/// An instruction set that this processor is known to have: only detection makes one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Simd(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Level {
+    /// Whatever the compilation target guarantees, which is NEON on 64-bit Arm.
+    Portable,
+    /// AVX2 and FMA.
+    #[cfg(all(target_arch = "x86_64", feature = "std"))]
+    Avx2,
+    /// AVX-512F, as well as AVX2 and FMA.
+    #[cfg(all(target_arch = "x86_64", feature = "std"))]
+    Avx512,
+}
+
+impl Simd {
+    pub fn best() -> Self {
+        #[cfg(all(target_arch = "x86_64", feature = "std"))]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            let wide = is_x86_feature_detected!("avx512f");
+            return Self(if wide { Level::Avx512 } else { Level::Avx2 });
+        }
+        Self(Level::Portable)
+    }
+
+    #[cfg(test)]
+    pub fn available() -> impl Iterator<Item = Self> {
+        let levels = [
+            Level::Portable,
+            #[cfg(all(target_arch = "x86_64", feature = "std"))]
+            Level::Avx2,
+            #[cfg(all(target_arch = "x86_64", feature = "std"))]
+            Level::Avx512,
+        ];
+        levels.into_iter().filter(|&level| level <= Self::best().0).map(Self)
+    }
+
+    pub fn level(self) -> Level {
+        self.0
+    }
+
+    /// Runs `body` compiled for this instruction set. Only what is inlined into it gets the wider
+    /// vectors, so the closure and all that it calls must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
+        match self.0 {
+            Level::Portable => body(),
+            // SAFETY: a `Simd` holds only levels that were detected.
+            #[cfg(all(target_arch = "x86_64", feature = "std"))]
+            Level::Avx2 => unsafe { with_avx2(body) },
+            // SAFETY: as above.
+            #[cfg(all(target_arch = "x86_64", feature = "std"))]
+            Level::Avx512 => unsafe { with_avx512(body) },
+        }
+    }
+}
+
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+#[target_feature(enable = "avx2,fma,avx512f")]
+pub(super) fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}

@@ -1,0 +1,172 @@
+//! The innermost loops of the matrix product: a tile of the output, held in registers.
+
+use super::lanes::Lanes;
+
+/// `c = a · b` for a strip of the output that is at most four vectors wide.
+pub(super) struct Strip<'a, F> {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// Element `(row, k)` is at `row * a_strides[0] + k * a_strides[1]`.
+    pub a: &'a [F],
+    pub a_strides: [usize; 2],
+    pub b: &'a [F],
+    pub b_stride: usize,
+    pub c: &'a mut [F],
+    pub c_stride: usize,
+    /// Whether `c` holds the sums over earlier values of `k`, to be continued in the same order.
+    pub resume: bool,
+    pub bias: Option<&'a [F]>,
+    pub relu: bool,
+}
+
+/// The widest strip, in vectors, whose tiles fit the registers.
+pub(super) fn widest_strip<V: Lanes>(rows: usize) -> usize {
+    if V::REGISTERS >= 32 || rows <= 2 { 4 } else { 2 }
+}
+
+/// # Safety
+///
+/// The processor must have `V`'s instruction set.
+pub(super) unsafe fn multiply<V: Lanes>(strip: Strip<'_, V::Element>) {
+    let Strip { rows, depth, columns, a_strides, .. } = strip;
+    assert!(rows > 0 && depth > 0 && (1..=4 * V::WIDTH).contains(&columns));
+    assert!((rows - 1) * a_strides[0] + (depth - 1) * a_strides[1] < strip.a.len());
+    assert!((depth - 1) * strip.b_stride + columns <= strip.b.len());
+    assert!((rows - 1) * strip.c_stride + columns <= strip.c.len());
+    assert!(strip.bias.is_none_or(|bias| columns <= bias.len()));
+    // SAFETY: the caller vouches for the instruction set, the bounds were just checked, and each
+    // arm's vector count covers `columns`.
+    unsafe {
+        match (columns.div_ceil(V::WIDTH), V::REGISTERS >= 32) {
+            (1, _) => tiles::<V, 8, 1>(strip),
+            (2, true) => tiles::<V, 8, 2>(strip),
+            (3, true) => tiles::<V, 8, 3>(strip),
+            (_, true) => tiles::<V, 6, 4>(strip),
+            (2, false) => tiles::<V, 6, 2>(strip),
+            (3, false) => tiles::<V, 2, 3>(strip),
+            (_, false) => tiles::<V, 2, 4>(strip),
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`tile`], over all of the strip's rows.
+#[inline(always)]
+unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
+    mut strip: Strip<'_, V::Element>,
+) {
+    let last_lanes = strip.columns - (VECTORS - 1) * V::WIDTH;
+    // SAFETY: the caller's contract; the mask selects the columns that the last vector has.
+    unsafe {
+        if last_lanes == V::WIDTH {
+            V::enter(
+                #[inline(always)]
+                || down_the_rows::<V, ROWS, VECTORS>(&mut strip, None),
+            );
+        } else {
+            V::enter(
+                #[inline(always)]
+                || down_the_rows::<V, ROWS, VECTORS>(&mut strip, Some(V::mask(last_lanes))),
+            );
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`tile`], over all of the strip's rows.
+#[inline(always)]
+unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize>(
+    strip: &mut Strip<'_, V::Element>,
+    last: Option<V::Mask>,
+) {
+    let mut row = 0;
+    // SAFETY: the caller's contract; each tile's rows are checked to lie within the strip.
+    unsafe {
+        while row + ROWS <= strip.rows {
+            row += tile::<V, ROWS, VECTORS>(strip, row, last);
+        }
+        if ROWS > 4 && row + 4 <= strip.rows {
+            row += tile::<V, 4, VECTORS>(strip, row, last);
+        }
+        if ROWS > 2 && row + 2 <= strip.rows {
+            row += tile::<V, 2, VECTORS>(strip, row, last);
+        }
+        if row < strip.rows {
+            tile::<V, 1, VECTORS>(strip, row, last);
+        }
+    }
+}
+
+/// Computes `ROWS` rows from `first`, and returns how many that is. Each output is one chain of
+/// fused multiply-adds in the order of `k`, so neither the tile's shape nor `V` affects its bits.
+///
+/// # Safety
+///
+/// The processor must have `V`'s instruction set, the strip must pass the checks in [`multiply`],
+/// the rows must lie within it, and `VECTORS` vectors, the last masked by `last`, must make up
+/// exactly its columns.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant ranges are sure to be unrolled")]
+unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize>(
+    strip: &mut Strip<'_, V::Element>,
+    first: usize,
+    last: Option<V::Mask>,
+) -> usize {
+    let mut masks = [None; VECTORS];
+    masks[VECTORS - 1] = last;
+    let Strip { a_strides: [row_stride, k_stride], b_stride, c_stride, .. } = *strip;
+    // SAFETY: by the contract, every address formed here is of an element of `a`, `b`, `c` or
+    // `bias` within the checked bounds, and masked-off lanes are never accessed.
+    unsafe {
+        let a = strip.a.as_ptr().add(first * row_stride);
+        let b = strip.b.as_ptr();
+        let c = strip.c.as_mut_ptr().add(first * c_stride);
+        let zero = V::splat(num_traits::zero());
+
+        let mut sums = [[zero; VECTORS]; ROWS];
+        if strip.resume {
+            for r in 0..ROWS {
+                for v in 0..VECTORS {
+                    sums[r][v] = V::load(c.add(r * c_stride + v * V::WIDTH), masks[v]);
+                }
+            }
+        }
+        for k in 0..strip.depth {
+            let mut b_row = [zero; VECTORS];
+            for v in 0..VECTORS {
+                b_row[v] = V::load(b.add(k * b_stride + v * V::WIDTH), masks[v]);
+            }
+            for r in 0..ROWS {
+                let a_element = V::splat(*a.add(k * k_stride + r * row_stride));
+                for v in 0..VECTORS {
+                    sums[r][v] = a_element.mul_add(b_row[v], sums[r][v]);
+                }
+            }
+        }
+
+        if let Some(bias) = strip.bias {
+            for v in 0..VECTORS {
+                let bias = V::load(bias.as_ptr().add(v * V::WIDTH), masks[v]);
+                for r in 0..ROWS {
+                    sums[r][v] = sums[r][v].add(bias);
+                }
+            }
+        }
+        if strip.relu {
+            for r in 0..ROWS {
+                for v in 0..VECTORS {
+                    sums[r][v] = sums[r][v].relu();
+                }
+            }
+        }
+        for r in 0..ROWS {
+            for v in 0..VECTORS {
+                sums[r][v].store(c.add(r * c_stride + v * V::WIDTH), masks[v]);
+            }
+        }
+    }
+    ROWS
+}

@@ -1,0 +1,85 @@
+//! Matrix transposition, which every backward pass through a layer needs for its weights.
+
+use super::real::Real;
+use super::simd::Simd;
+
+const BLOCK: usize = 8;
+
+/// `to[c * to_stride + r] = from[r * from_stride + c]`.
+#[cfg_attr(not(all(target_arch = "x86_64", feature = "std")), allow(unused_variables))]
+pub(super) fn transpose<F: Real>(
+    simd: Simd,
+    [rows, columns]: [usize; 2],
+    from: &[F],
+    from_stride: usize,
+    to: &mut [F],
+    to_stride: usize,
+) {
+    #[cfg(all(target_arch = "x86_64", feature = "std"))]
+    if simd.level() >= super::simd::Level::Avx2
+        && size_of::<F>() == size_of::<f32>()
+        && rows.min(columns) >= BLOCK
+    {
+        let (from, to) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+        // SAFETY: a `Simd` holds only levels that were detected, and this one includes AVX2.
+        return unsafe { x86::transpose([rows, columns], from, from_stride, to, to_stride) };
+    }
+    for first in (0..rows).step_by(BLOCK) {
+        for column in 0..columns {
+            for row in first..rows.min(first + BLOCK) {
+                to[column * to_stride + row] = from[row * from_stride + column];
+            }
+        }
+    }
+}
+
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+mod x86 {
+    use core::arch::x86_64::*;
+
+    use super::BLOCK;
+
+    /// Where a side is not a multiple of the block, its last block overlaps the one before.
+    #[target_feature(enable = "avx2")]
+    pub(super) fn transpose(
+        [rows, columns]: [usize; 2],
+        from: &[f32],
+        from_stride: usize,
+        to: &mut [f32],
+        to_stride: usize,
+    ) {
+        assert!(rows >= BLOCK && (rows - 1) * from_stride + columns <= from.len());
+        assert!(columns >= BLOCK && (columns - 1) * to_stride + rows <= to.len());
+        for row in (0..rows).step_by(BLOCK) {
+            let row = row.min(rows - BLOCK);
+            for column in (0..columns).step_by(BLOCK / 2) {
+                let column = column.min(columns - BLOCK / 2);
+                // SAFETY: these 8 rows and 4 columns lie within the sizes that were checked above.
+                unsafe {
+                    let from = from.as_ptr().add(row * from_stride + column);
+                    let to = to.as_mut_ptr().add(column * to_stride + row);
+                    // Rows r and r + 4 share a register, so both halves do a 4 x 4 transpose.
+                    let pair = |r: usize| {
+                        _mm256_loadu2_m128(
+                            from.add((r + 4) * from_stride),
+                            from.add(r * from_stride),
+                        )
+                    };
+                    let (r0, r1, r2, r3) = (pair(0), pair(1), pair(2), pair(3));
+                    let (low01, low23) = (_mm256_unpacklo_ps(r0, r1), _mm256_unpacklo_ps(r2, r3));
+                    let (high01, high23) = (_mm256_unpackhi_ps(r0, r1), _mm256_unpackhi_ps(r2, r3));
+                    _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(low01, low23));
+                    _mm256_storeu_ps(to.add(to_stride), _mm256_shuffle_ps::<0xEE>(low01, low23));
+                    _mm256_storeu_ps(
+                        to.add(2 * to_stride),
+                        _mm256_shuffle_ps::<0x44>(high01, high23),
+                    );
+                    _mm256_storeu_ps(
+                        to.add(3 * to_stride),
+                        _mm256_shuffle_ps::<0xEE>(high01, high23),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Tensors with typed shapes, autodiff, layers and optimisers.
+//!
+//! On [`Cpu`](tensor::Cpu), a program gives the same bits on every processor and for any number of
+//! threads. The kernels for the processor are chosen at run time.
+//!
+//! # A tour
+//!
+//! ```
+//! use thorndike_engine::prelude::*;
+//!
+//! // A model is a type, and a tuple is a sequence of layers.
+//! type Critic = (Linear<4, 32>, Tanh, Linear<32, 1>);
+//!
+//! let dev: Cpu = Default::default();
+//! let mut critic = dev.build_module::<Critic, f32>();
+//! let mut adam = Adam::new(&critic, Default::default());
+//!
+//! let states: Tensor<Rank2<8, 4>, f32, _> = dev.sample_normal();
+//! let returns = dev.tensor([0.5f32]).broadcast::<Rank2<8, 1>, _>();
+//! let before = mse_loss(critic.forward(states.clone()), returns.clone()).array();
+//!
+//! // `trace` starts recording, so that the loss can be differentiated.
+//! let error = critic.forward_mut(states.trace()) - returns.clone();
+//! let loss = error.square().reshape::<Rank1<8>>().sum::<Rank0, _>();
+//! let gradients = loss.backward();
+//! println!("{:?}", gradients.get(&states).array());
+//! adam.update(&mut critic, &gradients)?;
+//!
+//! assert!(mse_loss(critic.forward(states), returns).array() < before);
+//! # Ok::<(), thorndike_engine::Error>(())
+//! ```
+//!
+//! A wrong shape does not compile:
+//!
+//! ```compile_fail,E0277
+//! # use thorndike_engine::prelude::*;
+//! let dev = Cpu::default();
+//! let x: Tensor<Rank2<8, 3>> = dev.zeros();
+//! x.matmul(dev.tensor([[1.0f32], [2.0]]));
+//! ```
+//!
+//! Where sizes, dtype or device are only known at run time, the same ops and layers take `usize`
+//! dims, [`AnyFloat`](shapes::AnyFloat) and [`AnyDevice`](tensor::AnyDevice).
+//!
+//! # Features
+//!
+//! `std` (default) brings threads, a buffer pool and detection of the processor. Without it the
+//! crate is `no_std` with `alloc`.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
+
+mod backend;
+mod error;
+pub mod gradients;
+pub mod losses;
+pub mod nn;
+pub mod optim;
+mod raw;
+pub mod shapes;
+pub mod tensor;
+pub mod tensor_ops;
+
+pub use error::Error;
+
+/// Everything that a program usually needs, with layers in their [`nn::builders`] spelling.
+pub mod prelude {
+    pub use crate::nn::{
+        AnyParameter, BuildModule, BuildOnDevice, DeviceBuildExt, Module, ModuleMut,
+        NonMutableModule, Parameter, TensorCollection, TensorCollectionExt, TensorVisitor,
+        ZeroSizedModule, builders::*,
+    };
+    pub use crate::{gradients::*, losses::*, optim::*, shapes::*, tensor::*, tensor_ops::*};
+}
+
+mod sealed {
+    /// Keeps a trait from being implemented elsewhere, so that it can gain items later.
+    pub trait Sealed {}
+}

@@ -1,0 +1,62 @@
+//! Layers that apply a function and have no parameters.
+
+use super::module::{Fusion, Module, NonMutableModule, Role, ZeroSizedModule};
+use crate::backend::Unary;
+use crate::error::{Error, Result};
+use crate::gradients::Tape;
+use crate::shapes::{Dtype, LastDim, Shape};
+use crate::tensor::Tensor;
+
+/// For the functions whose gradient needs only their output, which a product can therefore absorb.
+macro_rules! activation {
+    ($name:ident, $op:ident, $method:ident) => {
+        #[doc = concat!("Applies [`Tensor::", stringify!($method), "`].")]
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $name;
+
+        impl NonMutableModule for $name {}
+        impl ZeroSizedModule for $name {}
+
+        impl<S: Shape, E: Dtype, D, T: Tape> Module<Tensor<S, E, D, T>> for $name {
+            type Output = Tensor<S, E, D, T>;
+            type Error = Error;
+
+            fn try_forward(&self, input: Self::Output) -> Result<Self::Output> {
+                input.raw.unary(Unary::$op).map(Tensor::from_raw)
+            }
+
+            fn role(&self) -> Role {
+                Role::Activation(Fusion(Some(Unary::$op)))
+            }
+
+            fn try_forward_fused(
+                &self,
+                input: Self::Output,
+                fusion: Fusion,
+            ) -> Result<Self::Output> {
+                if fusion.0.is_some() { Ok(input) } else { self.try_forward(input) }
+            }
+        }
+    };
+}
+
+activation!(ReLU, Relu, relu);
+activation!(Tanh, Tanh, tanh);
+activation!(Sigmoid, Sigmoid, sigmoid);
+
+/// Applies [`Tensor::softmax`] along the last axis.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Softmax;
+
+impl NonMutableModule for Softmax {}
+impl ZeroSizedModule for Softmax {}
+
+impl<S: LastDim, E: Dtype, D, T: Tape> Module<Tensor<S, E, D, T>> for Softmax {
+    type Output = Tensor<S, E, D, T>;
+    type Error = Error;
+
+    fn try_forward(&self, input: Self::Output) -> Result<Self::Output> {
+        let last = input.raw.dims().len() - 1;
+        input.raw.log_softmax(&[last])?.unary(Unary::Exp).map(Tensor::from_raw)
+    }
+}

@@ -1,0 +1,160 @@
+//! The walk over a model's named parameters, which serves optimisers, saving and target updates.
+
+use alloc::{string::String, vec::Vec};
+use core::fmt::{Display, Write};
+
+use super::{AnyParameter, ZeroSizedModule};
+use crate::backend::Kernel;
+use crate::error::{Error, Result};
+
+/// Something that holds parameters. Both methods list the same fields in the same order.
+///
+/// ```
+/// # use thorndike_engine::{nn::modules, prelude::*};
+/// struct Heads {
+///     policy: modules::Linear<8, 2>,
+///     value: modules::Linear<8, 1>,
+/// }
+///
+/// impl TensorCollection for Heads {
+///     fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+///         visitor.field("policy", &self.policy).field("value", &self.value);
+///     }
+///
+///     fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+///         visitor.field("policy", &mut self.policy).field("value", &mut self.value);
+///     }
+/// }
+///
+/// let dev = Cpu::default();
+/// let heads = Heads { policy: BuildModule::build(&dev), value: BuildModule::build(&dev) };
+/// assert_eq!(heads.named_parameters()[2].name, "value.weight");
+/// ```
+pub trait TensorCollection {
+    /// Shows each field that holds parameters to the visitor.
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>);
+
+    /// The same, for writing.
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>);
+}
+
+impl<M: ZeroSizedModule> TensorCollection for M {
+    fn visit<'a>(&'a self, _: &mut TensorVisitor<&'a AnyParameter>) {}
+
+    fn visit_mut<'a>(&'a mut self, _: &mut TensorVisitor<&'a mut AnyParameter>) {}
+}
+
+/// A reference `P` to a parameter, with its dotted path in the model, such as `0.weight`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct NamedParameter<P> {
+    /// The path. For a sequence of layers it is the one that PyTorch's `Sequential` gives.
+    pub name: String,
+    /// The parameter.
+    pub parameter: P,
+}
+
+/// Gathers references `P` to the parameters of a [`TensorCollection`].
+#[derive(Debug)]
+pub struct TensorVisitor<P> {
+    /// The path so far. Updates need no names, and leave this `None` to save the formatting.
+    path: Option<String>,
+    found: Vec<NamedParameter<P>>,
+}
+
+impl<P> TensorVisitor<P> {
+    fn gather(path: Option<String>, walk: impl FnOnce(&mut Self)) -> Vec<NamedParameter<P>> {
+        let mut visitor = Self { path, found: Vec::with_capacity(8) };
+        walk(&mut visitor);
+        visitor.found
+    }
+
+    pub(super) fn found(&mut self, parameter: P) {
+        self.found.push(NamedParameter { name: self.path.clone().unwrap_or_default(), parameter });
+    }
+
+    fn within(&mut self, name: impl Display, walk: impl FnOnce(&mut Self)) -> &mut Self {
+        let outer_len = self.path.as_ref().map_or(0, String::len);
+        if let Some(path) = &mut self.path {
+            let dot = if path.is_empty() { "" } else { "." };
+            write!(path, "{dot}{name}").expect("a String takes any text");
+        }
+        walk(self);
+        if let Some(path) = &mut self.path {
+            path.truncate(outer_len);
+        }
+        self
+    }
+}
+
+impl<'a> TensorVisitor<&'a AnyParameter> {
+    /// Visits a parameter or an inner module.
+    pub fn field<M: TensorCollection + ?Sized>(
+        &mut self,
+        name: impl Display,
+        field: &'a M,
+    ) -> &mut Self {
+        self.within(name, |visitor| field.visit(visitor))
+    }
+}
+
+impl<'a> TensorVisitor<&'a mut AnyParameter> {
+    /// Visits a parameter or an inner module.
+    pub fn field<M: TensorCollection + ?Sized>(
+        &mut self,
+        name: impl Display,
+        field: &'a mut M,
+    ) -> &mut Self {
+        self.within(name, |visitor| field.visit_mut(visitor))
+    }
+
+    /// All of a model's parameters, with empty names.
+    pub(crate) fn unnamed<M: TensorCollection + ?Sized>(
+        model: &'a mut M,
+    ) -> Vec<NamedParameter<&'a mut AnyParameter>> {
+        Self::gather(None, |visitor| model.visit_mut(visitor))
+    }
+}
+
+/// What can be done with any [`TensorCollection`].
+pub trait TensorCollectionExt: TensorCollection {
+    /// Every parameter, in the order of the fields.
+    fn named_parameters(&self) -> Vec<NamedParameter<&AnyParameter>> {
+        TensorVisitor::gather(Some(String::new()), |visitor| self.visit(visitor))
+    }
+
+    /// Every parameter, for writing.
+    fn named_parameters_mut(&mut self) -> Vec<NamedParameter<&mut AnyParameter>> {
+        TensorVisitor::gather(Some(String::new()), |visitor| self.visit_mut(visitor))
+    }
+
+    /// The number of elements in all parameters.
+    fn num_parameters(&self) -> usize {
+        self.named_parameters().iter().map(|named| named.parameter.elements()).sum()
+    }
+
+    /// Moves each parameter the fraction `tau` of the way to `source`'s. A `tau` of 1 is an exact
+    /// copy. If the two models differ in structure, nothing changes.
+    fn soft_update(&mut self, source: &Self, tau: f64) -> Result<()> {
+        let sources = TensorVisitor::gather(None, |visitor| source.visit(visitor));
+        let targets = TensorVisitor::unnamed(self);
+        let alike = |(target, source): (&NamedParameter<&mut AnyParameter>, &NamedParameter<_>)| {
+            target.parameter.is_laid_out_like(source.parameter)
+        };
+        if targets.len() != sources.len() || !targets.iter().zip(&sources).all(alike) {
+            return Err(Error::ModelMismatch { op: "soft_update" });
+        }
+        for (target, source) in targets.into_iter().zip(sources) {
+            let x = source.parameter.stored.buffer();
+            let kernel = if tau == 1.0 {
+                Kernel::Copy { x, start: 0 }
+            } else {
+                Kernel::Blend { x, weight: tau }
+            };
+            target.parameter.stored.buffer_mut()?.run(kernel)?;
+        }
+        Ok(())
+    }
+}
+
+impl<M: TensorCollection + ?Sized> TensorCollectionExt for M {}

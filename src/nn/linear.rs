@@ -1,0 +1,100 @@
+//! The fully connected layer.
+
+use super::module::{Fusion, Module, NonMutableModule, Role};
+use super::{AnyParameter, BuildModule, BuildOnDevice, Parameter, TensorCollection, TensorVisitor};
+use crate::error::{Error, Result};
+use crate::gradients::Tape;
+use crate::shapes::{Const, ConstDim, Dim, Dtype, Fits, LastDim, Shape};
+use crate::tensor::{Cpu, Device, SampleTensor, Tensor};
+use crate::tensor_ops::{TryMul, TrySub};
+
+pub mod builder {
+    /// A fully connected layer from `IN` features to `OUT`.
+    /// It builds a [`modules::Linear`](crate::nn::modules::Linear).
+    #[derive(Clone, Copy, Debug)]
+    pub struct Linear<const IN: usize, const OUT: usize>;
+}
+
+/// `x · weightᵀ + bias` along the last axis, for one item or any batch.
+///
+/// `In` and `Out` are `usize` where the sizes are chosen at run time. [`Linear`] names fixed ones.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dense<In, Out, E = f32, D = Cpu> {
+    /// `[out, in]`, as in PyTorch.
+    pub weight: Parameter<(Out, In), E, D>,
+    /// `[out]`.
+    pub bias: Parameter<(Out,), E, D>,
+}
+
+/// A [`Dense`] layer of fixed size.
+pub type Linear<const IN: usize, const OUT: usize, E = f32, D = Cpu> =
+    Dense<Const<IN>, Const<OUT>, E, D>;
+
+impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>> Dense<In, Out, E, D> {
+    /// A layer with PyTorch's initialisation: all parameters uniform within `±1 / √inputs`.
+    pub fn new(device: &D, inputs: In, outputs: Out) -> Result<Self> {
+        let bound = 1.0 / libm::sqrt(inputs.size().max(1) as f64);
+        let weight = Parameter::weight_matrix(uniform(device, (outputs, inputs), bound)?)?;
+        Ok(Self { weight, bias: Parameter::try_new(&uniform(device, (outputs,), bound)?)? })
+    }
+}
+
+fn uniform<S: Shape, E: Dtype, D: Device<E>>(
+    device: &D,
+    shape: S,
+    bound: f64,
+) -> Result<Tensor<S, E, D>> {
+    device.try_sample_uniform_like(&shape)?.try_sub(0.5)?.try_mul(2.0 * bound)
+}
+
+impl<S, In, Out, E, D, T> Module<Tensor<S, E, D, T>> for Dense<In, Out, E, D>
+where
+    S: LastDim<Last: Fits<In>>,
+    In: Dim,
+    Out: Dim,
+    E: Dtype,
+    T: Tape,
+{
+    type Output = Tensor<S::WithLast<Out>, E, D, T>;
+    type Error = Error;
+
+    fn try_forward(&self, input: Tensor<S, E, D, T>) -> Result<Self::Output> {
+        self.try_forward_fused(input, Fusion(None))
+    }
+
+    fn role(&self) -> Role {
+        Role::Product
+    }
+
+    fn try_forward_fused(&self, input: Tensor<S, E, D, T>, fusion: Fusion) -> Result<Self::Output> {
+        let (weight, bias) = (self.weight.transposed_operand::<T>()?, self.bias.operand::<T>());
+        input.raw.dense("linear", weight, Some(bias), fusion.0).map(Tensor::from_raw)
+    }
+}
+
+impl<In, Out, E, D> NonMutableModule for Dense<In, Out, E, D> {}
+
+impl<In, Out, E, D> TensorCollection for Dense<In, Out, E, D> {
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+        visitor.field("weight", &self.weight).field("bias", &self.bias);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+        visitor.field("weight", &mut self.weight).field("bias", &mut self.bias);
+    }
+}
+
+impl<In: ConstDim, Out: ConstDim, E: Dtype, D: Device<E>> BuildModule<D, E>
+    for Dense<In, Out, E, D>
+{
+    fn try_build(device: &D) -> Result<Self> {
+        Self::new(device, In::default(), Out::default())
+    }
+}
+
+impl<const IN: usize, const OUT: usize, E: Dtype, D: Device<E>> BuildOnDevice<D, E>
+    for builder::Linear<IN, OUT>
+{
+    type Built = Linear<IN, OUT, E, D>;
+}

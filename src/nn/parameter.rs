@@ -1,0 +1,182 @@
+//! Tensors that a model owns and an optimiser updates.
+
+use alloc::vec::Vec;
+use core::{fmt, marker::PhantomData};
+
+use super::{TensorCollection, TensorVisitor};
+use crate::error::{Error, Result, or_panic};
+use crate::gradients::{Gradients, Leaf, Tape};
+use crate::raw::{Dims, Raw};
+use crate::sealed::Sealed;
+use crate::shapes::{Dim, Dtype, Shape};
+use crate::tensor::{Cpu, Tensor, Types};
+
+/// A parameter of any shape, dtype and device, as a walk over a model finds it.
+///
+/// A clone is independent: it has storage and gradients of its own.
+pub struct AnyParameter {
+    /// In memory order.
+    pub(crate) stored: Raw,
+    /// Whether this is a matrix that is stored as its transpose.
+    transposed: bool,
+}
+
+impl AnyParameter {
+    /// The dims, in PyTorch's layout.
+    pub fn dims(&self) -> Vec<usize> {
+        self.logical_dims().to_vec()
+    }
+
+    /// The number of elements.
+    pub fn elements(&self) -> usize {
+        self.stored.buffer().len()
+    }
+
+    /// The elements, in row-major order of [`Self::dims`]. `f64` holds every dtype exactly.
+    pub fn values(&self) -> Result<Vec<f64>> {
+        Ok(self.reorder(self.stored.clone())?.buffer().download())
+    }
+
+    /// Overwrites the elements, given as [`Self::values`] lists them.
+    pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
+        self.set(Raw::uploaded(self.stored.kind(), self.logical_dims(), values)?)
+    }
+
+    fn set(&mut self, logical: Raw) -> Result<()> {
+        if logical.dims() != self.logical_dims() {
+            return Err(Error::shapes("set", &self.logical_dims(), &logical.dims()));
+        }
+        let new = self.reorder(logical.cast(self.stored.kind())?)?;
+        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: new.buffer(), start: 0 })
+    }
+
+    fn logical_dims(&self) -> Dims {
+        let dims = self.stored.dims();
+        if self.transposed { [dims[1], dims[0]].into() } else { dims }
+    }
+
+    /// From memory order to logical order, or back.
+    fn reorder(&self, raw: Raw) -> Result<Raw> {
+        if self.transposed { raw.transpose() } else { Ok(raw) }
+    }
+
+    pub(crate) fn is_laid_out_like(&self, other: &Self) -> bool {
+        let layout = |p: &Self| (p.stored.dims(), p.stored.kind(), p.transposed);
+        layout(self) == layout(other)
+    }
+}
+
+impl Clone for AnyParameter {
+    fn clone(&self) -> Self {
+        Self { stored: or_panic(self.stored.duplicate()), transposed: self.transposed }
+    }
+}
+
+impl fmt::Debug for AnyParameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Parameter{:?}", self.logical_dims())
+    }
+}
+
+/// A tensor that a model owns and an optimiser updates in place.
+///
+/// A clone is independent: it has storage and gradients of its own.
+pub struct Parameter<S, E = f32, D = Cpu> {
+    any: AnyParameter,
+    types: Types<(S, E, D)>,
+}
+
+impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
+    /// A parameter that starts as a copy of `initial`.
+    #[track_caller]
+    pub fn new(initial: &Tensor<S, E, D>) -> Self {
+        or_panic(Self::try_new(initial))
+    }
+
+    /// Fallible [`Self::new`].
+    pub fn try_new(initial: &Tensor<S, E, D>) -> Result<Self> {
+        let any = AnyParameter { stored: initial.raw.duplicate()?, transposed: false };
+        Ok(Self { any, types: PhantomData })
+    }
+
+    /// The shape.
+    pub fn shape(&self) -> S {
+        S::from_dims(&self.any.logical_dims()).expect("a parameter keeps its shape")
+    }
+
+    crate::tensor_ops::op! {
+        /// A copy of the current value.
+        fn value / try_value [](self: &Self) -> Tensor<S, E, D> {
+            self.any.reorder(self.any.stored.duplicate()?)
+        }
+    }
+
+    crate::tensor_ops::op! {
+        /// The parameter as an operand in a forward pass. It gets a gradient if `T` records.
+        fn on_tape / try_on_tape [T: Tape](self: &Self) -> Tensor<S, E, D, T> {
+            self.any.reorder(self.operand::<T>())
+        }
+    }
+
+    /// Overwrites the value.
+    #[track_caller]
+    pub fn set(&mut self, value: &Tensor<S, E, D>) {
+        or_panic(self.try_set(value));
+    }
+
+    /// Fallible [`Self::set`].
+    pub fn try_set(&mut self, value: &Tensor<S, E, D>) -> Result<()> {
+        self.any.set(value.raw.clone())
+    }
+
+    /// In memory order.
+    pub(super) fn operand<T: Tape>(&self) -> Raw {
+        if T::RECORDS { self.any.stored.traced() } else { self.any.stored.clone() }
+    }
+}
+
+impl<Out: Dim, In: Dim, E: Dtype, D> Parameter<(Out, In), E, D> {
+    /// A weight matrix. It is stored as `[in, out]`, so that the forward product need not copy it.
+    pub(super) fn weight_matrix(initial: Tensor<(Out, In), E, D>) -> Result<Self> {
+        let any = AnyParameter { stored: initial.raw.transpose()?, transposed: true };
+        Ok(Self { any, types: PhantomData })
+    }
+
+    /// As `[in, out]`, whichever way it is stored.
+    pub(super) fn transposed_operand<T: Tape>(&self) -> Result<Raw> {
+        let stored = self.operand::<T>();
+        if self.any.transposed { Ok(stored) } else { stored.transpose() }
+    }
+}
+
+impl<S, E, D> Clone for Parameter<S, E, D> {
+    fn clone(&self) -> Self {
+        Self { any: self.any.clone(), types: PhantomData }
+    }
+}
+
+impl<S, E, D> fmt::Debug for Parameter<S, E, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.any.fmt(f)
+    }
+}
+
+impl<S, E, D> Sealed for Parameter<S, E, D> {}
+
+impl<S: Shape, E: Dtype, D> Leaf for Parameter<S, E, D> {
+    type Gradient = Tensor<S, E, D>;
+
+    fn gradient_in(&self, gradients: &Gradients) -> Result<Self::Gradient> {
+        self.any.reorder(gradients.of_raw(&self.any.stored)?).map(Tensor::from_raw)
+    }
+}
+
+impl<S, E, D> TensorCollection for Parameter<S, E, D> {
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+        visitor.found(&self.any);
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+        visitor.found(&mut self.any);
+    }
+}

@@ -1,0 +1,108 @@
+//! The backward pass: walks a graph from its result to its leaves.
+
+use alloc::{sync::Arc, vec::Vec};
+
+use super::graph::{LeafId, Op, Origin, Value};
+use super::{Raw, reduce};
+use crate::backend::{Buffer, Kernel, Reduction, Side};
+use crate::error::Result;
+
+/// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
+#[derive(Default)]
+pub(crate) struct LeafGradients(Vec<(LeafId, Buffer)>);
+
+impl LeafGradients {
+    pub fn get(&self, leaf: LeafId) -> Option<&Buffer> {
+        self.position(leaf).ok().map(|found| &self.0[found].1)
+    }
+
+    pub fn accumulate(&mut self, other: Self) -> Result<()> {
+        other.0.into_iter().try_for_each(|(leaf, gradient)| self.add(leaf, gradient))
+    }
+
+    fn position(&self, leaf: LeafId) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&leaf, |entry| entry.0)
+    }
+
+    fn add(&mut self, leaf: LeafId, gradient: Buffer) -> Result<()> {
+        match self.position(leaf) {
+            Ok(found) => self.0[found].1.run(Kernel::Accumulate { x: &gradient })?,
+            Err(place) => self.0.insert(place, (leaf, gradient)),
+        }
+        Ok(())
+    }
+}
+
+/// Gradients on their way back. The order of work depends on the graph's structure alone, never
+/// on addresses or threads, so the sums have the same bits every time.
+struct Walk<'graph> {
+    /// Sorted by depth. The last entry is the deepest, so all of its users have reported.
+    pending: Vec<(&'graph Value, Buffer)>,
+    leaves: LeafGradients,
+}
+
+impl<'graph> Walk<'graph> {
+    fn deliver(&mut self, to: &'graph Arc<Value>, gradient: Buffer) -> Result<()> {
+        let depth = to.depth();
+        if depth == 0 {
+            return self.leaves.add(to.identify(), gradient);
+        }
+        let place = self.pending.partition_point(|(value, _)| value.depth() <= depth);
+        // A value with one owner has one user, so it cannot be waiting already.
+        if Arc::strong_count(to) > 1 {
+            let mut peers =
+                self.pending[..place].iter_mut().rev().take_while(|peer| peer.0.depth() == depth);
+            if let Some((_, total)) = peers.find(|peer| core::ptr::eq(peer.0, &**to)) {
+                return total.run(Kernel::Accumulate { x: &gradient });
+            }
+        }
+        self.pending.insert(place, (to, gradient));
+        Ok(())
+    }
+}
+
+impl Raw {
+    /// The gradients of `weight * sum(self)`.
+    pub fn backward(&self, weight: f64) -> Result<LeafGradients> {
+        let leaves = LeafGradients(Vec::with_capacity(16));
+        let mut walk = Walk { pending: Vec::with_capacity(8), leaves };
+        if self.tracked {
+            walk.deliver(&self.value, self.buffer().sibling(Kernel::Fill { value: weight })?)?;
+        }
+        while let Some((value, mut dy)) = walk.pending.pop() {
+            let origin = value.origin.as_ref().expect("leaves are never pending");
+            let y = &value.buffer;
+            if let Op::Dense(dense) = origin.op {
+                dy = dense.before_activation(y, dy)?;
+            }
+            for (index, operand) in origin.operands.iter().flatten().enumerate() {
+                if operand.tracked {
+                    walk.deliver(&operand.value, operand_gradient(origin, index, y, &dy)?)?;
+                }
+            }
+        }
+        Ok(walk.leaves)
+    }
+}
+
+/// The gradient for one operand of the op that gave `y`.
+fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> Result<Buffer> {
+    let x = origin.operand(index);
+    x.sibling(match origin.op {
+        Op::Unary(op) => Kernel::UnaryGradient { op, x, y, dy },
+        Op::Binary(op) => {
+            let side = if index == 0 { Side::Left } else { Side::Right };
+            Kernel::BinaryGradient { op, side, a: origin.operand(0), b: origin.operand(1), dy }
+        }
+        Op::Cast => Kernel::Cast { x: dy },
+        Op::Dense(dense) => dense.gradient(origin, index, dy),
+        Op::Transpose { rows, columns } => {
+            Kernel::Transpose { x: dy, rows: columns, columns: rows }
+        }
+        Op::Sum(span) => Kernel::Broadcast { x: dy, span },
+        Op::Max(span) => return reduce::max_gradient(span, x, y, dy),
+        Op::Broadcast(span) => Kernel::Reduce { op: Reduction::Sum, x: dy, span },
+        Op::Select { len } => Kernel::Scatter { x: dy, index: origin.operand(1), len },
+        Op::Rows { start } => Kernel::Pad { x: dy, start },
+    })
+}

@@ -1,0 +1,109 @@
+//! The record of how a value was computed. It is plain data: no closures and no hash maps.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::product::Dense;
+use crate::backend::{Binary, Buffer, Span, Unary};
+use crate::error::Result;
+
+/// Names a traced tensor or a parameter, for as long as the process lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LeafId(u64);
+
+pub(super) struct Value {
+    pub buffer: Buffer,
+    pub origin: Option<Origin>,
+    /// Zero until it is asked for, which keeps the shared counter off the path of every op.
+    id: AtomicU64,
+}
+
+impl Value {
+    pub fn new(buffer: Buffer, origin: Option<Origin>) -> Self {
+        Self { buffer, origin, id: AtomicU64::new(0) }
+    }
+
+    /// A copy of a leaf that takes over its identity.
+    pub fn successor(&self) -> Result<Self> {
+        let id = AtomicU64::new(self.id.load(Relaxed));
+        Ok(Self { buffer: self.buffer.duplicate()?, origin: None, id })
+    }
+
+    pub fn identify(&self) -> LeafId {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        if self.id.load(Relaxed) == 0 {
+            // If another thread gets there first, its number stands.
+            let _ = self.id.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+        }
+        LeafId(self.id.load(Relaxed))
+    }
+
+    /// The longest chain of ops back to a leaf. A value is deeper than all of its operands.
+    pub fn depth(&self) -> usize {
+        self.origin.as_ref().map_or(0, |origin| origin.depth)
+    }
+}
+
+pub(super) struct Operand {
+    pub value: Arc<Value>,
+    pub tracked: bool,
+}
+
+/// An op, with the sizes that its gradient needs.
+#[derive(Clone, Copy)]
+pub(super) enum Op {
+    Unary(Unary),
+    Binary(Binary),
+    Cast,
+    /// Operands: `x`, the weight and perhaps a bias.
+    Dense(Dense),
+    Transpose {
+        rows: usize,
+        columns: usize,
+    },
+    Sum(Span),
+    Max(Span),
+    Broadcast(Span),
+    /// Operands: `x` and the indices.
+    Select {
+        len: usize,
+    },
+    Rows {
+        start: usize,
+    },
+}
+
+pub(super) struct Origin {
+    pub op: Op,
+    pub operands: [Option<Operand>; 3],
+    depth: usize,
+}
+
+impl Origin {
+    pub fn new<const N: usize>(op: Op, operands: [Operand; N]) -> Self {
+        let depth = 1 + operands.iter().map(|operand| operand.value.depth()).max().unwrap_or(0);
+        let mut operands = operands.into_iter();
+        Self { op, operands: core::array::from_fn(|_| operands.next()), depth }
+    }
+
+    pub fn operand(&self, index: usize) -> &Buffer {
+        &self.operands[index].as_ref().expect("the op has this operand").value.buffer
+    }
+}
+
+impl Drop for Origin {
+    /// Unlinks a long chain in a loop, where the default drop would overflow the stack.
+    fn drop(&mut self) {
+        const SAFE_DEPTH: usize = 64;
+        if self.depth <= SAFE_DEPTH {
+            return;
+        }
+        let mut orphans: Vec<_> = self.operands.iter_mut().filter_map(Option::take).collect();
+        while let Some(operand) = orphans.pop() {
+            if let Some(mut origin) = Arc::into_inner(operand.value).and_then(|value| value.origin)
+            {
+                orphans.extend(origin.operands.iter_mut().filter_map(Option::take));
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The untyped core under [`Tensor`](crate::tensor::Tensor). Each op and its gradient is written
+//! once, here, and is compiled once whatever the shapes, dtypes and devices that use it.
+
+mod backward;
+mod dims;
+mod elementwise;
+mod graph;
+mod index;
+mod product;
+mod reduce;
+
+pub(crate) use dims::Dims;
+
+use alloc::sync::Arc;
+
+use crate::backend::{Buffer, Kernel, Kind};
+use crate::error::{Error, Result};
+use crate::shapes::Scalar;
+pub(crate) use graph::LeafId;
+use graph::{Op, Operand, Origin, Value};
+
+/// A row-major, contiguous tensor. Cloning it shares the value.
+#[derive(Clone)]
+pub(crate) struct Raw {
+    value: Arc<Value>,
+    dims: Dims,
+    /// Whether gradients flow back into this handle. A value with an origin is always tracked.
+    tracked: bool,
+}
+
+impl Raw {
+    pub fn new(buffer: Buffer, dims: Dims) -> Self {
+        debug_assert_eq!(buffer.len(), dims.elements());
+        Self { value: Arc::new(Value::new(buffer, None)), dims, tracked: false }
+    }
+
+    pub fn filled(kind: Kind, dims: Dims, value: f64) -> Result<Self> {
+        Ok(Self::new(Buffer::computed(kind, dims.elements(), Kernel::Fill { value })?, dims))
+    }
+
+    pub fn uploaded<H: Scalar>(kind: Kind, dims: Dims, values: &[H]) -> Result<Self> {
+        if values.len() != dims.elements() {
+            return Err(Error::shapes("tensor_from_slice", &[values.len()], &dims));
+        }
+        Ok(Self::new(Buffer::uploaded(kind, values)?, dims))
+    }
+
+    /// The result of `op`. It remembers its operands only if a gradient must reach one of them.
+    fn derived<const N: usize>(buffer: Buffer, dims: Dims, op: Op, operands: [Self; N]) -> Self {
+        let tracked = operands.iter().any(|operand| operand.tracked);
+        let operands = operands.map(|Self { value, tracked, .. }| Operand { value, tracked });
+        let origin = tracked.then(|| Origin::new(op, operands));
+        Self { value: Arc::new(Value::new(buffer, origin)), dims, tracked }
+    }
+
+    pub fn buffer(&self) -> &Buffer {
+        &self.value.buffer
+    }
+
+    /// The buffer of an untracked tensor, to be written in place. If clones or a graph share it,
+    /// they keep the old contents. The tensor's identity for autodiff stays the same.
+    pub fn buffer_mut(&mut self) -> Result<&mut Buffer> {
+        if Arc::strong_count(&self.value) > 1 {
+            self.value = Arc::new(self.value.successor()?);
+        }
+        Ok(&mut Arc::get_mut(&mut self.value).expect("the value was just unshared").buffer)
+    }
+
+    pub fn dims(&self) -> Dims {
+        self.dims
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.buffer().kind()
+    }
+
+    /// Free, even in a graph: gradients are flat buffers, so a reshape leaves them as they are.
+    pub fn reshape(self, dims: Dims) -> Result<Self> {
+        if dims.elements() != self.dims.elements() {
+            return Err(Error::shapes("reshape", &self.dims, &dims));
+        }
+        Ok(Self { dims, ..self })
+    }
+
+    /// A handle to this leaf whose gradient is wanted.
+    pub fn traced(&self) -> Self {
+        self.value.identify();
+        Self { tracked: true, ..self.clone() }
+    }
+
+    /// The key of this leaf's gradient.
+    pub fn leaf_id(&self) -> LeafId {
+        self.value.identify()
+    }
+
+    /// The same numbers, cut loose from the graph so that keeping them keeps nothing else alive.
+    pub fn detached(&self) -> Result<Self> {
+        if self.tracked { self.duplicate() } else { Ok(self.clone()) }
+    }
+
+    /// The same numbers, with storage and an identity of their own.
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self::new(self.buffer().duplicate()?, self.dims))
+    }
+
+    fn check_kind(&self, op: &'static str, other: &Self) -> Result<()> {
+        if self.kind() == other.kind() { Ok(()) } else { Err(Error::DtypeMismatch { op }) }
+    }
+}
+
+pub(crate) use backward::LeafGradients;

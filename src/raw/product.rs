@@ -1,0 +1,79 @@
+//! Matrix products, alone or as a whole dense layer.
+
+use super::{Op, Origin, Raw};
+use crate::backend::{Buffer, Kernel, Matrix, Product, Reduction, Span, Unary};
+use crate::error::{Error, Result};
+
+/// `activation(x · weight + bias)`, where `x` is `[m, k]` and `weight` is `[k, n]`.
+#[derive(Clone, Copy)]
+pub(super) struct Dense {
+    sizes: [usize; 3],
+    activation: Option<Unary>,
+}
+
+impl Raw {
+    /// `self` is `[..., k]`, `weight` is `[k, n]` and `bias` is `[n]`. The activation must be one
+    /// whose gradient needs only its output.
+    pub fn dense(
+        self,
+        name: &'static str,
+        weight: Self,
+        bias: Option<Self>,
+        activation: Option<Unary>,
+    ) -> Result<Self> {
+        let ((m, k), n) = (self.dims.rows_and_columns(), weight.dims[1]);
+        if k != weight.dims[0] {
+            return Err(Error::shapes(name, &self.dims, &weight.dims));
+        }
+        self.check_kind(name, &weight)?;
+        if let Some(bias) = &bias {
+            if *bias.dims != [n] {
+                return Err(Error::shapes(name, &weight.dims, &bias.dims));
+            }
+            self.check_kind(name, bias)?;
+        }
+        let dims = self.dims.with(self.dims.len() - 1, n);
+        let sizes = [m, k, n];
+        let bare =
+            Product::bare(Matrix::plain(self.buffer()), Matrix::plain(weight.buffer()), sizes);
+        let product = Product { bias: bias.as_ref().map(Self::buffer), activation, ..bare };
+        let y = Buffer::computed(self.kind(), dims.elements(), Kernel::Gemm(product))?;
+        let op = Op::Dense(Dense { sizes, activation });
+        Ok(match bias {
+            Some(bias) => Self::derived(y, dims, op, [self, weight, bias]),
+            None => Self::derived(y, dims, op, [self, weight]),
+        })
+    }
+
+    /// `self` has rank 2.
+    pub fn transpose(self) -> Result<Self> {
+        let (rows, columns) = self.dims.rows_and_columns();
+        let y = self.buffer().sibling(Kernel::Transpose { x: self.buffer(), rows, columns })?;
+        Ok(Self::derived(y, [columns, rows].into(), Op::Transpose { rows, columns }, [self]))
+    }
+}
+
+impl Dense {
+    /// The gradient of `x · weight + bias`, which all three operands share.
+    pub fn before_activation(self, y: &Buffer, dy: Buffer) -> Result<Buffer> {
+        match self.activation {
+            Some(op) => y.sibling(Kernel::UnaryGradient { op, x: y, y, dy: &dy }),
+            None => Ok(dy),
+        }
+    }
+
+    /// `dz` comes from [`Self::before_activation`].
+    pub fn gradient<'a>(self, origin: &'a Origin, operand: usize, dz: &'a Buffer) -> Kernel<'a> {
+        let [m, k, n] = self.sizes;
+        let [x, weight] = [0, 1].map(|index| Matrix::transposed(origin.operand(index)));
+        match operand {
+            0 => Kernel::Gemm(Product::bare(Matrix::plain(dz), weight, [m, n, k])),
+            1 => Kernel::Gemm(Product::bare(x, Matrix::plain(dz), [k, m, n])),
+            _ => Kernel::Reduce {
+                op: Reduction::Sum,
+                x: dz,
+                span: Span { outer: 1, len: m, inner: n },
+            },
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Tensors, the devices that make them, and the ways in and out of plain Rust values.
+
+mod arrays;
+mod create;
+mod device;
+#[cfg(feature = "std")]
+mod threads;
+
+pub use arrays::{ArrayShape, AsArray, NestedArray, TensorFrom};
+pub use create::{OnesTensor, SampleTensor, ZerosTensor};
+pub use device::{AnyDevice, Cpu, Device};
+
+use alloc::vec::Vec;
+use core::{fmt, marker::PhantomData};
+
+use crate::error::{Error, Result, or_panic};
+use crate::gradients::NoneTape;
+use crate::raw::Raw;
+use crate::shapes::{Element, HasShape, Holds, Rank0, Scalar, Shape};
+
+/// An array of elements `E` with the shape `S`, on the device `D`. Ops on it are recorded for
+/// autodiff if its tape `T` is [`OwnedTape`](crate::gradients::OwnedTape).
+///
+/// Cloning is cheap, and a clone is the same value to autodiff.
+pub struct Tensor<S, E = f32, D = Cpu, T = NoneTape> {
+    /// Its dims fit `S`, its kind is `E`'s, and it is untracked if `T` is `NoneTape`.
+    pub(crate) raw: Raw,
+    types: Types<(S, E, D, T)>,
+}
+
+/// Names types without holding them.
+pub(crate) type Types<T> = PhantomData<fn() -> T>;
+
+impl<S, E, D, T> Tensor<S, E, D, T> {
+    pub(crate) fn from_raw(raw: Raw) -> Self {
+        Self { raw, types: PhantomData }
+    }
+}
+
+impl<S: Shape, E: Element, D, T> Tensor<S, E, D, T> {
+    /// The shape, with its run-time dims filled in.
+    pub fn shape(&self) -> S {
+        S::from_dims(&self.raw.dims()).expect("every op gives the shape that its type names")
+    }
+
+    /// The elements, in row-major order.
+    pub fn as_vec(&self) -> Vec<E::Host> {
+        self.raw.buffer().download()
+    }
+}
+
+impl<E: Element, D, T> Tensor<Rank0, E, D, T> {
+    /// The one element.
+    pub fn item(&self) -> E::Host {
+        self.as_vec()[0]
+    }
+}
+
+impl<S: Shape, E: Element, D> Tensor<S, E, D> {
+    /// Overwrites the elements in place, in row-major order. Clones keep the old ones.
+    #[track_caller]
+    pub fn copy_from<H: Scalar>(&mut self, values: &[H])
+    where
+        E: Holds<H>,
+    {
+        or_panic(self.try_copy_from(values));
+    }
+
+    /// Fallible [`Self::copy_from`].
+    pub fn try_copy_from<H: Scalar>(&mut self, values: &[H]) -> Result<()>
+    where
+        E: Holds<H>,
+    {
+        if values.len() != self.raw.buffer().len() {
+            return Err(Error::shapes("copy_from", &self.raw.dims(), &[values.len()]));
+        }
+        self.raw.buffer_mut()?.upload(values);
+        Ok(())
+    }
+}
+
+impl<S: Shape, E: Element, D, T> HasShape for Tensor<S, E, D, T> {
+    type Shape = S;
+
+    fn shape(&self) -> S {
+        Tensor::shape(self)
+    }
+}
+
+impl<S, E, D, T> Clone for Tensor<S, E, D, T> {
+    fn clone(&self) -> Self {
+        Self::from_raw(self.raw.clone())
+    }
+}
+
+impl<S: Shape, E: Element, D, T> fmt::Debug for Tensor<S, E, D, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 32;
+        let values = self.as_vec();
+        write!(f, "Tensor{:?} ", self.raw.dims())?;
+        let mut list = f.debug_list();
+        list.entries(values.iter().take(SHOWN));
+        if values.len() > SHOWN { list.finish_non_exhaustive() } else { list.finish() }
+    }
+}

@@ -1,0 +1,49 @@
+//! Once warm, training allocates no tensor buffers. This needs an allocator, and so a binary, of its own.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use thorndike_engine::prelude::*;
+
+/// Counts allocations that are aligned to a cache line, as only tensor buffers are.
+struct CountBuffers;
+
+static BUFFERS: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: CountBuffers = CountBuffers;
+
+// SAFETY: every request goes to the system allocator unchanged.
+unsafe impl GlobalAlloc for CountBuffers {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        BUFFERS.fetch_add(usize::from(layout.align() == 64), Relaxed);
+        // SAFETY: the caller's contract is the system allocator's.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the pointer came from the system allocator, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[test]
+fn a_thousand_accumulations_and_updates_allocate_no_buffer() {
+    let dev = Cpu::default().with_threads(NonZeroUsize::MIN);
+    let mut model = dev.build_module::<(Linear<4, 32>, Tanh, Linear<32, 1>), f32>();
+    let mut adam = Adam::new(&model, Default::default());
+    let x: Tensor<Rank2<200, 4>> = dev.sample_normal();
+    let mut total = Gradients::default();
+    let mut train = |updates| {
+        for _ in 0..updates {
+            let losses = |rows| Ok((model.forward(x.rows(rows).taped()).sum::<(usize,), _>(), ()));
+            total.accumulate(dev.batch_gradients(200, losses).unwrap().gradients);
+            adam.update(&mut model, &total).unwrap();
+        }
+        BUFFERS.load(Relaxed)
+    };
+    let warm = train(3);
+    assert!(warm > 0);
+    assert_eq!(train(1000), warm);
+}

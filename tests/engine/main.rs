@@ -1,0 +1,8 @@
+//! The engine's behaviour, through its public interface. One binary, to keep the build short.
+
+mod autodiff;
+mod fixture;
+mod models;
+mod ops;
+mod optimizers;
+mod tensors;

@@ -1,0 +1,163 @@
+//! Every op's values and gradients against PyTorch, and its gradients against finite differences.
+
+use thorndike_engine::prelude::*;
+
+use crate::fixture::{Evaluation, assert_close, devices, pytorch};
+
+type Traced<S> = Tensor<S, AnyFloat, AnyDevice, OwnedTape>;
+type Input = Traced<Rank2<4, 6>>;
+type Op = fn(&AnyDevice, Input, Input) -> (Vec<f64>, Gradients);
+
+fn weights(len: usize) -> Vec<f64> {
+    (1..=len).map(|i| (i as f64).sin()).collect()
+}
+
+/// Uneven weights catch a backward pass that ignores or misplaces its incoming gradient.
+fn weighted<S: Shape, E: Dtype<Host = f64>>(
+    dev: &AnyDevice,
+    output: Tensor<S, E, AnyDevice, OwnedTape>,
+) -> (Vec<f64>, Gradients) {
+    let values = output.as_vec();
+    let weights = dev.tensor_from_slice(&weights(values.len()), (values.len(),));
+    (values, (output.reshape_like(&weights) * weights).sum::<Rank0, _>().backward())
+}
+
+fn positive(x: Input) -> Input {
+    x.square() + 0.5
+}
+
+fn probabilities(x: Input) -> Tensor<Rank2<4, 6>, AnyFloat, AnyDevice> {
+    x.detach().softmax::<Axis<1>>()
+}
+
+macro_rules! cases {
+    (|$dev:ident, $a:ident, $b:ident| $($name:ident: $output:expr,)*) => {
+        #[allow(unused_variables)]
+        const CASES: &[(&str, Op)] = &[$((stringify!($name), |$dev, $a, $b| weighted($dev, $output)),)*];
+    };
+}
+
+cases! { |dev, a, b|
+    add: a + b,
+    sub: a - b,
+    mul: a * b,
+    div: a / positive(b),
+    scalars: ((a + 0.3) * 1.7 - 0.2) / 3.0,
+    minimum: a.minimum(b),
+    maximum: a.maximum(b),
+    negate: -a,
+    abs: a.abs(),
+    square: a.square(),
+    sqrt: positive(a).sqrt(),
+    exp: a.exp(),
+    ln: positive(a).ln(),
+    tanh: a.tanh(),
+    sigmoid: a.sigmoid(),
+    softplus: a.softplus(),
+    relu: a.relu(),
+    clamp: a.clamp(-1.0, 1.0),
+    huber: a.huber(0.7),
+    sum_rows: a.sum::<Rank1<6>, _>(),
+    sum_columns: a.sum::<Rank1<4>, _>(),
+    sum_apart: a.reshape::<Rank3<2, 3, 4>>().sum::<Rank1<3>, _>(),
+    mean: a.reshape::<Rank3<2, 3, 4>>().mean::<Rank1<2>, _>(),
+    max: a.max::<_, Axis<1>>(),
+    max_all: a.max::<Rank0, _>(),
+    min: a.min::<_, Axis<0>>(),
+    softmax: a.softmax::<Axis<0>>(),
+    log_softmax: a.log_softmax::<Axis<1>>(),
+    broadcast: a.broadcast::<Rank4<2, 4, 3, 6>, _>(),
+    transpose: a.transpose(),
+    matmul: a.matmul(b.transpose()),
+    matmul_batch: a.reshape::<Rank3<2, 3, 4>>().matmul(b),
+    select: a.select(dev.tensor([5, 0, 2, 2])),
+    select_argmax: a.select(b.argmax()),
+    rows: a.rows(1..3),
+    to_dtype: a.to_dtype::<f64>(),
+    mse_loss: mse_loss(a, b.detach()),
+    huber_loss: huber_loss(a, b.detach(), 1.0),
+    cross_entropy: cross_entropy_with_logits_loss(a, probabilities(b)),
+    kl_div: kl_div_with_logits_loss(a, probabilities(b)),
+    binary_cross_entropy: binary_cross_entropy_with_logits_loss(a, probabilities(b)),
+}
+
+fn evaluate(dev: &AnyDevice, op: Op, inputs: &[Vec<f64>; 2]) -> Evaluation {
+    let [a, b] = inputs.each_ref().map(|values| dev.tensor_from_slice(values, Rank2::default()));
+    let (output, gradients) = op(dev, a.trace(), b.trace());
+    Evaluation { output, gradients: [a, b].map(|x| gradients.try_get(&x).ok().map(|g| g.as_vec())) }
+}
+
+#[test]
+fn values_and_gradients_match_pytorch_even_at_kinks_and_ties() {
+    let pytorch = pytorch();
+    for recorded in [pytorch.smooth, pytorch.kinks] {
+        assert_eq!(recorded.cases.len(), CASES.len());
+        for (dev, tolerance) in devices() {
+            for &(name, op) in CASES {
+                let (ours, theirs) = (evaluate(&dev, op, &recorded.inputs), &recorded.cases[name]);
+                assert_close(name, &ours.output, &theirs.output, tolerance);
+                for (ours, theirs) in ours.gradients.iter().zip(&theirs.gradients) {
+                    let [ours, theirs] = [ours, theirs].map(|g| g.as_deref().unwrap_or_default());
+                    assert_close(&format!("{name} gradient"), ours, theirs, tolerance);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    const STEP: f64 = 1e-6;
+    let dev = AnyDevice::cpu(Cpu::seed_from_u64(7), Precision::F64);
+    for &(name, op) in CASES {
+        let inputs =
+            [(); 2].map(|()| SampleTensor::<f64>::sample_normal_like(&dev, &(24,)).as_vec());
+        let gradients = evaluate(&dev, op, &inputs).gradients;
+        assert!(gradients[0].is_some(), "{name}");
+        for (operand, gradient) in gradients.iter().enumerate() {
+            let Some(gradient) = gradient else { continue };
+            let loss_at = |index: usize, offset: f64| -> f64 {
+                let mut moved = inputs.clone();
+                moved[operand][index] += offset;
+                let output = evaluate(&dev, op, &moved).output;
+                output.iter().zip(weights(output.len())).map(|(y, weight)| y * weight).sum()
+            };
+            let slope = |index| (loss_at(index, STEP) - loss_at(index, -STEP)) / (2.0 * STEP);
+            assert_close(name, gradient, &(0..24).map(slope).collect::<Vec<_>>(), 1e-7);
+        }
+    }
+}
+
+#[test]
+fn softmax_and_its_losses_survive_large_logits_and_zero_probabilities() {
+    let dev = Cpu::default();
+    let logits = dev.tensor([1000.0f32, 0.0, -1000.0]);
+    assert_eq!(logits.clone().softmax::<Axis<0>>().array(), [1.0, 0.0, 0.0]);
+    let target = dev.tensor([0.0, 1.0, 0.0]);
+    assert_eq!(cross_entropy_with_logits_loss(logits.clone(), target.clone()).array(), 1000.0);
+    assert_eq!(kl_div_with_logits_loss(logits.clone(), target.clone()).array(), 1000.0);
+    let expected = (1000.0 + 2f32.ln()) / 3.0;
+    assert!(
+        (binary_cross_entropy_with_logits_loss(logits, target).array() - expected).abs() < 1e-4
+    );
+}
+
+#[test]
+fn no_op_hides_a_nan() {
+    let dev = Cpu::default();
+    let (nan, one) = (dev.tensor([f32::NAN]), dev.tensor([1.0f32]));
+    let outputs = [
+        nan.clone().relu(),
+        nan.clone().tanh(),
+        nan.clone().huber(1.0),
+        nan.clone().clamp(0.0, 1.0),
+        nan.clone().minimum(one.clone()),
+        one.clone().minimum(nan.clone()),
+        nan.clone().maximum(one.clone()),
+        one.maximum(nan),
+    ];
+    assert!(outputs.iter().all(|output| output.array()[0].is_nan()), "{outputs:?}");
+    let mixed = dev.tensor([1.0, f32::NAN, 2.0]);
+    assert_eq!(mixed.argmax().array(), 1);
+    assert!(mixed.max::<Rank0, _>().array().is_nan());
+}
