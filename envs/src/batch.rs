@@ -103,6 +103,14 @@ impl Batch {
         &mut self.values_mut()[index * width..][..width]
     }
 
+    /// Adds rows of zeros, or drops the last rows.
+    pub fn resize(&mut self, rows: usize) {
+        self.floats.resize(rows * self.layout.width::<f32>(), 0.0);
+        self.bytes.resize(rows * self.layout.width::<u8>(), 0);
+        self.indices.resize(rows * self.layout.width::<u32>(), 0);
+        self.rows = rows;
+    }
+
     /// Copies some rows of a batch with the same layout, to the rows from `first` on.
     pub fn copy_rows(&mut self, first: usize, from: &Self, rows: Range<usize>) {
         fn copy<T: Entry>(to: &mut Batch, first: usize, from: &Batch, rows: &Range<usize>) {

@@ -1,0 +1,151 @@
+//! The latest transitions of every env, as raw columns. It serves as replay and as rollout.
+
+use std::sync::Arc;
+
+use thorndike_envs::{Batch, Layout, Row, Steps};
+
+use super::Frames;
+
+/// Where a transition is kept. It is valid until the collector overwrites that transition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Ending {
+    Continues,
+    Terminated,
+    /// With the row of `finals` that holds the episode's last observation.
+    Truncated(u32),
+}
+
+/// Row `i` of each column is the step that was taken from row `i` of `frames`. The newest slot of
+/// `frames` has no step yet.
+pub(crate) struct Buffer {
+    frames: Frames,
+    actions: Batch,
+    rewards: Vec<f64>,
+    endings: Vec<Ending>,
+    /// The next slot holds the start of a new episode, so a truncated one's end is kept here.
+    finals: Batch,
+    unused_finals: Vec<u32>,
+    len: usize,
+    capacity: usize,
+}
+
+/// Up to n consecutive steps of one episode.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Window {
+    /// The discounted sum of their rewards.
+    pub reward: f64,
+    /// The weight of the value of the state after them: 0 if the episode terminated.
+    pub discount: f64,
+    pub last: Position,
+}
+
+impl Buffer {
+    /// Keeps `steps` transitions of each env, whose stacks are `depth` frames.
+    pub fn new(
+        first_observations: &Batch,
+        actions: &Arc<Layout>,
+        steps: usize,
+        depth: usize,
+    ) -> Self {
+        let (layout, envs) = (first_observations.layout(), first_observations.rows());
+        let mut frames = Frames::new(layout, envs, steps + 1, depth);
+        frames.push(first_observations, |_| true);
+        Self {
+            actions: Batch::zeros(actions, frames.rows()),
+            rewards: vec![0.0; frames.rows()],
+            endings: vec![Ending::Continues; frames.rows()],
+            finals: Batch::zeros(layout, 0),
+            unused_finals: Vec::new(),
+            len: 0,
+            capacity: steps * envs,
+            frames,
+        }
+    }
+
+    /// The memory of one transition.
+    pub fn row_bytes(observations: &Layout, actions: &Layout) -> usize {
+        observations.row_bytes() + actions.row_bytes() + size_of::<f64>() + size_of::<Ending>() + 1
+    }
+
+    pub fn push(&mut self, actions: &Batch, steps: &Steps) {
+        let rows = self.frames.newest();
+        self.actions.copy_rows(rows.start, actions, 0..rows.len());
+        for (env, (row, outcome)) in rows.zip(&steps.outcomes).enumerate() {
+            if let Ending::Truncated(overwritten) = self.endings[row] {
+                self.unused_finals.push(overwritten);
+            }
+            self.rewards[row] = outcome.reward;
+            self.endings[row] = match (outcome.terminated, outcome.truncated) {
+                (true, _) => Ending::Terminated,
+                (false, true) => Ending::Truncated(self.keep_final(&steps.final_observations, env)),
+                (false, false) => Ending::Continues,
+            };
+        }
+        self.frames.push(&steps.observations, |env| steps.outcomes[env].ended());
+        self.len = self.capacity.min(self.len + self.frames.envs());
+    }
+
+    fn keep_final(&mut self, finals: &Batch, env: usize) -> u32 {
+        let row = self.unused_finals.pop().unwrap_or_else(|| {
+            self.finals.resize(self.finals.rows() + 1);
+            self.finals.rows() as u32 - 1
+        });
+        self.finals.copy_rows(row as usize, finals, env..env + 1);
+        row
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn frames(&self) -> &Frames {
+        &self.frames
+    }
+
+    pub fn position(&self, index: usize) -> Position {
+        assert!(index < self.len, "transition {index} was asked for, of {} stored", self.len);
+        Position(self.frames.earlier(self.frames.newest().start, self.len - index))
+    }
+
+    pub fn action(&self, Position(row): Position) -> Row<'_> {
+        self.actions.row(row)
+    }
+
+    pub fn window(&self, Position(mut row): Position, n_step: usize, gamma: f64) -> Window {
+        let (mut reward, mut discount) = (self.rewards[row], gamma);
+        for _ in 1..n_step {
+            let next = self.frames.later(row, self.frames.envs());
+            if self.endings[row] != Ending::Continues || self.frames.newest().contains(&next) {
+                break;
+            }
+            row = next;
+            reward += discount * self.rewards[row];
+            discount *= gamma;
+        }
+        let discount = if self.endings[row] == Ending::Terminated { 0.0 } else { discount };
+        Window { reward, discount, last: Position(row) }
+    }
+
+    /// The observation that a step was taken from.
+    pub fn stack_before(&self, Position(row): Position) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.frames.stack(row)
+    }
+
+    /// The observation that a step led to. After a termination it is some valid observation,
+    /// whose value the zero discount cancels.
+    pub fn stack_after(&self, Position(row): Position) -> impl Iterator<Item = Row<'_>> + Clone {
+        let newest = match self.endings[row] {
+            Ending::Truncated(kept) => self.finals.row(kept as usize),
+            _ => self.frames.frame(self.frames.later(row, self.frames.envs())),
+        };
+        self.frames.stack(row).skip(1).chain([newest])
+    }
+
+    #[cfg(test)]
+    pub fn final_rows(&self) -> usize {
+        self.finals.rows()
+    }
+}

@@ -1,0 +1,77 @@
+//! A ring of recent observations. Each is stored once, however many stacks it is part of.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use thorndike_envs::{Batch, Layout, Row};
+
+/// Time-major: a slot holds one row for each env, and the slot after the last is the first.
+pub(crate) struct Frames {
+    observations: Batch,
+    /// How many earlier frames of its episode each row has, counted up to `depth - 1`.
+    ages: Vec<u8>,
+    envs: usize,
+    depth: usize,
+    /// The first row of the newest slot.
+    newest: usize,
+}
+
+impl Frames {
+    /// Room for `stacks` whole stacks of `depth` frames for each env. `depth` is at most 256.
+    pub fn new(layout: &Arc<Layout>, envs: usize, stacks: usize, depth: usize) -> Self {
+        let rows = (stacks + depth - 1) * envs;
+        Self {
+            observations: Batch::zeros(layout, rows),
+            ages: vec![0; rows],
+            envs,
+            depth,
+            newest: rows - envs,
+        }
+    }
+
+    /// Overwrites the oldest slot. `starts_episode` is true for every env the first time.
+    pub fn push(&mut self, observations: &Batch, starts_episode: impl Fn(usize) -> bool) {
+        let previous = self.newest;
+        self.newest = self.later(previous, self.envs);
+        self.observations.copy_rows(self.newest, observations, 0..self.envs);
+        for env in 0..self.envs {
+            let age = (usize::from(self.ages[previous + env]) + 1).min(self.depth - 1);
+            self.ages[self.newest + env] = if starts_episode(env) { 0 } else { age as u8 };
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ages.len()
+    }
+
+    pub fn envs(&self) -> usize {
+        self.envs
+    }
+
+    pub fn newest(&self) -> Range<usize> {
+        self.newest..self.newest + self.envs
+    }
+
+    /// `rows` further round the ring, at most one turn. It avoids a division, which is slow.
+    pub fn later(&self, row: usize, rows: usize) -> usize {
+        let sum = row + rows;
+        if sum >= self.rows() { sum - self.rows() } else { sum }
+    }
+
+    pub fn earlier(&self, row: usize, rows: usize) -> usize {
+        self.later(row, self.rows() - rows)
+    }
+
+    pub fn frame(&self, row: usize) -> Row<'_> {
+        self.observations.row(row)
+    }
+
+    /// The frames that end at `row`, oldest first. An episode's first frame fills in for those
+    /// before it, as in Gymnasium.
+    pub fn stack(&self, row: usize) -> impl Iterator<Item = Row<'_>> + Clone {
+        let age = usize::from(self.ages[row]);
+        (0..self.depth)
+            .rev()
+            .map(move |back| self.frame(self.earlier(row, back.min(age) * self.envs)))
+    }
+}

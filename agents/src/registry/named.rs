@@ -1,0 +1,144 @@
+//! Settings of a type that is chosen by name.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::de::{self, DeserializeOwned, VariantAccess};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use thorndike_envs::EnvConfig;
+use thorndike_envs::wrappers::WrapperConfig;
+
+use super::{Entry, Registry, serde_name};
+use crate::AgentConfig;
+use crate::network::LayerConfig;
+
+/// A struct that derives `Serialize` and `Deserialize`. Give it `#[serde(default)]` to make its
+/// fields optional.
+pub trait Settings: Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<C: Serialize + DeserializeOwned + Send + Sync + 'static> Settings for C {}
+
+/// The settings of some env, wrapper, agent or layer, with the name that a file knows it by.
+/// `T` is the kind: `dyn EnvConfig`, `dyn WrapperConfig`, `dyn AgentConfig` or `dyn LayerConfig`.
+pub struct Named<T: ?Sized> {
+    name: &'static str,
+    config: Arc<T>,
+    /// The same value again, unless it has no fields to write.
+    fields: Option<Arc<dyn erased_serde::Serialize + Send + Sync>>,
+}
+
+/// A kind of which `C` is one.
+pub trait Kind<C> {
+    fn erase(config: Arc<C>) -> Arc<Self>;
+}
+
+macro_rules! kinds {
+    ($($kind:ident),*) => {$(
+        impl<C: $kind> Kind<C> for dyn $kind {
+            fn erase(config: Arc<C>) -> Arc<Self> {
+                config
+            }
+        }
+    )*};
+}
+
+kinds!(EnvConfig, WrapperConfig, AgentConfig, LayerConfig);
+
+impl<T: ?Sized> Named<T> {
+    /// These settings, under their type's name.
+    pub fn new<C: Settings>(config: C) -> Self
+    where
+        T: Kind<C>,
+    {
+        let config = Arc::new(config);
+        let fields = (size_of::<C>() > 0).then(|| Arc::clone(&config) as _);
+        Self { name: serde_name::of::<C>(), config: T::erase(config), fields }
+    }
+
+    /// The name, such as `CartPole`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl<T: ?Sized> Deref for Named<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.config
+    }
+}
+
+impl<T: ?Sized> Clone for Named<T> {
+    fn clone(&self) -> Self {
+        Self { name: self.name, config: self.config.clone(), fields: self.fields.clone() }
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Named<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl<T: ?Sized> Serialize for Named<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.fields {
+            Some(fields) => serializer.serialize_newtype_variant("Named", 0, self.name, &**fields),
+            None => serializer.serialize_unit_variant("Named", 0, self.name),
+        }
+    }
+}
+
+/// To a deserializer, a kind looks like an enum with a variant for each registered name.
+impl<'de, T: ?Sized + 'static> Deserialize<'de> for Named<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let registry = Registry::in_scope();
+        let names = intern(registry.of_kind::<T>().map(|entry| entry.name).collect());
+        deserializer.deserialize_enum("Named", names, Lookup { registry, names, kind: PhantomData })
+    }
+}
+
+/// Serde wants a `'static` list of variants. Each distinct list is leaked once.
+fn intern(names: Vec<&'static str>) -> &'static [&'static str] {
+    static LISTS: Mutex<Vec<&[&str]>> = Mutex::new(Vec::new());
+    let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
+    lists.iter().copied().find(|list| *list == names).unwrap_or_else(|| {
+        let list = &*names.leak();
+        lists.push(list);
+        list
+    })
+}
+
+struct Lookup<T: ?Sized> {
+    registry: Registry,
+    names: &'static [&'static str],
+    kind: PhantomData<T>,
+}
+
+impl<'de, T: ?Sized + 'static> de::Visitor<'de> for Lookup<T> {
+    type Value = Named<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a registered name")
+    }
+
+    fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Named<T>, A::Error> {
+        let (name, variant): (String, _) = access.variant()?;
+        match self.registry.of_kind::<T>().find(|entry| entry.name == name) {
+            Some(entry) => variant.newtype_variant_seed(entry),
+            None => Err(de::Error::unknown_variant(&name, self.names)),
+        }
+    }
+}
+
+impl<'de, T: ?Sized> de::DeserializeSeed<'de> for &Entry<T> {
+    type Value = Named<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Named<T>, D::Error> {
+        (self.read)(&mut <dyn erased_serde::Deserializer<'_>>::erase(deserializer))
+            .map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,171 @@
+//! Rates that change over a run.
+
+use std::fmt;
+use std::ops::{Bound, RangeInclusive};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use thorndike_envs::SettingError;
+
+/// How far a run has come, in env steps.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The steps taken, summed over envs.
+    pub steps: u64,
+    /// The steps that the run is to take.
+    pub total: u64,
+}
+
+/// A rate. In a file it is a number, or `Linear(start: 1.0, end: 0.05, fraction: 0.5)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Schedule {
+    /// Never changes.
+    Constant(f64),
+    /// Changes at an even pace, and then stays.
+    Linear(Ramp),
+}
+
+/// The course of a [`Schedule::Linear`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ramp {
+    /// The value at step 0.
+    pub start: f64,
+    /// The value once the change is over.
+    pub end: f64,
+    /// The part of the run that the change takes; all of it by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fraction: Option<f64>,
+    /// The env steps that the change takes, in place of `fraction`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<u64>,
+}
+
+impl Schedule {
+    /// From `start` to `end` over the first `fraction` of the run.
+    pub fn linear(start: f64, end: f64, fraction: f64) -> Self {
+        Self::Linear(Ramp { start, end, fraction: Some(fraction), steps: None })
+    }
+
+    /// The value at this point of the run.
+    pub fn at(&self, progress: Progress) -> f64 {
+        match *self {
+            Self::Constant(value) => value,
+            Self::Linear(Ramp { start, end, fraction, steps }) => {
+                let length =
+                    steps.map_or(fraction.unwrap_or(1.0) * progress.total as f64, |n| n as f64);
+                let done = progress.steps as f64 / length;
+                if done < 1.0 { start + (end - start) * done } else { end }
+            }
+        }
+    }
+
+    /// Refuses a schedule that is malformed or leaves `allowed`. `path` is its field's name.
+    pub fn check(&self, path: &str, allowed: RangeInclusive<f64>) -> Result<(), SettingError> {
+        match *self {
+            Self::Constant(value) => SettingError::check_range(path, value, allowed),
+            Self::Linear(ramp) => ramp.check(allowed).map_err(|error| error.within(path)),
+        }
+    }
+}
+
+impl Ramp {
+    fn check(self, allowed: RangeInclusive<f64>) -> Result<(), SettingError> {
+        SettingError::check_range("start", self.start, allowed.clone())?;
+        SettingError::check_range("end", self.end, allowed)?;
+        match (self.fraction, self.steps) {
+            (Some(_), Some(_)) => {
+                Err(SettingError::new("steps", "give `fraction` or `steps`, not both"))
+            }
+            (Some(part), None) => SettingError::check_range(
+                "fraction",
+                part,
+                (Bound::Excluded(0.0), Bound::Included(1.0)),
+            ),
+            (None, Some(steps)) => SettingError::check_range("steps", steps, 1..),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+impl From<f64> for Schedule {
+    fn from(value: f64) -> Self {
+        Self::Constant(value)
+    }
+}
+
+impl Serialize for Schedule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Constant(value) => serializer.serialize_f64(value),
+            Self::Linear(ramp) => {
+                let fraction = ramp.fraction.or(ramp.steps.is_none().then_some(1.0));
+                serializer.serialize_newtype_variant(
+                    "Schedule",
+                    0,
+                    "Linear",
+                    &Ramp { fraction, ..ramp },
+                )
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Schedule {
+    /// Relies on the experiment reader, which offers a name with its brackets as an enum.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct NumberOrRamp;
+
+        impl<'de> de::Visitor<'de> for NumberOrRamp {
+            type Value = Schedule;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a number or `Linear(start: .., end: ..)`")
+            }
+
+            fn visit_f64<E>(self, value: f64) -> Result<Schedule, E> {
+                Ok(Schedule::Constant(value))
+            }
+
+            fn visit_u64<E>(self, value: u64) -> Result<Schedule, E> {
+                Ok(Schedule::Constant(value as f64))
+            }
+
+            fn visit_i64<E>(self, value: i64) -> Result<Schedule, E> {
+                Ok(Schedule::Constant(value as f64))
+            }
+
+            fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Schedule, A::Error> {
+                let (name, variant): (String, _) = access.variant()?;
+                if !name.eq_ignore_ascii_case("Linear") {
+                    return Err(de::Error::invalid_value(
+                        de::Unexpected::Other(&format!("`{name}`")),
+                        &self,
+                    ));
+                }
+                de::VariantAccess::newtype_variant(variant).map(Schedule::Linear)
+            }
+        }
+
+        deserializer.deserialize_any(NumberOrRamp)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ramp_counts_env_steps_and_then_stays() {
+        let at = |schedule: Schedule, steps| schedule.at(Progress { steps, total: 4000 });
+        let absolute =
+            Schedule::Linear(Ramp { start: 1.0, end: 0.05, fraction: None, steps: Some(2000) });
+        for schedule in [absolute, Schedule::linear(1.0, 0.05, 0.5)] {
+            assert_eq!(
+                [0, 1000, 2000, 9000].map(|steps| at(schedule, steps)),
+                [1.0, 0.525, 0.05, 0.05]
+            );
+        }
+    }
+}

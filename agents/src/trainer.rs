@@ -1,0 +1,125 @@
+//! An agent together with its envs.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use thorndike_engine::prelude::*;
+use thorndike_envs::{Episode, Rng, SettingError, VecEnv};
+
+use crate::budget::Budget;
+use crate::collect::Encoder;
+use crate::error::{Error, Result};
+use crate::{Agent, AgentConfig, Collector, Metrics, Policy, Setup};
+
+/// What a [`Trainer`] needs to know beyond its envs and its agent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TrainerSettings {
+    /// The env steps that the run is to take, which is what schedules are measured against.
+    pub steps: u64,
+    /// Seeds the agent; 0 by default. The envs have their own.
+    pub seed: u64,
+    /// `F32` by default.
+    pub precision: Precision,
+    /// The most compute threads; by default, one for each core.
+    pub threads: Option<std::num::NonZeroUsize>,
+    /// Settings that would need more bytes than this are refused; 1 TB by default.
+    pub memory: u64,
+}
+
+impl TrainerSettings {
+    /// A run of `steps` env steps, with the defaults.
+    pub fn new(steps: u64) -> Self {
+        Self { steps, seed: 0, precision: Precision::F32, threads: None, memory: 1_000_000_000_000 }
+    }
+
+    fn device(&self) -> AnyDevice {
+        let cpu = Cpu::seed_from_u64(Rng::stream(self.seed, "initialisation", 0).bits());
+        let cpu = match self.threads {
+            Some(threads) => cpu.with_threads(threads),
+            None => cpu,
+        };
+        AnyDevice::cpu(cpu, self.precision)
+    }
+}
+
+/// An agent together with its envs, to be advanced one iteration at a time.
+pub struct Trainer {
+    agent: Box<dyn Agent>,
+    collector: Collector,
+    metrics: Metrics,
+    warnings: Vec<SettingError>,
+}
+
+impl Trainer {
+    /// Builds the agent for these envs. Its settings are named as parts of `agent`.
+    pub fn new(envs: VecEnv, agent: &dyn AgentConfig, settings: &TrainerSettings) -> Result<Self> {
+        SettingError::check_range("steps", settings.steps, 1..=1_000_000_000_000_000)?;
+        let mut setup = Setup {
+            device: settings.device(),
+            seed: settings.seed,
+            total_steps: settings.steps,
+            num_envs: envs.num_envs(),
+            encoder: Encoder::new(envs.observation_layout()),
+            action_layout: envs.action_layout().clone(),
+            budget: Budget::new(settings.memory),
+            kept_steps: 1,
+            warnings: Vec::new(),
+        };
+        let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
+        let warnings = setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();
+        let collector = Collector::new(envs, setup)?;
+        Ok(Self { agent, collector, metrics: Metrics::default(), warnings })
+    }
+
+    /// Settings that were accepted but will not do what the user may expect.
+    pub fn warnings(&self) -> &[SettingError] {
+        &self.warnings
+    }
+
+    /// Runs one iteration of the agent.
+    pub fn iterate(&mut self) -> Result<()> {
+        let before = self.steps();
+        self.collector.episodes.clear();
+        self.agent.iterate(&mut self.collector, &mut self.metrics)?;
+        if self.steps() == before {
+            return Err(Error::Other("the agent's iteration did not step the envs".into()));
+        }
+        Ok(())
+    }
+
+    /// The env steps so far, summed over envs.
+    pub fn steps(&self) -> u64 {
+        self.collector.progress().steps
+    }
+
+    /// The minibatches trained on so far.
+    pub fn updates(&self) -> u64 {
+        self.metrics.updates()
+    }
+
+    /// The episodes that ended in the last iteration, each with the number of its last step.
+    /// Steps are numbered from 1, env after env, so no two episodes share a number.
+    pub fn episodes(&self) -> impl Iterator<Item = (u64, &Episode)> {
+        self.collector.episodes.iter().map(|(step, episode)| (*step, episode))
+    }
+
+    /// The mean of each tag since the last call: the agent's, and the envs' under `env/`.
+    pub fn take_metrics(&mut self) -> impl Iterator<Item = (Cow<'static, str>, f64)> {
+        let infos = self.collector.infos.take_means();
+        self.metrics
+            .take_means()
+            .chain(infos.map(|(name, mean)| (format!("env/{name}").into(), mean)))
+    }
+
+    /// A snapshot of the greedy policy.
+    pub fn policy(&self) -> Result<Policy> {
+        self.agent.policy(&self.collector)
+    }
+}
+
+impl fmt::Debug for Trainer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trainer").field("steps", &self.steps()).finish_non_exhaustive()
+    }
+}

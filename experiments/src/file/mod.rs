@@ -1,0 +1,82 @@
+//! Reading and writing RON files.
+//!
+//! Derived serde alone cannot read a file as people write it, and `ron::Value` drops names. So ron
+//! parses the text once into a small tree whose nodes keep their names and places. `--set` edits
+//! that tree, and one deserializer over it feeds plain derived structs.
+
+mod access;
+mod names;
+mod overrides;
+mod parse;
+mod reader;
+mod source;
+mod tree;
+
+pub(crate) use overrides::Override;
+pub(crate) use tree::Flat;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use ron::extensions::Extensions;
+use serde::{Serialize, de::DeserializeOwned};
+use thorndike_agents::Registry;
+use thorndike_envs::SettingError;
+
+use crate::error::{Error, Result};
+use source::Source;
+use tree::Node;
+
+const MOST_BYTES: u64 = 256 * 1024;
+
+/// A parsed file, which is not yet known to fit any schema.
+pub(crate) struct Document {
+    root: Node,
+}
+
+impl Document {
+    pub fn load(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| Error::Input(format!("cannot read {name}: {error}")))?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(Error::Input(format!(
+                "{name} is over the limit of {} KiB",
+                MOST_BYTES / 1024
+            )));
+        }
+        // The encoding is UTF-8, unless a byte-order mark says otherwise.
+        Self::parse(&name, &encoding_rs::UTF_8.decode(&bytes).0)
+    }
+
+    /// `name` stands for the text in errors.
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        Ok(Self { root: parse::parse(Source::file(name, text))? })
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, registry: &Registry) -> Result<T> {
+        registry.reading(|| reader::read(&self.root))
+    }
+
+    /// The error, at the place of its setting or of the nearest one around it that was written.
+    pub fn locate(&self, error: &SettingError) -> Error {
+        self.root.nearest(error.path()).place.refuse(error)
+    }
+
+    /// Every setting under its dotted path.
+    pub fn flatten(&self) -> Vec<(String, Flat)> {
+        self.root.flatten()
+    }
+}
+
+/// The text that [`Document::read`] turns back into `value`.
+pub(crate) fn write(value: &impl Serialize) -> Result<String> {
+    let extensions = Extensions::IMPLICIT_SOME | Extensions::UNWRAP_VARIANT_NEWTYPES;
+    let style = ron::ser::PrettyConfig::new().depth_limit(2).compact_arrays(true).new_line("\n");
+    let text =
+        ron::Options::default().with_default_extension(extensions).to_string_pretty(value, style);
+    text.map_err(|error| Error::Input(format!("the settings cannot be written as RON: {error}")))
+}

@@ -1,0 +1,40 @@
+//! A fast, reproducible reinforcement-learning trainer.
+//!
+//! An [`Experiment`] is read from a RON file or made in code, and [`train`] runs it into a folder
+//! of TensorBoard logs and policies.
+//!
+//! ```
+//! use thorndike::{Experiment, Registry, RunOptions, load_policy, train};
+//!
+//! let text = "(env: CartPole, steps: 2000, agent: Dqn(double: true))";
+//! let experiment = Experiment::parse(text, &Registry::standard())?;
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = scratch.path();
+//! let summary = train(&experiment, &RunOptions::default().out(folder).quiet(true))?;
+//! assert_eq!(summary.updates, 250);
+//!
+//! let policy = load_policy(folder.join("policy.safetensors"), &Registry::standard())?;
+//! assert_eq!(policy.action_layout().discrete_sizes(), [2]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod cli;
+mod error;
+mod experiment;
+mod file;
+mod folder;
+mod logs;
+mod machine;
+mod policy_file;
+mod progress;
+mod run;
+mod summary;
+
+pub use cli::{thorndike_main, train_main};
+pub use error::Error;
+pub use experiment::{Checkpoint, Device, Dtype, Evaluation, Every, Experiment};
+pub use policy_file::{load_policy, save_policy};
+pub use run::{RunOptions, train};
+pub use summary::{Status, Summary};
+pub use thorndike_agents::{self as agents, Registry};
+pub use {thorndike_engine as engine, thorndike_envs as envs};
