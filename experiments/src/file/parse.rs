@@ -92,9 +92,12 @@ fn syntax_error(whole: &Place, SpannedError { code, span }: &SpannedError) -> Er
     };
     let expected = match code {
         RonError::ExceededRecursionLimit => return place.refuse("brackets are nested too deeply"),
+        RonError::Eof if text.contains(['(', '[']) => "expected a closing bracket".to_owned(),
         RonError::Eof | RonError::UnexpectedChar(_) => "expected a value".to_owned(),
         RonError::ExpectedComma => "expected a comma or a closing bracket".to_owned(),
-        RonError::ExpectedIdentifier => "expected a field's name".to_owned(),
+        RonError::ExpectedIdentifier | RonError::SuggestRawIdentifier(_) => {
+            "expected a field's name".to_owned()
+        }
         RonError::ExpectedMapColon => "expected a colon".to_owned(),
         RonError::TrailingCharacters => "expected nothing more after one value".to_owned(),
         other => other.to_string(),

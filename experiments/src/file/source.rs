@@ -17,7 +17,9 @@ pub(super) struct Source {
 
 impl Source {
     pub fn file(name: &str, text: &str) -> Rc<Self> {
-        Rc::new(Self { name: name.to_owned(), text: format!("{text}\n"), has_lines: true })
+        // Ron ends a comment only at a line feed.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
+        Rc::new(Self { name: name.to_owned(), text, has_lines: true })
     }
 
     pub fn argument(name: &str, text: &str) -> Rc<Self> {

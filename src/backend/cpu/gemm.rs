@@ -12,9 +12,8 @@ use crate::error::Result;
 
 const BLOCK_ROWS: usize = 256;
 const BLOCK_DEPTH: usize = 256;
-/// Rows of `b` that are this many bytes apart compete for the same cache sets.
 const WIDE_ROW_BYTES: usize = 1024;
-/// A copy of a wide `b` pays for itself when this many rows of `a` share it.
+/// An aligned copy of `b` pays for itself when this many rows of `a` share it.
 const ROWS_WORTH_PACKING: usize = 24;
 /// An output this narrow would leave most lanes idle.
 const THIN_COLUMNS: usize = 4;
@@ -59,9 +58,12 @@ unsafe fn in_blocks<V: Lanes>(
 ) -> Result<()> {
     let a_strides = if a.transposed { [1, m] } else { [k, 1] };
     let widest = tile::widest_strip::<V>(m);
-    let wide = n * size_of::<V::Element>() >= WIDE_ROW_BYTES && m >= ROWS_WORTH_PACKING;
+    // Rows that straddle cache lines, or are far enough apart to share cache sets, load slowly.
+    let awkward =
+        n * size_of::<V::Element>() >= WIDE_ROW_BYTES || (n > V::WIDTH && n % V::WIDTH != 0);
+    let packs = b.transposed || (awkward && m >= ROWS_WORTH_PACKING);
     let packed_bytes = k.min(BLOCK_DEPTH) * widest * size_of::<V>();
-    let mut packed = (b.transposed || wide).then(|| Memory::take(packed_bytes)).transpose()?;
+    let mut packed = packs.then(|| Memory::take(packed_bytes)).transpose()?;
 
     for (block, out) in out.chunks_mut(BLOCK_ROWS * n).enumerate() {
         for first_k in (0..k).step_by(BLOCK_DEPTH) {
@@ -81,10 +83,9 @@ unsafe fn in_blocks<V: Lanes>(
                             let from = &b.data[column * k + first_k..];
                             transpose(simd, [columns, depth], from, k, packed, width);
                         } else {
-                            let rows = b.data[first_k * n + column..].chunks(n).take(depth);
-                            for (from, to) in rows.zip(packed.chunks_mut(width)) {
-                                to[..columns].copy_from_slice(&from[..columns]);
-                            }
+                            let from = &b.data[first_k * n + column..];
+                            // SAFETY: the caller vouches for the instruction set.
+                            unsafe { tile::pack::<V>([depth, columns], from, n, packed) };
                         }
                         (&*packed, width)
                     }

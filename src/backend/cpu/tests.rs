@@ -204,8 +204,8 @@ fn transcendental_functions_are_accurate_over_their_whole_range() {
     }
     inputs.extend(inputs.clone().iter().map(|x| -x));
     let softplus = |x: f64| if x > 40.0 { x } else { libm::log1p(libm::exp(x)) };
-    let functions: [(_, fn(f64) -> f64, _); 4] = [
-        (Unary::Exp, libm::exp, 1.5),
+    let functions = [
+        (Unary::Exp, libm::exp as fn(f64) -> f64, 1.5),
         (Unary::Ln, libm::log, 2.0),
         (Unary::Tanh, libm::tanh, 3.0),
         (Unary::Softplus, softplus, 3.0),

@@ -170,3 +170,36 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize>(
     }
     ROWS
 }
+
+/// Copies a block of `b` so that each of its rows starts a vector, and follows the one before.
+///
+/// # Safety
+///
+/// The processor must have `V`'s instruction set.
+pub(super) unsafe fn pack<V: Lanes>(
+    [rows, columns]: [usize; 2],
+    from: &[V::Element],
+    stride: usize,
+    to: &mut [V::Element],
+) {
+    assert!(rows > 0 && columns > 0 && (rows - 1) * stride + columns <= from.len());
+    let width = columns.next_multiple_of(V::WIDTH);
+    assert!(rows * width <= to.len());
+    let (from, to) = (from.as_ptr(), to.as_mut_ptr());
+    // SAFETY: the caller vouches for the instruction set. Each load is masked to the block's
+    // columns, and each store is within `width`; both bounds were just checked.
+    unsafe {
+        V::enter(
+            #[inline(always)]
+            move || {
+                for column in (0..columns).step_by(V::WIDTH) {
+                    let mask = Some(V::mask(V::WIDTH.min(columns - column)));
+                    for row in 0..rows {
+                        V::load(from.add(row * stride + column), mask)
+                            .store(to.add(row * width + column), None);
+                    }
+                }
+            },
+        );
+    }
+}

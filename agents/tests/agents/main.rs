@@ -1,0 +1,4 @@
+//! Agents on tiny envs whose right answers are known. One binary, to keep the build short.
+
+mod dqn;
+mod probes;

@@ -1,0 +1,157 @@
+//! Files as people save and type them, and `--set`.
+
+use thorndike::envs::Rng;
+use thorndike::{Experiment, Registry};
+
+use crate::sandbox::{SHORT, Sandbox, weights};
+
+#[track_caller]
+fn edited(from: &str, to: &str) -> String {
+    assert!(SHORT.contains(from), "{from}");
+    SHORT.replace(from, to)
+}
+
+#[test]
+fn every_way_of_writing_a_file_trains_the_same_weights() {
+    let commented = format!(
+        "// Überprüfung 试验\n/* a /* nested */ note */ {} // the end",
+        edited("600,", "600, // steps: 5,")
+    );
+    let utf_16 = format!("\u{feff}{commented}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin_1 = [b"// caf\xe9\n", SHORT.as_bytes()].concat();
+    let texts = [
+        format!("\u{feff}{SHORT}"),
+        format!("#![enable(implicit_some)]\n{SHORT}"),
+        commented.replace('\n', "\r\n"),
+        commented.replace('\n', "\r"),
+        commented,
+        SHORT.to_uppercase(),
+        SHORT.to_lowercase(),
+        SHORT.replace(char::is_whitespace, "").replace(",)", ")"),
+        edited("    ", "\t"),
+        edited("Experiment", ""),
+        edited("Tanh]", "Tanh(),]"),
+        edited("Linear(20)", "Linear ( 2e1, )"),
+        edited("Relu", "ReLU"),
+        edited("CartPole", "CartPole()"),
+        edited("CartPole", "CartPole /* as is */ (max_episode_steps: Some(500))"),
+        edited("600", "6e2"),
+        edited("600", "6_00"),
+        edited("600", "600.0"),
+        edited("1.0", "1"),
+        edited("0.005", "5E-3"),
+        edited("0.005", ".005"),
+        edited("Adam(lr: 0.005)", "adam(LR: 0.005)"),
+        edited("Adam(lr: 0.005)", "Adam((lr: 0.005, betas: [0.9, 0.999]))"),
+        edited("true", "True"),
+        edited("evaluation: (", "device: cpu, dtype: f32, evaluation: Evaluation("),
+    ];
+    let clean = weights(SHORT, &[]);
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf_16, latin_1]) {
+        assert!(weights(&bytes, &[]) == clean, "{}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn each_setting_changes_the_weights_as_it_would_in_the_file() {
+    let clean = weights(SHORT, &[]);
+    let in_agent = |field: &str| edited("double:", &format!("{field}, double:"));
+    let at_top = |field: &str| edited("steps: 600", &format!("steps: 600, {field}"));
+    for (setting, file) in [
+        ("seed=1", at_top("seed: 1")),
+        ("dtype=F64", at_top("dtype: F64")),
+        ("num_envs=3", at_top("num_envs: 3")),
+        ("wrappers=[TimeLimit(9)]", at_top("wrappers: [TimeLimit(9)]")),
+        ("env=Acrobot", edited("CartPole", "Acrobot")),
+        ("env.max_episode_steps=9", edited("CartPole", "CartPole(max_episode_steps: 9)")),
+        ("agent.network[0]=Linear(7)", edited("Linear(20)", "Linear(7)")),
+        ("agent.network.3=Sigmoid", edited("Tanh", "Sigmoid")),
+        ("agent.optimizer.lr=1e-2", edited("0.005", "0.01")),
+        (
+            "agent.optimizer.lr=Linear(start: 5e-3, end: 0)",
+            edited("0.005", "Linear(start: 0.005, end: 0.0, steps: 600)"),
+        ),
+        ("agent.optimizer.eps=0.1", edited("0.005", "0.005, eps: 0.1")),
+        ("agent.optimizer.betas.1=0.5", edited("0.005", "0.005, betas: (0.9, 0.5)")),
+        ("agent.optimizer.weight_decay=0.1", edited("0.005", "0.005, weight_decay: 0.1")),
+        (
+            "agent.optimizer=Sgd(momentum: 0.5)",
+            edited("Adam(lr: 0.005)", "Sgd(lr: 0.01, momentum: 0.5)"),
+        ),
+        ("Agent.Gamma = 0.9", edited("1.0", "0.9")),
+        ("agent.batch_size=9", edited("150", "9")),
+        ("agent.learning_starts=9", edited("200", "9")),
+        ("agent.target.every=9", edited("100", "9")),
+        ("agent.target=Polyak(tau: 0.1)", edited("Copy(every: 100)", "Polyak(tau: 0.1)")),
+        ("agent.double=false", edited("true", "false")),
+        ("agent.max_grad_norm=0.01", in_agent("max_grad_norm: 0.01")),
+        ("agent.replay.capacity=50", in_agent("replay: Uniform(capacity: 50)")),
+        ("agent.train_every=9", in_agent("train_every: 9")),
+        ("agent.gradient_steps=2", in_agent("gradient_steps: 2")),
+        ("agent.n_step=2", in_agent("n_step: 2")),
+        ("agent.epsilon.end=0.5", in_agent("epsilon: Linear(start: 1, end: 0.5, fraction: 0.2)")),
+        ("agent.loss=Mse", in_agent("loss: Mse")),
+    ] {
+        let set = weights(SHORT, &[setting]);
+        assert!(set != clean, "{setting} changed nothing");
+        assert!(set == weights(file, &[]), "{setting} is not what the file means");
+    }
+}
+
+#[test]
+fn sets_complete_a_file_in_any_order_and_the_last_of_two_wins() {
+    let settings = [
+        "agent.epsilon.end=0.5",
+        "agent.target.every=7",
+        "steps=20",
+        "agent.target=Polyak(tau: 0.5)",
+    ];
+    let resolved =
+        Sandbox::with("(env: CartPole, agent: Dqn)").train(&settings).text("out/experiment.ron");
+    assert!(resolved.contains("end: 0.5") && resolved.contains("Polyak(tau: 0.5)"), "{resolved}");
+}
+
+#[test]
+fn the_resolved_experiment_repeats_the_run_and_resolves_to_itself() {
+    let settings = [
+        "seed=18446744073709551615",
+        "wrappers=[TimeLimit(30)]",
+        "agent.max_grad_norm=None",
+        "agent.gamma=0.1234567890123",
+    ];
+    let first = Sandbox::with(SHORT).train(&settings);
+    let second = Sandbox::with(first.text("out/experiment.ron")).train(&[]);
+    assert!(first.weights() == second.weights());
+    assert_eq!(first.text("out/experiment.ron"), second.text("out/experiment.ron"));
+}
+
+#[test]
+fn mutated_files_are_read_or_refused_but_never_panic() {
+    let registry = Registry::standard();
+    let clean = Experiment::parse(SHORT, &registry).unwrap().to_ron().unwrap();
+    let pieces: Vec<_> =
+        "( ) [ ] { } , : . .. - _ 0 9e99 99999999999 \" ' r# b\" /* // \n é None Some( inf #!["
+            .split(' ')
+            .collect();
+    let (mut rng, mut accepted) = (Rng::stream(0, "mutations", 0), 0);
+    for _ in 0..3000 {
+        let mut text: Vec<char> = clean.chars().collect();
+        for _ in 0..=rng.below(2) {
+            let at = rng.below(text.len() - 4);
+            text.splice(at..at + rng.below(4), pieces[rng.below(pieces.len())].chars());
+        }
+        match Experiment::parse(&String::from_iter(text), &registry) {
+            Ok(experiment) => {
+                accepted += 1;
+                let resolved = experiment.to_ron().unwrap();
+                assert_eq!(
+                    Experiment::parse(&resolved, &registry).unwrap().to_ron().unwrap(),
+                    resolved
+                );
+                assert!(experiment.trainer().err().is_none_or(|error| error.exit_status() == 2));
+            }
+            Err(error) => assert!(error.to_string().starts_with("experiment:"), "{error}"),
+        }
+    }
+    assert!((20..1000).contains(&accepted), "{accepted}");
+}

@@ -1,0 +1,9 @@
+//! The product as users meet it: real processes and real files. One binary, to keep the build short.
+
+mod bad_input;
+mod files;
+mod fixed_seed;
+mod learning;
+mod policies;
+mod run_folder;
+mod sandbox;

@@ -1,0 +1,68 @@
+//! Policy files are complete in themselves, and damaged ones are refused.
+
+use thorndike::agents::evaluate;
+use thorndike::envs::{EnvConfig, Rng, VecEnv, native::CartPole};
+use thorndike::{Registry, load_policy, save_policy};
+
+use crate::sandbox::{SHORT, Sandbox};
+
+#[test]
+fn the_last_and_best_policies_score_what_the_log_says_and_save_to_the_same_bytes() {
+    for dtype in ["dtype=F32", "dtype=F64"] {
+        let settings =
+            [dtype, "steps=3000", "agent.optimizer.lr=0.05", "evaluation.every=Steps(100)"];
+        let run = Sandbox::with(SHORT).train(&settings);
+        let scores: Vec<_> =
+            run.curve("eval/return_mean").into_iter().map(|point| point.1).collect();
+        let (last, best) = (scores[scores.len() - 1], scores.iter().copied().fold(0.0, f64::max));
+        assert!(last < best, "the test needs a run whose best policy is not its last: {scores:?}");
+
+        for (file, expected) in [("out/policy.safetensors", last), ("out/best.safetensors", best)] {
+            let policy = load_policy(run.path(file), &Registry::standard()).unwrap();
+            let seed = Rng::stream(0, "evaluation", 0).bits();
+            let envs = VecEnv::builder(|| CartPole::default().build()).num_envs(2).seed(seed);
+            assert_eq!(
+                evaluate(&policy, envs.start().unwrap(), 2).unwrap().return_mean(),
+                expected
+            );
+            save_policy(&policy, run.path("again")).unwrap();
+            assert!(
+                std::fs::read(run.path("again")).unwrap() == std::fs::read(run.path(file)).unwrap()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_damaged_foreign_or_newer_policy_is_refused() {
+    let run = Sandbox::with(SHORT).train(&[]);
+    let clean = run.weights();
+    let load = |bytes: &[u8]| {
+        std::fs::write(run.path("damaged"), bytes).unwrap();
+        load_policy(run.path("damaged"), &Registry::standard()).map_err(|error| error.to_string())
+    };
+    let replaced = |from: &str, to: &str| {
+        let at = clean.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
+        [&clean[..at], to.as_bytes(), &clean[at + from.len()..]].concat()
+    };
+    for (bytes, expected) in [
+        (clean[..clean.len() - 1].to_vec(), "it is damaged, or not safetensors"),
+        (SHORT.into(), "it is damaged, or not safetensors"),
+        (replaced("thorndike_policy", "somebody_else_s_"), "it is not a Thorndike policy"),
+        (replaced("format: 1", "format: 2"), "it has format 2, and this version reads 1"),
+        (replaced("Linear(20)", "Linear(21)"), "no array `0.weight` of shape [21, 4] is stored"),
+        (replaced("Linear(20), Relu", "Linear(9e9),Relu"), "would need"),
+        ([&clean[..clean.len() - 4], &f32::NAN.to_le_bytes()].concat(), "is not finite"),
+    ] {
+        let error = load(&bytes).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+
+    let mut rng = Rng::stream(0, "mutations", 0);
+    let header_len = 8 + u64::from_le_bytes(clean[..8].try_into().unwrap()) as usize;
+    for _ in 0..1000 {
+        let mut bytes = clean.clone();
+        bytes[rng.below(header_len)] = b"0123456789e-,()[]\" \xff"[rng.below(20)];
+        assert!(load(&bytes).err().is_none_or(|error| error.starts_with("cannot load the policy")));
+    }
+}

@@ -1,0 +1,156 @@
+//! What a run leaves behind and prints, whether it finishes, fails or is stopped.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::sandbox::{SHORT, Sandbox};
+
+#[test]
+fn a_finished_run_has_its_files_and_its_numbers_agree() {
+    let run =
+        Sandbox::with(SHORT).train(&["steps=1001", "num_envs=4", "evaluation.every=Steps(400)"]);
+    let mut names: Vec<_> =
+        run.path("out").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert!(names.remove(1).to_string_lossy().starts_with("events.out.tfevents."));
+    assert_eq!(
+        names,
+        ["best.safetensors", "experiment.ron", "metrics.csv", "policy.safetensors", "summary.json"]
+    );
+
+    let summary = run.summary();
+    assert_eq!(
+        (&summary["status"], &summary["version"]),
+        (&"finished".into(), &env!("CARGO_PKG_VERSION").into())
+    );
+    let number = |key: &str| summary[key].as_f64().unwrap();
+    assert_eq!((number("steps"), number("updates")), (1004.0, 201.0));
+    assert_eq!(number("steps_per_second"), 1004.0 / number("train_seconds"));
+
+    let steps = |tag| run.curve(tag).into_iter().map(|point| point.0).collect::<Vec<_>>();
+    assert_eq!(steps("eval/return_mean"), [400, 800, 1004]);
+    assert_eq!(run.curve("eval/return_mean")[2].1, number("return_mean"));
+    assert_eq!(run.curve("eval/return_std")[2].1, number("return_std"));
+    for tag in [
+        "charts/SPS",
+        "charts/epsilon",
+        "charts/learning_rate",
+        "losses/td_loss",
+        "losses/q_values",
+    ] {
+        assert_eq!(steps(tag), [500, 1000, 1004], "{tag}");
+    }
+    // CartPole pays 1 a step.
+    assert_eq!(run.curve("charts/episodic_return"), run.curve("charts/episodic_length"));
+    let episodes = steps("charts/episodic_return");
+    assert!(episodes.len() > 10 && episodes.is_sorted_by(|a, b| a < b));
+}
+
+#[test]
+fn runs_get_new_folders_and_say_where_they_are() {
+    let sandbox = Sandbox::with(SHORT);
+    for folder in ["e-1", "e-2"] {
+        let finished = sandbox.run(&["e.ron"]);
+        assert!(
+            finished.stdout.starts_with("Finished 600 steps and 100 updates in "),
+            "{}",
+            finished.stdout
+        );
+        assert!(
+            finished.stdout.contains(folder)
+                && finished.stdout.ends_with("tensorboard --logdir runs\n")
+        );
+        assert_eq!(
+            finished.stderr.lines().filter(|line| line.contains("/600 steps, ")).count(),
+            10
+        );
+        assert!(sandbox.path("runs").join(folder).join("summary.json").exists());
+    }
+    let finished =
+        sandbox.run(&["dqn", "--set", "steps=1100", "--seed", "7", "--quiet", "--out", "it's 试"]);
+    assert_eq!((finished.status, finished.stderr.as_str()), (Some(0), ""));
+    assert!(finished.stdout.ends_with("tensorboard --logdir \"it's 试\"\n"), "{}", finished.stdout);
+    assert!(sandbox.text("it's 试/experiment.ron").contains("seed: 7,"));
+}
+
+#[test]
+fn the_thorndike_command_trains_the_same_weights() {
+    let sandbox = Sandbox::with(SHORT);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_thorndike"));
+    command.args(["train", "e.ron", "--out", "out"]).current_dir(sandbox.path(""));
+    assert!(command.output().unwrap().status.success());
+    assert!(sandbox.weights() == crate::sandbox::weights(SHORT, &[]));
+}
+
+#[test]
+fn a_folder_that_holds_a_run_is_never_overwritten() {
+    let run = Sandbox::with(SHORT).train(&[]);
+    let before = (run.weights(), run.text("out/experiment.ron"), run.text("out/metrics.csv"));
+    let finished = run.run_with(&["seed=1"]);
+    assert!(finished.status == Some(2) && finished.stderr.contains("out already holds a run"));
+    assert!(before == (run.weights(), run.text("out/experiment.ron"), run.text("out/metrics.csv")));
+}
+
+#[test]
+fn a_setting_that_can_have_no_effect_is_warned_about() {
+    for (setting, warning) in [
+        (
+            "agent.learning_starts=600",
+            "agent.learning_starts: the run ends at step 600, before any update is due",
+        ),
+        (
+            "agent.train_every=601",
+            "agent.train_every: the run ends at step 600, before any update is due",
+        ),
+        (
+            "evaluation.max_episode_steps=3",
+            "evaluation.max_episode_steps: an episode reached 3 steps",
+        ),
+    ] {
+        let finished = Sandbox::with(SHORT).run_with(&[setting]);
+        assert_eq!((finished.status, finished.stderr), (Some(0), format!("warning: {warning}\n")));
+    }
+}
+
+#[test]
+fn divergence_fails_the_run_and_saves_no_policy() {
+    // With 204 steps, the only update is the last thing that happens, and no later loss shows it.
+    for (steps, cause) in
+        [("steps=600", "training diverged: "), ("steps=204", "training diverged: an entry of `")]
+    {
+        let sandbox = Sandbox::with(SHORT);
+        let finished =
+            sandbox.run_with(&[steps, "agent.optimizer=Sgd(lr: 1e38, weight_decay: 1e9)"]);
+        assert!(
+            finished.status == Some(1) && finished.stderr.contains(cause),
+            "{}",
+            finished.stderr
+        );
+        assert_eq!(sandbox.summary()["status"], "failed");
+        assert!(finished.stderr.contains(sandbox.summary()["error"].as_str().unwrap()));
+        assert!(!sandbox.path("out/policy.safetensors").exists());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_stops_the_run_with_its_policy_and_summary() {
+    for (signal, status) in [("-INT", 130), ("-TERM", 143)] {
+        let sandbox = Sandbox::with(SHORT);
+        // The warning comes once the run has begun, and so once signals are being handled.
+        let arguments =
+            ["e.ron", "--out", "out", "--set", "steps=1e12", "--set", "agent.learning_starts=1e13"];
+        let mut child = sandbox
+            .command(&arguments)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        let kill = format!("kill {signal} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert_eq!(sandbox.summary()["status"], "interrupted");
+        assert!(!sandbox.weights().is_empty());
+    }
+}

@@ -1,0 +1,97 @@
+//! Runs `train` in a folder of its own.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Trains for a moment, with a batch that is cut into several pieces.
+pub const SHORT: &str = "Experiment(
+    env: CartPole,
+    steps: 600,
+    agent: Dqn(
+        network: [Linear(20), Relu, Linear(12), Tanh],
+        optimizer: Adam(lr: 0.005),
+        gamma: 1.0,
+        batch_size: 150,
+        learning_starts: 200,
+        target: Copy(every: 100),
+        double: true,
+    ),
+    evaluation: (every: AtEnd, episodes: 2),
+)
+";
+
+pub struct Sandbox(TempDir);
+
+pub struct Finished {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    /// Holds `text` as `e.ron`.
+    pub fn with(text: impl AsRef<[u8]>) -> Self {
+        let sandbox = Self(TempDir::new().unwrap());
+        std::fs::write(sandbox.path("e.ron"), text).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_train"));
+        command.current_dir(self.0.path()).args(arguments);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Finished {
+        let output = self.command(arguments).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Finished { status: output.status.code(), stdout, stderr }
+    }
+
+    /// Runs `e.ron` into `out`, with each of `settings` as a `--set`.
+    pub fn run_with(&self, settings: &[&str]) -> Finished {
+        let sets = settings.iter().flat_map(|setting| ["--set", setting]);
+        self.run(&["e.ron", "--out", "out", "--quiet"].into_iter().chain(sets).collect::<Vec<_>>())
+    }
+
+    /// Like [`Self::run_with`], and it must succeed.
+    #[track_caller]
+    pub fn train(self, settings: &[&str]) -> Self {
+        let finished = self.run_with(settings);
+        assert_eq!(finished.status, Some(0), "{settings:?}: {}", finished.stderr);
+        self
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn weights(&self) -> Vec<u8> {
+        std::fs::read(self.path("out/policy.safetensors")).unwrap()
+    }
+
+    pub fn summary(&self) -> Value {
+        serde_json::from_str(&self.text("out/summary.json")).unwrap()
+    }
+
+    /// The steps and values of one tag in `metrics.csv`.
+    pub fn curve(&self, tag: &str) -> Vec<(u64, f64)> {
+        let rows = csv::Reader::from_path(self.path("out/metrics.csv")).unwrap().into_deserialize();
+        let rows = rows.map(|row: csv::Result<(u64, String, f64)>| row.unwrap());
+        rows.filter(|row| row.1 == tag).map(|(step, _, value)| (step, value)).collect()
+    }
+}
+
+/// The policy file that `text` trains with these settings.
+#[track_caller]
+pub fn weights(text: impl AsRef<[u8]>, settings: &[&str]) -> Vec<u8> {
+    Sandbox::with(text).train(settings).weights()
+}

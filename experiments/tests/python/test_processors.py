@@ -1,0 +1,22 @@
+"""Other processors, emulated by qemu, train the same bits as this one."""
+
+import platform
+
+import pytest
+from conftest import train
+
+# Nehalem has neither AVX nor fused multiply-add; Haswell has AVX2 and no AVX-512.
+# qemu-x86_64 can only run a binary that was built for x86-64.
+PROCESSORS = ["Nehalem", "Haswell"] if platform.machine() == "x86_64" else []
+SHORT = ["steps=1200", "evaluation.episodes=2", "agent.network=[Linear(35), Tanh, Linear(9), Relu]"]
+RUNS = [("dqn.ron", SHORT), ("dqn.ron", [*SHORT, "dtype=F64", "env=Acrobot"])]
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize(("experiment", "settings"), RUNS)
+def test_the_weights_are_the_same(tmp_path, processor, experiment, settings):
+    qemu = ["qemu-x86_64", "-cpu", processor]
+    native = train(experiment, tmp_path / "native", *settings)
+    emulated = train(experiment, tmp_path / "emulated", *settings, launcher=qemu)
+    policy = "policy.safetensors"
+    assert (native / policy).read_bytes() == (emulated / policy).read_bytes()
