@@ -7,14 +7,18 @@ use super::Buffer;
 pub(crate) enum Kernel<'a> {
     /// Any kind.
     Fill { value: f64 },
-    /// `out[i] = x[start + i]`, of any kind.
-    Copy { x: &'a Buffer, start: usize },
+    /// Any kind.
+    Copy { x: &'a Buffer },
+    /// `out` is a section of `x`, of any kind.
+    Extract { x: &'a Buffer, section: Section },
+    /// Adds `x` to a section of `out`.
+    AccumulateSection { x: &'a Buffer, section: Section },
     /// From any kind to any kind, as Rust's `as` does.
     Cast { x: &'a Buffer },
     /// `out = op(x)`.
     Unary { op: Unary, x: &'a Buffer },
-    /// `out = dy * op'(x)`, where `y = op(x)`.
-    UnaryGradient { op: Unary, x: &'a Buffer, y: &'a Buffer, dy: &'a Buffer },
+    /// `out *= op'(x)`, where `y = op(x)`.
+    UnaryGradient { op: Unary, x: &'a Buffer, y: &'a Buffer },
     /// `out = op(a, b)`.
     Binary { op: Binary, a: &'a Buffer, b: &'a Buffer },
     /// `out = dy` times the partial derivative of `op(a, b)` for one side.
@@ -25,11 +29,11 @@ pub(crate) enum Kernel<'a> {
     Blend { x: &'a Buffer, weight: f64 },
     /// A matrix product with its epilogue.
     Gemm(Product<&'a Buffer>),
-    /// `x` is `[rows, columns]` and `out` is `[columns, rows]`.
+    /// `x` is `[..., rows, columns]` and `out` is `[..., columns, rows]`.
     Transpose { x: &'a Buffer, rows: usize, columns: usize },
     /// `x` is `[outer, len, inner]` and `out` is `[outer, inner]`.
     Reduce { op: Reduction, x: &'a Buffer, span: Span },
-    /// `x` is `[outer, inner]` and `out` is `[outer, len, inner]`.
+    /// `x` is `[outer, inner]` and `out` is `[outer, len, inner]`, of any kind.
     Broadcast { x: &'a Buffer, span: Span },
     /// `out[0] += sum(x * x)`, where `out` is f64.
     AccumulateSquares { x: &'a Buffer },
@@ -39,8 +43,10 @@ pub(crate) enum Kernel<'a> {
     Select { x: &'a Buffer, index: &'a Buffer, len: usize },
     /// `out[row, index[row]] = x[row]`, and zero elsewhere.
     Scatter { x: &'a Buffer, index: &'a Buffer, len: usize },
-    /// `out[start + i] = x[i]`, and zero elsewhere.
-    Pad { x: &'a Buffer, start: usize },
+    /// `out` has a row for each patch of the images `x`.
+    Unfold { x: &'a Buffer, patches: Patches },
+    /// Adds each row of `x` onto its patch of the images `out`, which start at zero.
+    Fold { x: &'a Buffer, patches: Patches },
     /// One Adam step on the parameter `out`.
     Adam { step: Step<'a>, rule: AdamRule, mean: &'a mut Buffer, variance: &'a mut Buffer },
     /// One SGD step on the parameter `out`.
@@ -98,6 +104,39 @@ pub(crate) struct Span {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
+}
+
+/// `len` elements from `start`, in each run of `stride` elements.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Section {
+    pub start: usize,
+    pub len: usize,
+    pub stride: usize,
+}
+
+impl Section {
+    /// A range of a span's middle axis.
+    pub fn of(span: Span, range: core::ops::Range<usize>) -> Self {
+        let start = range.start.min(range.end) * span.inner;
+        Self { start, len: range.len() * span.inner, stride: span.len * span.inner }
+    }
+}
+
+/// The square windows that a convolution looks at. Each is `[channels, kernel, kernel]`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patches {
+    /// `[batch, channels, height, width]`. With its padding, an image is no smaller than the kernel.
+    pub images: [usize; 4],
+    pub kernel: usize,
+    pub stride: usize,
+    pub padding: usize,
+}
+
+impl Patches {
+    /// How many there are down an image, and across it.
+    pub fn positions(self) -> [usize; 2] {
+        [2, 3].map(|axis| (self.images[axis] + 2 * self.padding - self.kernel) / self.stride + 1)
+    }
 }
 
 /// A row-major matrix, or the transpose of one.

@@ -6,7 +6,8 @@ pub(crate) mod cpu;
 mod kernel;
 
 pub(crate) use kernel::{
-    AdamRule, Binary, Kernel, Matrix, Product, Reduction, SgdRule, Side, Span, Step, Unary,
+    AdamRule, Binary, Kernel, Matrix, Patches, Product, Reduction, Section, SgdRule, Side, Span,
+    Step, Unary,
 };
 
 use alloc::vec::Vec;
@@ -60,7 +61,7 @@ impl Buffer {
     }
 
     pub fn duplicate(&self) -> Result<Self> {
-        self.sibling(Kernel::Copy { x: self, start: 0 })
+        self.sibling(Kernel::Copy { x: self })
     }
 
     /// Runs a kernel with this buffer as its output.

@@ -94,6 +94,11 @@ impl<S: Shape, E: Dtype, D> Tensor<S, E, D> {
     /// Starts recording ops, with this tensor as a constant. For a network's input, that saves
     /// computing a gradient which nobody reads.
     pub fn taped(self) -> Tensor<S, E, D, OwnedTape> {
+        self.with_tape()
+    }
+
+    /// The same constant with either tape, for code that is generic over the tape.
+    pub fn with_tape<T: Tape>(self) -> Tensor<S, E, D, T> {
         Tensor::from_raw(self.raw)
     }
 }

@@ -26,7 +26,18 @@ pub struct BatchGradients<E: Dtype, D, Report> {
 ///
 /// The cuts depend on the number of rows alone, and gradients are added in the order of the
 /// pieces, so the thread count never changes a result.
-pub trait RowPieces<E: Dtype>: Device<E> {
+pub trait RowPieces: Device<f32> {
+    /// `work` on each piece of `0..rows`, with the results in the order of the rows.
+    fn map_rows<R: Send>(
+        &self,
+        rows: usize,
+        work: impl Fn(Range<usize>) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let count = piece_count(rows);
+        let piece = |index: usize| work(index * rows / count..(index + 1) * rows / count);
+        self.host().map(count, piece).into_iter().collect()
+    }
+
     /// The gradients of the mean loss over `rows` rows.
     ///
     /// `losses` is given a range of the rows. It returns one loss for each, and anything else that
@@ -44,24 +55,22 @@ pub trait RowPieces<E: Dtype>: Device<E> {
     /// assert_eq!(batch.gradients.get(&model.weight).shape(), (Const::<1>, Const::<3>));
     /// # Ok::<(), thorndike_engine::Error>(())
     /// ```
-    fn batch_gradients<Report: Send>(
+    fn batch_gradients<E: Dtype, Report: Send>(
         &self,
         rows: usize,
         losses: impl Fn(Range<usize>) -> Result<(Tensor<(usize,), E, Self, OwnedTape>, Report)> + Sync,
     ) -> Result<BatchGradients<E, Self, Report>> {
-        let count = piece_count(rows);
-        let pieces = self.host().map(count, |index| {
-            let range = index * rows / count..(index + 1) * rows / count;
+        let pieces = self.map_rows(rows, |range| {
             let (losses, report) = losses(range.clone())?;
             Ok((Piece::of(&losses.raw, range.len(), rows)?, report))
-        });
-        let (pieces, reports) = pieces.into_iter().collect::<Result<_>>()?;
+        })?;
+        let (pieces, reports) = pieces.into_iter().unzip();
         let (loss, gradients) = Piece::combine(pieces, rows)?;
         Ok(BatchGradients { loss: Tensor::from_raw(loss), gradients, reports })
     }
 }
 
-impl<E: Dtype, D: Device<E>> RowPieces<E> for D {}
+impl<D: Device<f32>> RowPieces for D {}
 
 /// Below 64 rows a piece wastes the matrix kernels, and each piece costs a copy of the gradients.
 /// So pieces have up to 64 rows until there are 8, then up to 256 rows until there are 64.

@@ -44,6 +44,17 @@ impl<M: ZeroSizedModule> TensorCollection for M {
     fn visit_mut<'a>(&'a mut self, _: &mut TensorVisitor<&'a mut AnyParameter>) {}
 }
 
+/// A part that a model may lack.
+impl<M: TensorCollection> TensorCollection for Option<M> {
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+        self.iter().for_each(|part| part.visit(visitor));
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+        self.iter_mut().for_each(|part| part.visit_mut(visitor));
+    }
+}
+
 /// A reference `P` to a parameter, with its dotted path in the model, such as `0.weight`.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -133,6 +144,12 @@ pub trait TensorCollectionExt: TensorCollection {
         self.named_parameters().iter().map(|named| named.parameter.elements()).sum()
     }
 
+    /// Makes the parameters constants to later forward passes, or undoes that. Gradients still
+    /// flow through a frozen model to its input, and none are spent on the model itself.
+    fn set_frozen(&mut self, frozen: bool) {
+        TensorVisitor::unnamed(self).into_iter().for_each(|named| named.parameter.frozen = frozen);
+    }
+
     /// Moves each parameter the fraction `tau` of the way to `source`'s. A `tau` of 1 is an exact
     /// copy. If the two models differ in structure, nothing changes.
     fn soft_update(&mut self, source: &Self, tau: f64) -> Result<()> {
@@ -146,11 +163,8 @@ pub trait TensorCollectionExt: TensorCollection {
         }
         for (target, source) in targets.into_iter().zip(sources) {
             let x = source.parameter.stored.buffer();
-            let kernel = if tau == 1.0 {
-                Kernel::Copy { x, start: 0 }
-            } else {
-                Kernel::Blend { x, weight: tau }
-            };
+            let kernel =
+                if tau == 1.0 { Kernel::Copy { x } } else { Kernel::Blend { x, weight: tau } };
             target.parameter.stored.buffer_mut()?.run(kernel)?;
         }
         Ok(())

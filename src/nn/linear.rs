@@ -34,17 +34,22 @@ pub type Linear<const IN: usize, const OUT: usize, E = f32, D = Cpu> =
 impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>> Dense<In, Out, E, D> {
     /// A layer with PyTorch's initialisation: all parameters uniform within `±1 / √inputs`.
     pub fn new(device: &D, inputs: In, outputs: Out) -> Result<Self> {
-        let bound = 1.0 / libm::sqrt(inputs.size().max(1) as f64);
-        let weight = Parameter::weight_matrix(uniform(device, (outputs, inputs), bound)?)?;
-        Ok(Self { weight, bias: Parameter::try_new(&uniform(device, (outputs,), bound)?)? })
+        Self::with_fan_in(device, inputs, outputs, inputs.size())
+    }
+
+    pub(super) fn with_fan_in(device: &D, inputs: In, outputs: Out, fan_in: usize) -> Result<Self> {
+        let weight = Parameter::weights(uniform(device, (outputs, inputs), fan_in)?)?;
+        Ok(Self { weight, bias: Parameter::try_new(&uniform(device, (outputs,), fan_in)?)? })
     }
 }
 
-fn uniform<S: Shape, E: Dtype, D: Device<E>>(
+/// Uniform within `±1 / √fan_in`.
+pub(super) fn uniform<S: Shape, E: Dtype, D: Device<E>>(
     device: &D,
     shape: S,
-    bound: f64,
+    fan_in: usize,
 ) -> Result<Tensor<S, E, D>> {
+    let bound = 1.0 / libm::sqrt(fan_in.max(1) as f64);
     device.try_sample_uniform_like(&shape)?.try_sub(0.5)?.try_mul(2.0 * bound)
 }
 
@@ -68,7 +73,7 @@ where
     }
 
     fn try_forward_fused(&self, input: Tensor<S, E, D, T>, fusion: Fusion) -> Result<Self::Output> {
-        let (weight, bias) = (self.weight.transposed_operand::<T>()?, self.bias.operand::<T>());
+        let (weight, bias) = (self.weight.as_right_operand::<T>()?, self.bias.operand::<T>());
         input.raw.dense("linear", weight, Some(bias), fusion.0).map(Tensor::from_raw)
     }
 }

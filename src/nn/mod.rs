@@ -7,9 +7,11 @@
 mod activations;
 mod build;
 mod collection;
+mod conv;
 mod linear;
 mod module;
 mod parameter;
+mod recurrent;
 mod sequence;
 
 pub use build::{BuildModule, BuildOnDevice, DeviceBuildExt};
@@ -26,5 +28,7 @@ pub mod builders {
 /// Layers as they are built, with their parameters.
 pub mod modules {
     pub use super::activations::{ReLU, Sigmoid, Softmax, Tanh};
+    pub use super::conv::Convolution;
     pub use super::linear::{Dense, Linear};
+    pub use super::recurrent::{GruCell, LstmCell};
 }

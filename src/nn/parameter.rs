@@ -8,7 +8,7 @@ use crate::error::{Error, Result, or_panic};
 use crate::gradients::{Gradients, Leaf, Tape};
 use crate::raw::{Dims, Raw};
 use crate::sealed::Sealed;
-use crate::shapes::{Dim, Dtype, Shape};
+use crate::shapes::{Dtype, Shape};
 use crate::tensor::{Cpu, Tensor, Types};
 
 /// A parameter of any shape, dtype and device, as a walk over a model finds it.
@@ -17,14 +17,17 @@ use crate::tensor::{Cpu, Tensor, Types};
 pub struct AnyParameter {
     /// In memory order.
     pub(crate) stored: Raw,
-    /// Whether this is a matrix that is stored as its transpose.
+    /// In PyTorch's layout.
+    dims: Dims,
+    /// Whether `stored` is the matrix `[the other axes, the first axis]`.
     transposed: bool,
+    pub(super) frozen: bool,
 }
 
 impl AnyParameter {
     /// The dims, in PyTorch's layout.
     pub fn dims(&self) -> Vec<usize> {
-        self.logical_dims().to_vec()
+        self.dims.to_vec()
     }
 
     /// The number of elements.
@@ -34,47 +37,43 @@ impl AnyParameter {
 
     /// The elements, in row-major order of [`Self::dims`]. `f64` holds every dtype exactly.
     pub fn values(&self) -> Result<Vec<f64>> {
-        Ok(self.reorder(self.stored.clone())?.buffer().download())
+        Ok(self.to_logical(self.stored.clone())?.buffer().download())
     }
 
     /// Overwrites the elements, given as [`Self::values`] lists them.
     pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
-        self.set(Raw::uploaded(self.stored.kind(), self.logical_dims(), values)?)
+        self.set(Raw::uploaded(self.stored.kind(), self.dims, values)?)
     }
 
     fn set(&mut self, logical: Raw) -> Result<()> {
-        if logical.dims() != self.logical_dims() {
-            return Err(Error::shapes("set", &self.logical_dims(), &logical.dims()));
+        if logical.dims() != self.dims {
+            return Err(Error::shapes("set", &self.dims, &logical.dims()));
         }
-        let new = self.reorder(logical.cast(self.stored.kind())?)?;
-        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: new.buffer(), start: 0 })
+        let new = logical.cast(self.stored.kind())?;
+        let new = if self.transposed { first_axis_last(new)? } else { new };
+        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: new.buffer() })
     }
 
-    fn logical_dims(&self) -> Dims {
-        let dims = self.stored.dims();
-        if self.transposed { [dims[1], dims[0]].into() } else { dims }
-    }
-
-    /// From memory order to logical order, or back.
-    fn reorder(&self, raw: Raw) -> Result<Raw> {
-        if self.transposed { raw.transpose() } else { Ok(raw) }
+    /// From memory order to PyTorch's.
+    fn to_logical(&self, stored: Raw) -> Result<Raw> {
+        if self.transposed { stored.transpose()?.reshape(self.dims) } else { Ok(stored) }
     }
 
     pub(crate) fn is_laid_out_like(&self, other: &Self) -> bool {
-        let layout = |p: &Self| (p.stored.dims(), p.stored.kind(), p.transposed);
+        let layout = |p: &Self| (p.dims, p.stored.kind(), p.transposed);
         layout(self) == layout(other)
     }
 }
 
 impl Clone for AnyParameter {
     fn clone(&self) -> Self {
-        Self { stored: or_panic(self.stored.duplicate()), transposed: self.transposed }
+        Self { stored: or_panic(self.stored.duplicate()), ..*self }
     }
 }
 
 impl fmt::Debug for AnyParameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Parameter{:?}", self.logical_dims())
+        write!(f, "Parameter{:?}", self.dims)
     }
 }
 
@@ -95,26 +94,27 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
 
     /// Fallible [`Self::new`].
     pub fn try_new(initial: &Tensor<S, E, D>) -> Result<Self> {
-        let any = AnyParameter { stored: initial.raw.duplicate()?, transposed: false };
+        let (stored, dims) = (initial.raw.duplicate()?, initial.raw.dims());
+        let any = AnyParameter { stored, dims, transposed: false, frozen: false };
         Ok(Self { any, types: PhantomData })
     }
 
     /// The shape.
     pub fn shape(&self) -> S {
-        S::from_dims(&self.any.logical_dims()).expect("a parameter keeps its shape")
+        S::from_dims(&self.any.dims).expect("a parameter keeps its shape")
     }
 
     crate::tensor_ops::op! {
         /// A copy of the current value.
         fn value / try_value [](self: &Self) -> Tensor<S, E, D> {
-            self.any.reorder(self.any.stored.duplicate()?)
+            self.any.to_logical(self.any.stored.duplicate()?)
         }
     }
 
     crate::tensor_ops::op! {
         /// The parameter as an operand in a forward pass. It gets a gradient if `T` records.
         fn on_tape / try_on_tape [T: Tape](self: &Self) -> Tensor<S, E, D, T> {
-            self.any.reorder(self.operand::<T>())
+            self.any.to_logical(self.operand::<T>())
         }
     }
 
@@ -131,22 +131,36 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
 
     /// In memory order.
     pub(super) fn operand<T: Tape>(&self) -> Raw {
-        if T::RECORDS { self.any.stored.traced() } else { self.any.stored.clone() }
+        if T::RECORDS && !self.any.frozen {
+            self.any.stored.traced()
+        } else {
+            self.any.stored.clone()
+        }
     }
-}
 
-impl<Out: Dim, In: Dim, E: Dtype, D> Parameter<(Out, In), E, D> {
-    /// A weight matrix. It is stored as `[in, out]`, so that the forward product need not copy it.
-    pub(super) fn weight_matrix(initial: Tensor<(Out, In), E, D>) -> Result<Self> {
-        let any = AnyParameter { stored: initial.raw.transpose()?, transposed: true };
+    /// Weights whose first axis is the outputs. They are stored as `[inputs, outputs]`, so that
+    /// the forward product need not copy them.
+    pub(super) fn weights(initial: Tensor<S, E, D>) -> Result<Self> {
+        let dims = initial.raw.dims();
+        let any = AnyParameter {
+            stored: first_axis_last(initial.raw)?,
+            dims,
+            transposed: true,
+            frozen: false,
+        };
         Ok(Self { any, types: PhantomData })
     }
 
-    /// As `[in, out]`, whichever way it is stored.
-    pub(super) fn transposed_operand<T: Tape>(&self) -> Result<Raw> {
+    /// As `[inputs, outputs]`, whichever way it is stored.
+    pub(super) fn as_right_operand<T: Tape>(&self) -> Result<Raw> {
         let stored = self.operand::<T>();
-        if self.any.transposed { Ok(stored) } else { stored.transpose() }
+        if self.any.transposed { Ok(stored) } else { first_axis_last(stored) }
     }
+}
+
+fn first_axis_last(raw: Raw) -> Result<Raw> {
+    let span = raw.dims().span(0);
+    raw.reshape([span.len, span.inner].into())?.transpose()
 }
 
 impl<S, E, D> Clone for Parameter<S, E, D> {
@@ -167,7 +181,7 @@ impl<S: Shape, E: Dtype, D> Leaf for Parameter<S, E, D> {
     type Gradient = Tensor<S, E, D>;
 
     fn gradient_in(&self, gradients: &Gradients) -> Result<Self::Gradient> {
-        self.any.reorder(gradients.of_raw(&self.any.stored)?).map(Tensor::from_raw)
+        self.any.to_logical(gradients.of_raw(&self.any.stored)?).map(Tensor::from_raw)
     }
 }
 

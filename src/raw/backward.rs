@@ -47,17 +47,27 @@ impl<'graph> Walk<'graph> {
         if depth == 0 {
             return self.leaves.add(to.identify(), gradient);
         }
-        let place = self.pending.partition_point(|(value, _)| value.depth() <= depth);
-        // A value with one owner has one user, so it cannot be waiting already.
-        if Arc::strong_count(to) > 1 {
-            let mut peers =
-                self.pending[..place].iter_mut().rev().take_while(|peer| peer.0.depth() == depth);
-            if let Some((_, total)) = peers.find(|peer| core::ptr::eq(peer.0, &**to)) {
-                return total.run(Kernel::Accumulate { x: &gradient });
-            }
+        match self.waiting(to) {
+            Some(total) => total.run(Kernel::Accumulate { x: &gradient })?,
+            None => self.pending.insert(self.end_of(depth), (to, gradient)),
         }
-        self.pending.insert(place, (to, gradient));
         Ok(())
+    }
+
+    /// The gradient that has reached `value` so far.
+    fn waiting(&mut self, value: &Arc<Value>) -> Option<&mut Buffer> {
+        // A value with one owner has one user, so nothing has reached it.
+        if Arc::strong_count(value) == 1 {
+            return None;
+        }
+        let (depth, end) = (value.depth(), self.end_of(value.depth()));
+        let mut peers =
+            self.pending[..end].iter_mut().rev().take_while(|peer| peer.0.depth() == depth);
+        peers.find(|peer| core::ptr::eq(peer.0, &**value)).map(|peer| &mut peer.1)
+    }
+
+    fn end_of(&self, depth: usize) -> usize {
+        self.pending.partition_point(|(value, _)| value.depth() <= depth)
     }
 }
 
@@ -72,11 +82,31 @@ impl Raw {
         while let Some((value, mut dy)) = walk.pending.pop() {
             let origin = value.origin.as_ref().expect("leaves are never pending");
             let y = &value.buffer;
-            if let Op::Dense(dense) = origin.op {
-                dy = dense.before_activation(y, dy)?;
+            // The gradient has no other owner, so an element-wise step is taken in place.
+            match origin.op {
+                Op::Unary(op) => {
+                    dy.run(Kernel::UnaryGradient { op, x: origin.operand(0), y })?;
+                    walk.deliver(
+                        &origin.operands[0].as_ref().expect("the op has an operand").value,
+                        dy,
+                    )?;
+                    continue;
+                }
+                Op::Dense(dense) if let Some(op) = dense.activation() => {
+                    dy.run(Kernel::UnaryGradient { op, x: y, y })?;
+                }
+                _ => {}
             }
             for (index, operand) in origin.operands.iter().flatten().enumerate() {
-                if operand.tracked {
+                if !operand.tracked {
+                    continue;
+                }
+                // In place, or a sequence cut into T steps would cost T whole-sequence buffers.
+                if let Op::Narrow(section) = origin.op
+                    && let Some(total) = walk.waiting(&operand.value)
+                {
+                    total.run(Kernel::AccumulateSection { x: &dy, section })?;
+                } else {
                     walk.deliver(&operand.value, operand_gradient(origin, index, y, &dy)?)?;
                 }
             }
@@ -89,7 +119,7 @@ impl Raw {
 fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> Result<Buffer> {
     let x = origin.operand(index);
     x.sibling(match origin.op {
-        Op::Unary(op) => Kernel::UnaryGradient { op, x, y, dy },
+        Op::Unary(_) => unreachable!("its gradient is taken in place"),
         Op::Binary(op) => {
             let side = if index == 0 { Side::Left } else { Side::Right };
             Kernel::BinaryGradient { op, side, a: origin.operand(0), b: origin.operand(1), dy }
@@ -103,6 +133,11 @@ fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> R
         Op::Max(span) => return reduce::max_gradient(span, x, y, dy),
         Op::Broadcast(span) => Kernel::Reduce { op: Reduction::Sum, x: dy, span },
         Op::Select { len } => Kernel::Scatter { x: dy, index: origin.operand(1), len },
-        Op::Rows { start } => Kernel::Pad { x: dy, start },
+        Op::Narrow(section) => {
+            let mut dx = x.sibling(Kernel::Fill { value: 0.0 })?;
+            return dx.run(Kernel::AccumulateSection { x: dy, section }).map(|()| dx);
+        }
+        Op::Concat(sections) => Kernel::Extract { x: dy, section: sections[index] },
+        Op::Unfold(patches) => Kernel::Fold { x: dy, patches },
     })
 }

@@ -4,7 +4,7 @@ use core::{fmt, ops::Deref};
 
 use crate::backend::Span;
 
-const MAX_RANK: usize = 6;
+const MAX_RANK: usize = 4;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Dims {

@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::product::Dense;
-use crate::backend::{Binary, Buffer, Span, Unary};
+use crate::backend::{Binary, Buffer, Patches, Section, Span, Unary};
 use crate::error::Result;
 
 /// Names a traced tensor or a parameter, for as long as the process lives.
@@ -68,9 +68,10 @@ pub(super) enum Op {
     Select {
         len: usize,
     },
-    Rows {
-        start: usize,
-    },
+    Narrow(Section),
+    /// Each operand's place in the result.
+    Concat([Section; 2]),
+    Unfold(Patches),
 }
 
 pub(super) struct Origin {

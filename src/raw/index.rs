@@ -1,9 +1,9 @@
-//! Ops that pick elements.
+//! Ops that pick elements, or join tensors.
 
 use core::ops::Range;
 
 use super::{Op, Raw};
-use crate::backend::{Buffer, Kernel, Kind};
+use crate::backend::{Buffer, Kernel, Kind, Section};
 use crate::error::{Error, Result};
 
 impl Raw {
@@ -28,20 +28,43 @@ impl Raw {
         Ok(Self::new(y, self.dims.without(self.dims.len() - 1)))
     }
 
-    /// A range of the first axis.
-    pub fn rows(&self, range: Range<usize>) -> Result<Self> {
-        let span = self.dims.span(0);
-        if range.end > span.len {
-            return Err(Error::IndexOutOfRange { op: "rows", index: range.end - 1, len: span.len });
+    /// A range of one axis.
+    pub fn narrow(&self, op: &'static str, axis: usize, range: Range<usize>) -> Result<Self> {
+        let len = self.dims[axis];
+        if range.end > len {
+            return Err(Error::IndexOutOfRange { op, index: range.end - 1, len });
         }
-        let start = range.start.min(range.end) * span.inner;
-        let dims = self.dims.with(0, range.len());
-        let kernel = Kernel::Copy { x: self.buffer(), start };
-        let y = Buffer::computed(self.kind(), dims.elements(), kernel)?;
+        if range.len() == len {
+            return Ok(self.clone());
+        }
+        let dims = self.dims.with(axis, range.len());
+        let section = Section::of(self.dims.span(axis), range);
+        let y = Buffer::computed(
+            self.kind(),
+            dims.elements(),
+            Kernel::Extract { x: self.buffer(), section },
+        )?;
+        // Threads cut pieces from one batch, and need not contend for its count of owners.
         Ok(if self.tracked {
-            Self::derived(y, dims, Op::Rows { start }, [self.clone()])
+            Self::derived(y, dims, Op::Narrow(section), [self.clone()])
         } else {
             Self::new(y, dims)
         })
+    }
+
+    /// `other` after this tensor, along one axis.
+    pub fn concat(self, axis: usize, other: Self) -> Result<Self> {
+        if self.dims.without(axis) != other.dims.without(axis) {
+            return Err(Error::shapes("concat", &self.dims, &other.dims));
+        }
+        self.check_kind("concat", &other)?;
+        let (seam, end) = (self.dims[axis], self.dims[axis] + other.dims[axis]);
+        let dims = self.dims.with(axis, end);
+        let sections = [0..seam, seam..end].map(|range| Section::of(dims.span(axis), range));
+        let mut y = Buffer::computed(self.kind(), dims.elements(), Kernel::Fill { value: 0.0 })?;
+        for (part, section) in [&self, &other].into_iter().zip(sections) {
+            y.run(Kernel::AccumulateSection { x: part.buffer(), section })?;
+        }
+        Ok(Self::derived(y, dims, Op::Concat(sections), [self, other]))
     }
 }

@@ -2,6 +2,7 @@
 //! once, here, and is compiled once whatever the shapes, dtypes and devices that use it.
 
 mod backward;
+mod conv;
 mod dims;
 mod elementwise;
 mod graph;

@@ -45,24 +45,22 @@ impl Raw {
         })
     }
 
-    /// `self` has rank 2.
+    /// Swaps the last two axes.
     pub fn transpose(self) -> Result<Self> {
-        let (rows, columns) = self.dims.rows_and_columns();
+        let axis = self.dims.len() - 2;
+        let (rows, columns) = (self.dims[axis], self.dims[axis + 1]);
         let y = self.buffer().sibling(Kernel::Transpose { x: self.buffer(), rows, columns })?;
-        Ok(Self::derived(y, [columns, rows].into(), Op::Transpose { rows, columns }, [self]))
+        let dims = self.dims.with(axis, columns).with(axis + 1, rows);
+        Ok(Self::derived(y, dims, Op::Transpose { rows, columns }, [self]))
     }
 }
 
 impl Dense {
-    /// The gradient of `x · weight + bias`, which all three operands share.
-    pub fn before_activation(self, y: &Buffer, dy: Buffer) -> Result<Buffer> {
-        match self.activation {
-            Some(op) => y.sibling(Kernel::UnaryGradient { op, x: y, y, dy: &dy }),
-            None => Ok(dy),
-        }
+    pub fn activation(self) -> Option<Unary> {
+        self.activation
     }
 
-    /// `dz` comes from [`Self::before_activation`].
+    /// `dz` is the gradient of `x · weight + bias`, before the activation.
     pub fn gradient<'a>(self, origin: &'a Origin, operand: usize, dz: &'a Buffer) -> Kernel<'a> {
         let [m, k, n] = self.sizes;
         let [x, weight] = [0, 1].map(|index| Matrix::transposed(origin.operand(index)));

@@ -25,9 +25,7 @@ impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
             self.raw.reshape(like.shape().dims())
         }
     }
-}
 
-impl<S: Shape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
     op! {
         /// Repeats the tensor along new axes. Name the result's shape, and the axes if that is
         /// ambiguous.

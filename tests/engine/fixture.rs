@@ -10,6 +10,15 @@ pub struct PyTorch {
     pub smooth: Ops,
     pub kinks: Ops,
     pub training: Training,
+    pub layers: BTreeMap<String, Layer>,
+}
+
+/// `values` and `gradients` hold the parameters, and the `input`.
+#[derive(Deserialize)]
+pub struct Layer {
+    pub values: StateDict,
+    pub output: Vec<f64>,
+    pub gradients: StateDict,
 }
 
 #[derive(Deserialize)]

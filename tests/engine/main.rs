@@ -2,6 +2,7 @@
 
 mod autodiff;
 mod fixture;
+mod layers;
 mod models;
 mod ops;
 mod optimizers;

@@ -125,6 +125,19 @@ fn a_weight_used_directly_gets_the_gradient_that_its_layer_gives() {
 }
 
 #[test]
+fn a_frozen_model_passes_gradients_on_and_gets_none() {
+    let dev = Cpu::default();
+    let mut layer = dev.build_module::<Linear<2, 1>, f32>();
+    let x = dev.tensor([1.0, 2.0]);
+    for frozen in [true, false] {
+        layer.set_frozen(frozen);
+        let gradients = layer.forward(x.trace()).sum::<Rank0, _>().backward();
+        assert_eq!([gradients.get(&x).array()], layer.weight.value().array());
+        assert_eq!(gradients.try_get(&layer.weight).is_err(), frozen);
+    }
+}
+
+#[test]
 fn threads_can_share_a_model() {
     fn assert_shareable<T: Send + Sync>(_: &T) {}
     let dev = Cpu::default();

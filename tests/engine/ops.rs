@@ -8,12 +8,12 @@ type Traced<S> = Tensor<S, AnyFloat, AnyDevice, OwnedTape>;
 type Input = Traced<Rank2<4, 6>>;
 type Op = fn(&AnyDevice, Input, Input) -> (Vec<f64>, Gradients);
 
-fn weights(len: usize) -> Vec<f64> {
+pub fn weights(len: usize) -> Vec<f64> {
     (1..=len).map(|i| (i as f64).sin()).collect()
 }
 
 /// Uneven weights catch a backward pass that ignores or misplaces its incoming gradient.
-fn weighted<S: Shape, E: Dtype<Host = f64>>(
+pub fn weighted<S: Shape, E: Dtype<Host = f64>>(
     dev: &AnyDevice,
     output: Tensor<S, E, AnyDevice, OwnedTape>,
 ) -> (Vec<f64>, Gradients) {
@@ -73,6 +73,9 @@ cases! { |dev, a, b|
     select: a.select(dev.tensor([5, 0, 2, 2])),
     select_argmax: a.select(b.argmax()),
     rows: a.rows(1..3),
+    columns: { let a = a * 1.0; a.columns(1..4).exp() * a.columns(2..5) + a.columns(3..6) },
+    concat_rows: a.rows(0..1).concat_rows(b.tanh()),
+    concat_columns: a.concat_columns(b.columns(0..1)),
     to_dtype: a.to_dtype::<f64>(),
     mse_loss: mse_loss(a, b.detach()),
     huber_loss: huber_loss(a, b.detach(), 1.0),

@@ -54,26 +54,26 @@ pub(super) fn unary_in_place<F: Real>(simd: Simd, op: Unary, out: &mut [F]) {
 
 /// At a kink the derivative is PyTorch's: 0 for `abs`, `relu` and `clamp`.
 /// The activations that a product can absorb read only `y`, since their `x` is never stored.
-pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y, dy]: [&[F]; 3], out: &mut [F]) {
+pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y]: [&[F]; 2], out: &mut [F]) {
     let (zero, one) = (F::zero(), F::one());
     match op {
-        Unary::Neg => map!(simd, out, |_, dy| -dy),
-        Unary::Abs => map!(simd, out, |_, x, dy| if x == zero { zero } else { dy * x.signum() }),
-        Unary::Square => map!(simd, out, |_, x, dy| dy * (x + x)),
-        Unary::Sqrt => map!(simd, out, |_, y, dy| dy / (y + y)),
-        Unary::Exp => map!(simd, out, |_, y, dy| dy * y),
-        Unary::Ln => map!(simd, out, |_, x, dy| dy / x),
-        Unary::Tanh => map!(simd, out, |_, y, dy| dy * y.mul_add(-y, one)),
-        Unary::Sigmoid => map!(simd, out, |_, y, dy| dy * y * (one - y)),
-        Unary::Softplus => map!(simd, out, |_, x, dy| dy * math::sigmoid(x)),
-        Unary::Relu => map!(simd, out, |_, y, dy| if y <= zero { zero } else { dy }),
-        Unary::Add(_) => out.copy_from_slice(dy),
-        Unary::Mul(_) | Unary::Div(_) => unary(simd, op, dy, out),
+        Unary::Neg => map!(simd, out, |dy| -dy),
+        Unary::Abs => map!(simd, out, |dy, x| if x == zero { zero } else { dy * x.signum() }),
+        Unary::Square => map!(simd, out, |dy, x| dy * (x + x)),
+        Unary::Sqrt => map!(simd, out, |dy, y| dy / (y + y)),
+        Unary::Exp => map!(simd, out, |dy, y| dy * y),
+        Unary::Ln => map!(simd, out, |dy, x| dy / x),
+        Unary::Tanh => map!(simd, out, |dy, y| dy * y.mul_add(-y, one)),
+        Unary::Sigmoid => map!(simd, out, |dy, y| dy * y * (one - y)),
+        Unary::Softplus => map!(simd, out, |dy, x| dy * math::sigmoid(x)),
+        Unary::Relu => map!(simd, out, |dy, y| if y <= zero { zero } else { dy }),
+        Unary::Add(_) => {}
+        Unary::Mul(_) | Unary::Div(_) => unary_in_place(simd, op, out),
         Unary::Clamp(low, high) => {
-            map!(simd, out, |_, x, dy| if x > F::of(low) && x < F::of(high) { dy } else { zero });
+            map!(simd, out, |dy, x| if x > F::of(low) && x < F::of(high) { dy } else { zero });
         }
         Unary::Huber(delta) => {
-            map!(simd, out, |_, x, dy| dy * at_most(at_least(x, F::of(-delta)), F::of(delta)));
+            map!(simd, out, |dy, x| dy * at_most(at_least(x, F::of(-delta)), F::of(delta)));
         }
     }
 }

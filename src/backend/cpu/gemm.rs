@@ -27,13 +27,17 @@ pub(super) fn gemm<F: Real>(simd: Simd, product: Product<&[F]>, out: &mut [F]) -
         let zeros = Matrix::plain(zeros.as_slice());
         return gemm(simd, Product { a: zeros, b: zeros, k: 1, ..product }, out);
     }
-    if n <= THIN_COLUMNS && n < m && a.transposed && bias.is_none() {
+    if n <= THIN_COLUMNS && m >= ROWS_WORTH_PACKING && k > THIN_COLUMNS {
         // The transposed product vectorises along the long side, and has the same bits.
-        let b = Matrix { data: b.data, transposed: !b.transposed };
-        let flipped = Product { activation, ..Product::bare(b, Matrix::plain(a.data), [n, k, m]) };
+        let [a, b] = [a, b].map(|matrix| Matrix { transposed: !matrix.transposed, ..matrix });
         let mut scratch = Memory::take(size_of_val(out))?;
-        gemm(simd, flipped, &mut scratch.as_mut_slice()[..m * n])?;
-        transpose(simd, [n, m], scratch.as_slice(), m, out, n);
+        let columns = &mut scratch.as_mut_slice()[..m * n];
+        gemm(simd, Product::bare(b, a, [n, k, m]), columns)?;
+        for (column, &bias) in columns.chunks_exact_mut(m).zip(bias.unwrap_or_default()) {
+            column.iter_mut().for_each(|sum| *sum = *sum + bias);
+        }
+        transpose(simd, [n, m], columns, m, out, n);
+        activation.into_iter().for_each(|op| unary_in_place(simd, op, out));
         return Ok(());
     }
     // SAFETY: a `Simd` holds only levels that were detected.

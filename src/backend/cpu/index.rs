@@ -1,10 +1,10 @@
 //! Kernels that pick, place or repeat elements.
 
 use super::real::Real;
-use crate::backend::Span;
+use crate::backend::{Section, Span};
 use crate::error::{Error, Result};
 
-pub(super) fn broadcast<F: Real>(x: &[F], Span { len, inner, .. }: Span, out: &mut [F]) {
+pub(super) fn broadcast<T: Copy>(x: &[T], Span { len, inner, .. }: Span, out: &mut [T]) {
     for (row, block) in x.chunks_exact(inner).zip(out.chunks_exact_mut(len * inner)) {
         match row {
             [value] => block.fill(*value),
@@ -44,7 +44,24 @@ pub(super) fn scatter<F: Real>(x: &[F], index: &[u32], len: usize, out: &mut [F]
     }
 }
 
-pub(super) fn pad<F: Real>(x: &[F], start: usize, out: &mut [F]) {
-    out.fill(F::zero());
-    out[start..][..x.len()].copy_from_slice(x);
+pub(super) fn extract<T: Copy>(x: &[T], Section { start, len, stride }: Section, out: &mut [T]) {
+    for (run, out) in x.chunks_exact(stride).zip(out.chunks_exact_mut(len)) {
+        // A call to copy one element would cost many times the copy.
+        match out {
+            [only] => *only = run[start],
+            _ => out.copy_from_slice(&run[start..][..len]),
+        }
+    }
+}
+
+pub(super) fn accumulate_section<F: Real>(
+    x: &[F],
+    Section { start, len, stride }: Section,
+    out: &mut [F],
+) {
+    for (part, run) in x.chunks_exact(len.max(1)).zip(out.chunks_exact_mut(stride)) {
+        for (total, &value) in run[start..].iter_mut().zip(part) {
+            *total = *total + value;
+        }
+    }
 }

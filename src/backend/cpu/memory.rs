@@ -16,6 +16,7 @@ type Block = Box<[CacheLine]>;
 pub(crate) struct Memory(Block);
 
 impl Memory {
+    #[inline]
     pub fn take(bytes: usize) -> Result<Self> {
         let lines = round_up(bytes.div_ceil(size_of::<CacheLine>()));
         #[cfg(feature = "std")]
@@ -47,7 +48,8 @@ fn dropped_bits(lines: usize) -> u32 {
 }
 
 fn round_up(lines: usize) -> usize {
-    lines.max(1).next_multiple_of(1 << dropped_bits(lines))
+    let dropped = (1 << dropped_bits(lines)) - 1;
+    (lines.max(1) + dropped) & !dropped
 }
 
 /// Each thread keeps a few small blocks of each size. The rest go to a shared store, so a block
@@ -59,69 +61,65 @@ mod pool {
 
     use super::{Block, dropped_bits};
 
-    const LOCAL_BLOCKS_PER_CLASS: usize = 16;
-    /// 512 KiB.
-    const LARGEST_LOCAL_LINES: usize = 1 << 13;
+    const LOCAL_BLOCKS_PER_CLASS: usize = 64;
+    /// 128 KiB.
+    const LARGEST_LOCAL_LINES: usize = 1 << 11;
     /// 256 MiB.
     const MOST_SHARED_LINES: usize = 1 << 22;
 
-    struct FreeLists {
-        classes: Vec<Vec<Block>>,
-        lines: usize,
-    }
+    /// Free blocks, by size class.
+    struct FreeLists(Vec<Vec<Block>>);
 
     impl FreeLists {
-        const EMPTY: Self = Self { classes: Vec::new(), lines: 0 };
-
+        #[inline]
         fn class(&mut self, lines: usize) -> &mut Vec<Block> {
             let shift = dropped_bits(lines) as usize;
             let class = 4 * shift + (lines >> shift);
-            if self.classes.len() <= class {
-                self.classes.resize_with(class + 1, Vec::new);
+            if self.0.len() <= class {
+                self.0.resize_with(class + 1, Vec::new);
             }
-            &mut self.classes[class]
-        }
-
-        fn pop(&mut self, lines: usize) -> Option<Block> {
-            let block = self.class(lines).pop()?;
-            self.lines -= lines;
-            Some(block)
-        }
-
-        fn push(&mut self, block: Block) {
-            self.lines += block.len();
-            self.class(block.len()).push(block);
+            &mut self.0[class]
         }
     }
 
-    thread_local!(static LOCAL: RefCell<FreeLists> = const { RefCell::new(FreeLists::EMPTY) });
+    struct Shared {
+        lists: FreeLists,
+        lines: usize,
+    }
 
-    fn shared() -> MutexGuard<'static, FreeLists> {
-        static SHARED: Mutex<FreeLists> = Mutex::new(FreeLists::EMPTY);
+    thread_local!(static LOCAL: RefCell<FreeLists> = const { RefCell::new(FreeLists(Vec::new())) });
+
+    #[cold]
+    fn shared() -> MutexGuard<'static, Shared> {
+        static SHARED: Mutex<Shared> =
+            Mutex::new(Shared { lists: FreeLists(Vec::new()), lines: 0 });
         SHARED.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline]
     pub fn take(lines: usize) -> Option<Block> {
-        let local = LOCAL.try_with(|local| local.borrow_mut().pop(lines));
-        local.ok().flatten().or_else(|| shared().pop(lines))
+        let local = LOCAL.try_with(|local| local.borrow_mut().class(lines).pop());
+        local.ok().flatten().or_else(|| {
+            let mut shared = shared();
+            shared.lists.class(lines).pop().inspect(|_| shared.lines -= lines)
+        })
     }
 
+    #[inline]
     pub fn give(block: Block) {
         let lines = block.len();
         // While a thread exits its lists may be gone, and then the block is simply freed.
-        let overflow = LOCAL.try_with(|local| {
+        let _ = LOCAL.try_with(|local| {
             let mut local = local.borrow_mut();
-            if lines > LARGEST_LOCAL_LINES || local.class(lines).len() >= LOCAL_BLOCKS_PER_CLASS {
-                return Some(block);
+            let class = local.class(lines);
+            if class.len() < LOCAL_BLOCKS_PER_CLASS && lines <= LARGEST_LOCAL_LINES {
+                return class.push(block);
             }
-            local.push(block);
-            None
-        });
-        if let Ok(Some(block)) = overflow {
             let mut shared = shared();
             if shared.lines + lines <= MOST_SHARED_LINES {
-                shared.push(block);
+                shared.lines += lines;
+                shared.lists.class(lines).push(block);
             }
-        }
+        });
     }
 }

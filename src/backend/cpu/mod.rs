@@ -8,6 +8,7 @@ mod lanes;
 mod math;
 mod memory;
 mod optim;
+mod patches;
 mod real;
 mod reduce;
 mod simd;
@@ -90,15 +91,19 @@ fn run_on(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
 fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
     match kernel {
         Kernel::Fill { value } => for_kind!(out.kind, T => out.slice_mut::<T>().fill(value.as_())),
-        Kernel::Copy { x, start } => for_kind!(out.kind, T => {
-            let out = out.slice_mut::<T>();
-            out.copy_from_slice(&x.slice()[start..][..out.len()]);
-        }),
+        Kernel::Copy { x } => {
+            for_kind!(out.kind, T => out.slice_mut::<T>().copy_from_slice(x.slice()))
+        }
+        Kernel::Extract { x, section } => {
+            for_kind!(out.kind, T => index::extract::<T>(x.slice(), section, out.slice_mut()));
+        }
+        Kernel::AccumulateSection { x, section } => {
+            index::accumulate_section::<F>(x.slice(), section, out.slice_mut());
+        }
         Kernel::Cast { x } => for_kind!(x.kind, T => upload(x.slice::<T>(), out)),
         Kernel::Unary { op, x } => elementwise::unary::<F>(simd, op, x.slice(), out.slice_mut()),
-        Kernel::UnaryGradient { op, x, y, dy } => {
-            let operands = [x, y, dy].map(Buffer::slice::<F>);
-            elementwise::unary_gradient(simd, op, operands, out.slice_mut());
+        Kernel::UnaryGradient { op, x, y } => {
+            elementwise::unary_gradient::<F>(simd, op, [x.slice(), y.slice()], out.slice_mut());
         }
         Kernel::Binary { op, a, b } => {
             elementwise::binary::<F>(simd, op, [a.slice(), b.slice()], out.slice_mut());
@@ -118,19 +123,17 @@ fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<(
             gemm::gemm(simd, product, out.slice_mut())?;
         }
         Kernel::Transpose { x, rows, columns } => {
-            transpose::transpose::<F>(
-                simd,
-                [rows, columns],
-                x.slice(),
-                columns,
-                out.slice_mut(),
-                rows,
-            );
+            let matrices = x.slice::<F>().chunks_exact(rows * columns);
+            for (from, to) in matrices.zip(out.slice_mut().chunks_exact_mut(rows * columns)) {
+                transpose::transpose(simd, [rows, columns], from, columns, to, rows);
+            }
         }
         Kernel::Reduce { op, x, span } => {
             reduce::reduce::<F>(simd, op, x.slice(), span, out.slice_mut());
         }
-        Kernel::Broadcast { x, span } => index::broadcast::<F>(x.slice(), span, out.slice_mut()),
+        Kernel::Broadcast { x, span } => {
+            for_kind!(out.kind, T => index::broadcast::<T>(x.slice(), span, out.slice_mut()));
+        }
         Kernel::AccumulateSquares { x } => {
             out.slice_mut::<f64>()[0] += reduce::sum_of_squares::<F>(simd, x.slice());
         }
@@ -141,7 +144,8 @@ fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<(
         Kernel::Scatter { x, index, len } => {
             index::scatter::<F>(x.slice(), index.slice(), len, out.slice_mut());
         }
-        Kernel::Pad { x, start } => index::pad::<F>(x.slice(), start, out.slice_mut()),
+        Kernel::Unfold { x, patches } => patches::unfold::<F>(patches, x.slice(), out.slice_mut()),
+        Kernel::Fold { x, patches } => patches::fold::<F>(patches, x.slice(), out.slice_mut()),
         Kernel::Adam { step, rule, mean, variance } => {
             let moments = [mean.slice_mut::<F>(), variance.slice_mut()];
             optim::adam(simd, step, rule, moments, out.slice_mut());

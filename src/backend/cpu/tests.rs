@@ -135,10 +135,7 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
         Clamp(-0.5, 1.0),
         Huber(1.0),
     ]) {
-        kernels.extend([
-            (LEN, Kernel::Unary { op, x }),
-            (LEN, Kernel::UnaryGradient { op, x, y, dy }),
-        ]);
+        kernels.extend([(LEN, Kernel::Unary { op, x }), (LEN, Kernel::UnaryGradient { op, x, y })]);
     }
     for op in [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Minimum, Binary::Maximum]
     {
@@ -154,7 +151,7 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     }
 
     let launch = |(len, kernel)| {
-        let mut out = Buffer::computed(kind, len, Kernel::Copy { x: y, start: 0 }).unwrap();
+        let mut out = Buffer::uploaded(kind, &y.download::<f64>()[..len]).unwrap();
         run_on(simd, kernel, &mut out).unwrap();
         bits(&out.download::<f64>())
     };

@@ -18,16 +18,24 @@ pub(super) fn transpose<F: Real>(
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     if simd.level() >= super::simd::Level::Avx2
         && size_of::<F>() == size_of::<f32>()
-        && rows.min(columns) >= BLOCK
+        && rows >= BLOCK
+        && columns >= BLOCK / 2
     {
         let (from, to) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
         // SAFETY: a `Simd` holds only levels that were detected, and this one includes AVX2.
         return unsafe { x86::transpose([rows, columns], from, from_stride, to, to_stride) };
     }
-    for first in (0..rows).step_by(BLOCK) {
-        for column in 0..columns {
-            for row in first..rows.min(first + BLOCK) {
-                to[column * to_stride + row] = from[row * from_stride + column];
+    // The inner loop runs along the longer side, so that a thin matrix is not all loop overhead.
+    let (mut sides, mut from_steps, mut to_steps) =
+        ([rows, columns], [from_stride, 1], [1, to_stride]);
+    if rows > columns {
+        [&mut sides, &mut from_steps, &mut to_steps].into_iter().for_each(|pair| pair.reverse());
+    }
+    for first in (0..sides[1]).step_by(BLOCK * BLOCK) {
+        for short in 0..sides[0] {
+            for long in first..sides[1].min(first + BLOCK * BLOCK) {
+                to[short * to_steps[0] + long * to_steps[1]] =
+                    from[short * from_steps[0] + long * from_steps[1]];
             }
         }
     }
@@ -49,7 +57,7 @@ mod x86 {
         to_stride: usize,
     ) {
         assert!(rows >= BLOCK && (rows - 1) * from_stride + columns <= from.len());
-        assert!(columns >= BLOCK && (columns - 1) * to_stride + rows <= to.len());
+        assert!(columns >= BLOCK / 2 && (columns - 1) * to_stride + rows <= to.len());
         for row in (0..rows).step_by(BLOCK) {
             let row = row.min(rows - BLOCK);
             for column in (0..columns).step_by(BLOCK / 2) {
