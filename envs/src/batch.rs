@@ -134,6 +134,12 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// The layout of its space.
+    #[inline]
+    pub fn layout(self) -> &'a Layout {
+        &self.batch.layout
+    }
+
     /// All of its entries of type `T`, in the order of the space's leaves.
     #[inline]
     pub fn all<T: Entry>(self) -> &'a [T] {

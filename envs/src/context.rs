@@ -1,6 +1,6 @@
 //! What an env is lent for one call: random numbers, and places to write.
 
-use crate::{Batch, Entry, EnvError, Info, Rng};
+use crate::{Batch, Entry, EnvError, Info, Rng, Row};
 
 /// An env's connection to whatever is running it.
 #[derive(Debug)]
@@ -39,6 +39,11 @@ impl<'a> Context<'a> {
     /// Writes the part of a dict observation that has this dotted name.
     pub fn observe_part<T: Entry>(&mut self, name: &str, values: &[T]) -> Result<(), EnvError> {
         self.write(Some(name), values)
+    }
+
+    /// The observation as it stands, for a wrapper to read.
+    pub fn observation(&self) -> Row<'_> {
+        self.observations.row(self.row)
     }
 
     /// The observation's entries of type `T` as they stand, for a wrapper to change.

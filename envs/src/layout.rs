@@ -18,7 +18,13 @@ pub struct Layout {
     leaves: Vec<Leaf>,
     widths: [usize; 3],
     sizes: Vec<u32>,
+    limits: Vec<[f32; 2]>,
+    /// The place of the mask among the `u8` entries.
+    pub(crate) mask: Option<Range<usize>>,
 }
+
+/// Limits are never NaN. With this, two `Arc`s of one layout are equal without a look inside.
+impl Eq for Layout {}
 
 /// A part of a space that is not a dict.
 #[derive(Debug, PartialEq)]
@@ -36,8 +42,14 @@ pub struct Leaf {
 impl Layout {
     /// Fails if the space is malformed, or has over 64 leaves or 2²⁶ entries of one type.
     pub fn of(space: Space) -> Result<Arc<Self>, EnvError> {
-        let mut layout =
-            Self { space: space.clone(), leaves: Vec::new(), widths: [0; 3], sizes: Vec::new() };
+        let mut layout = Self {
+            space: space.clone(),
+            leaves: Vec::new(),
+            widths: [0; 3],
+            sizes: Vec::new(),
+            limits: Vec::new(),
+            mask: None,
+        };
         layout.add(String::new(), space)?;
         if !(1..=MOST_LEAVES).contains(&layout.leaves.len()) {
             return Err(format!("a space needs 1 to {MOST_LEAVES} parts: {}", layout.space).into());
@@ -72,6 +84,8 @@ impl Layout {
                     )
                     .into());
                 }
+                self.limits
+                    .extend(bounds.low.iter().zip(&bounds.high).map(|(&low, &high)| [low, high]));
                 (f32::COLUMN, len)
             }
             Space::Image(shape) => (u8::COLUMN, product(shape)),
@@ -86,6 +100,9 @@ impl Layout {
         }
         if self.leaves.iter().any(|leaf| leaf.name == name) {
             return Err(format!("two parts of a space are called `{name}`").into());
+        }
+        if matches!(space, Space::Mask(_)) && self.mask.replace(range.clone()).is_some() {
+            return Err("a space may have only one mask, which covers all discrete actions".into());
         }
         self.widths[column] = range.end;
         self.leaves.push(Leaf { name, space, range, column });
@@ -110,18 +127,32 @@ impl Layout {
     }
 
     /// The number of choices for each `u32` entry.
+    #[inline]
     pub fn discrete_sizes(&self) -> &[u32] {
         &self.sizes
     }
 
     /// The limits of each `f32` entry.
+    #[inline]
     pub fn limits(&self) -> impl Iterator<Item = [f32; 2]> {
-        let boxes = self.leaves.iter().filter_map(|leaf| match &leaf.space {
-            Space::Box(bounds) => Some(bounds),
-            _ => None,
-        });
-        boxes
-            .flat_map(|bounds| bounds.low.iter().zip(&bounds.high).map(|(&low, &high)| [low, high]))
+        self.limits.iter().copied()
+    }
+
+    /// The length of its [`Space::Mask`], if it has one.
+    pub fn mask_len(&self) -> Option<usize> {
+        self.mask.as_ref().map(Range::len)
+    }
+
+    /// Whether the two spaces have the same parts and sizes, whatever their limits.
+    pub fn has_the_form_of(&self, other: &Self) -> bool {
+        let alike = |(a, b): (&Leaf, &Leaf)| {
+            a.name == b.name
+                && match (&a.space, &b.space) {
+                    (Space::Box(a), Space::Box(b)) => a.shape == b.shape,
+                    (a, b) => a == b,
+                }
+        };
+        self.leaves.len() == other.leaves.len() && self.leaves.iter().zip(&other.leaves).all(alike)
     }
 
     /// The bytes that one value takes.
@@ -152,7 +183,7 @@ impl Layout {
 
     /// Refuses a value with a non-finite float or an index out of range. `what` names it.
     #[inline]
-    pub(crate) fn check(&self, what: &str, row: Row<'_>) -> Result<(), EnvError> {
+    pub fn check(&self, what: &str, row: Row<'_>) -> Result<(), EnvError> {
         let (floats, indices) = (row.all::<f32>(), row.all::<u32>());
         if let Some(at) = floats.iter().position(|value| !value.is_finite()) {
             return Err(format!("entry {at} of the {what} is {}", floats[at]).into());

@@ -12,9 +12,11 @@
 //! ```
 
 mod batch;
+mod check;
 mod context;
 mod env;
 mod layout;
+mod legal;
 pub mod native;
 mod rng;
 mod setting;
@@ -23,9 +25,11 @@ mod vector;
 pub mod wrappers;
 
 pub use batch::{Batch, Entry, Row};
+pub use check::check_env;
 pub use context::Context;
 pub use env::{Env, EnvConfig, EnvError, Outcome};
 pub use layout::{Layout, Leaf};
+pub use legal::Mask;
 pub use rng::Rng;
 pub use setting::SettingError;
 pub use space::{Bounds, Space};

@@ -43,6 +43,13 @@ impl Rng {
         ((u128::from(self.bits()) * count as u128) >> 64) as usize
     }
 
+    /// Puts the items in a uniformly random order.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
+
     /// Normal, with mean 0 and standard deviation 1.
     pub fn normal(&mut self) -> f64 {
         let radius = (-2.0 * libm::log(1.0 - self.uniform(0.0, 1.0))).sqrt();

@@ -12,6 +12,21 @@ use crate::{Batch, Context, Env, EnvConfig, Layout, Rng, VecEnv};
 struct Fixture {
     envs: BTreeMap<String, Facts>,
     episodes: Vec<Recording>,
+    tables: Vec<Table>,
+}
+
+/// Probability, next state, reward, terminated.
+type Move = (f64, u32, f64, u8);
+
+#[derive(Deserialize)]
+struct Table {
+    id: String,
+    arguments: Value,
+    time_limit: u64,
+    starts: Vec<u32>,
+    masks: Vec<Vec<u8>>,
+    /// By state, and then by action.
+    moves: Vec<Vec<Vec<Move>>>,
 }
 
 #[derive(Deserialize)]
@@ -127,4 +142,66 @@ fn spaces_time_limits_and_start_states_match_gymnasium() {
     check_facts::<MountainCar>(&facts["MountainCar-v0"]);
     check_facts::<MountainCarContinuous>(&facts["MountainCarContinuous-v0"]);
     check_facts::<Pendulum>(&facts["Pendulum-v1"]);
+}
+
+fn check_table<Config: EnvConfig + DeserializeOwned, E: Env>(
+    table: &Table,
+    at: impl Fn(&Config, usize) -> E,
+) {
+    let config: Config = read(&table.arguments);
+    assert_eq!(config.build().unwrap().time_limit(), Some(table.time_limit));
+    let arguments = table.arguments.clone();
+    let envs =
+        VecEnv::builder(move || read::<Config>(&arguments).build()).num_envs(5000).start().unwrap();
+    let starts: std::collections::BTreeSet<_> =
+        envs.last().observations.values::<u32>().iter().collect();
+    assert!(starts.into_iter().eq(&table.starts));
+    assert_eq!(envs.observation_layout().discrete_sizes(), [table.moves.len() as u32]);
+    assert_eq!(envs.action_layout().discrete_sizes(), [table.moves[0].len() as u32]);
+
+    let [mut observations, mut actions] =
+        [envs.observation_layout(), envs.action_layout()].map(|layout| Batch::zeros(layout, 1));
+    let (mut rng, mut infos) = (Rng::stream(0, "", 0), Vec::new());
+    for (state, row) in table.moves.iter().enumerate() {
+        // Nothing steps from a hole or the goal, where the lake's table only stands still.
+        let is_over = row.iter().flatten().all(|step| step.3 == 1 && step.1 as usize == state);
+        for (action, moves) in row.iter().enumerate().filter(|_| !is_over) {
+            actions.values_mut().fill(action as u32);
+            let tries = if moves.len() > 1 { 3000 } else { 1 };
+            let mut step = |_| {
+                let mut context = Context::new(&mut rng, &mut infos, &mut observations, 0);
+                let outcome = at(&config, state).step(actions.row(0), &mut context).unwrap();
+                let next = observations.values::<u32>()[0];
+                assert_eq!(
+                    observations.values::<u8>(),
+                    table.masks.get(next as usize).map_or(&[][..], |mask| mask)
+                );
+                (next, outcome.reward, u8::from(outcome.terminated))
+            };
+            let seen: Vec<_> = (0..tries).map(&mut step).collect();
+            let chance = |result| {
+                moves.iter().filter(|m| (m.1, m.2, m.3) == result).map(|m| m.0).sum::<f64>()
+            };
+            assert!(
+                seen.iter().all(|&result| chance(result) > 0.0),
+                "{} {state} {action}",
+                table.id
+            );
+            for result in moves.iter().map(|m| (m.1, m.2, m.3)) {
+                let share =
+                    seen.iter().filter(|&&other| other == result).count() as f64 / f64::from(tries);
+                assert!((share - chance(result)).abs() < 0.04, "{} {state} {action}", table.id);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_move_of_the_small_envs_matches_gymnasium() {
+    let tables = fixture().tables;
+    assert_eq!(tables.len(), 4);
+    for table in &tables[..3] {
+        check_table(table, |lake: &FrozenLake, state| lake.at(state).unwrap());
+    }
+    check_table(&tables[3], Taxi::at);
 }

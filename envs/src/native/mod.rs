@@ -7,15 +7,21 @@
 
 mod acrobot;
 mod cart_pole;
+mod catch;
+mod frozen_lake;
 #[cfg(test)]
 mod gymnasium_tests;
 mod mountain_car;
 mod pendulum;
+mod taxi;
 
 pub use acrobot::Acrobot;
 pub use cart_pole::CartPole;
+pub use catch::Catch;
+pub use frozen_lake::FrozenLake;
 pub use mountain_car::{MountainCar, MountainCarContinuous};
 pub use pendulum::Pendulum;
+pub use taxi::Taxi;
 
 use std::f64::consts::{PI, TAU};
 

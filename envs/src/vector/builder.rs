@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::chunk::{Chunk, Factory};
 use super::worker::Worker;
 use super::{Fault, Runner, VecEnv};
-use crate::Batch;
+use crate::{Batch, Rng};
 
 /// A round trip to a parked worker takes tens of microseconds, so a share must be well above that.
 const WORTH_A_WORKER: Duration = Duration::from_micros(100);
@@ -30,6 +30,11 @@ impl VecEnvBuilder {
     /// The number of copies; 1 by default.
     pub fn num_envs(self, num_envs: usize) -> Self {
         Self { num_envs, ..self }
+    }
+
+    /// The number of copies that it will make.
+    pub fn count(&self) -> usize {
+        self.num_envs
     }
 
     /// Each env's random numbers follow from this and its index; 0 by default.
@@ -83,13 +88,10 @@ impl VecEnvBuilder {
     fn time_one_step(&self) -> Option<Duration> {
         let (mut chunk, mut started) = Chunk::start(&self.factory, 0..1, self.seed).ok()?;
         let mut action = Batch::zeros(&started.action_layout, 1);
-        for (value, [low, high]) in
-            action.values_mut().iter_mut().zip(started.action_layout.limits())
-        {
-            *value = 0f32.clamp(low, high);
-        }
+        let mut rng = Rng::stream(self.seed, "timing", 0);
         let mut times = [Duration::ZERO; 5];
         for time in &mut times {
+            action.randomize(0, started.steps.observations.row(0), &mut rng);
             let began = Instant::now();
             chunk.step(&action, &mut started.steps).ok()?;
             *time = began.elapsed();

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::{Episode, Fault, Steps};
-use crate::{Batch, Context, Env, EnvError, Layout, Rng};
+use crate::{Batch, Context, Env, EnvError, Layout, Mask, Rng};
 
 pub(super) type Factory = Arc<dyn Fn() -> Result<Box<dyn Env>, EnvError> + Send + Sync>;
 
@@ -57,7 +57,8 @@ impl Chunk {
                 steps: Steps::new(&observation_layout, envs.len()),
             });
             started.check_spaces(&observation_layout, &action_layout)?;
-            slot.reset(index - envs.start, &mut started.steps)?;
+            Mask::check_fit(&observation_layout, &action_layout)?;
+            slot.reset(index - envs.start, &action_layout, &mut started.steps)?;
             chunk.slots.push(slot);
             Ok(())
         })?;
@@ -86,11 +87,12 @@ impl Started {
 }
 
 impl Slot {
-    fn reset(&mut self, row: usize, steps: &mut Steps) -> Result<(), EnvError> {
+    fn reset(&mut self, row: usize, actions: &Layout, steps: &mut Steps) -> Result<(), EnvError> {
         (self.episode_reward, self.episode_length) = (0.0, 0);
         let mut context =
             Context::new(&mut self.rng, &mut steps.infos, &mut steps.observations, row);
         let result = self.env.reset(&mut context).and_then(|()| context.finish());
+        let result = result.and_then(|()| Mask::check_choice(steps.observations.row(row), actions));
         result.map_err(|cause| format!("in reset: {cause}").into())
     }
 
@@ -109,6 +111,10 @@ impl Slot {
         if let Some(reward) = [outcome.raw_reward, outcome.reward].iter().find(|r| !r.is_finite()) {
             return Err(format!("the reward is {reward}").into());
         }
+        // A truncated episode's last state is still valued, and so needs a legal action too.
+        if !outcome.terminated {
+            Mask::check_choice(steps.observations.row(row), actions.layout())?;
+        }
         steps.outcomes[row] = outcome;
         self.episode_reward += outcome.raw_reward;
         self.episode_length += 1;
@@ -119,7 +125,7 @@ impl Slot {
                 total_reward: self.episode_reward,
                 length: self.episode_length,
             });
-            self.reset(row, steps)?;
+            self.reset(row, actions.layout(), steps)?;
         }
         Ok(())
     }

@@ -164,8 +164,7 @@ impl VecEnv {
             return Err(fault.clone());
         }
         let (layout, envs) = (actions.layout(), self.num_envs());
-        let same_space = Arc::ptr_eq(layout, &self.action_layout) || *layout == self.action_layout;
-        if actions.rows() != envs || !same_space {
+        if actions.rows() != envs || *layout != self.action_layout {
             return Err(Fault::Other(format!(
                 "{} actions of {} were given to {envs} envs that take {}",
                 actions.rows(),

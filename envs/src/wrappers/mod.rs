@@ -1,6 +1,14 @@
 //! Changes to an env's behaviour that work on any env.
 
-use serde::{Deserialize, Serialize};
+mod action_repeat;
+mod clip_reward;
+mod hide_observation;
+mod time_limit;
+
+pub use action_repeat::ActionRepeat;
+pub use clip_reward::ClipReward;
+pub use hide_observation::HideObservation;
+pub use time_limit::TimeLimit;
 
 use crate::{Context, Env, EnvError, Outcome, Row, SettingError, Space};
 
@@ -77,71 +85,5 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
 
     fn time_limit(&self) -> Option<u64> {
         self.wrapper.time_limit(&self.env)
-    }
-}
-
-/// Truncates each episode after this many steps.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct TimeLimit(pub u64);
-
-impl TimeLimit {
-    /// A native env under its `max_episode_steps` setting.
-    pub(crate) fn apply(
-        limit: Option<u64>,
-        env: impl Env + 'static,
-    ) -> Result<Box<dyn Env>, SettingError> {
-        match limit {
-            Some(limit) => {
-                Self(limit).around(env).map_err(|error| error.within("max_episode_steps"))
-            }
-            None => Ok(Box::new(env)),
-        }
-    }
-
-    fn around(self, env: impl Env + 'static) -> Result<Box<dyn Env>, SettingError> {
-        SettingError::check_range("", self.0, 1..)?;
-        match env.time_limit() {
-            Some(inner) if inner < self.0 => Err(SettingError::new(
-                "",
-                format!(
-                    "a limit of {} would have no effect, because the env already truncates \
-                     episodes at {inner} steps; raise its `max_episode_steps` instead",
-                    self.0
-                ),
-            )),
-            _ => Ok(Wrapped::boxed(Countdown { limit: self.0, elapsed: 0 }, env)),
-        }
-    }
-}
-
-impl WrapperConfig for TimeLimit {
-    fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
-        self.around(env)
-    }
-}
-
-struct Countdown {
-    limit: u64,
-    elapsed: u64,
-}
-
-impl<E: Env> Wrapper<E> for Countdown {
-    fn reset(&mut self, env: &mut E, context: &mut Context<'_>) -> Result<(), EnvError> {
-        self.elapsed = 0;
-        env.reset(context)
-    }
-
-    fn step(
-        &mut self,
-        env: &mut E,
-        action: Row<'_>,
-        context: &mut Context<'_>,
-    ) -> Result<Outcome, EnvError> {
-        self.elapsed += 1;
-        Ok(env.step(action, context)?.truncate_if(self.elapsed >= self.limit))
-    }
-
-    fn time_limit(&self, _: &E) -> Option<u64> {
-        Some(self.limit)
     }
 }

@@ -1,0 +1,80 @@
+//! Finds common mistakes in an env before hours are spent training on it.
+
+use std::sync::Arc;
+
+use crate::{Batch, EnvConfig, Fault, Rng, Steps, VecEnv};
+
+const STEPS: usize = 5000;
+
+/// Plays 5,000 random legal actions in two copies of an env, and describes whatever is wrong.
+/// An empty list means that nothing was found.
+///
+/// ```
+/// # use thorndike_envs::{check_env, native::Taxi};
+/// assert_eq!(check_env(Taxi::default()), [""; 0]);
+/// ```
+pub fn check_env(config: impl EnvConfig) -> Vec<String> {
+    let mut problems = Problems::default();
+    if let Err(fault) = play(Arc::new(config), &mut problems) {
+        problems.0.push(fault.to_string());
+    }
+    problems.0
+}
+
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    /// Keeps the first problem of each kind, which is what stands before its colon.
+    fn note(&mut self, problem: String) {
+        if !self.0.iter().any(|known| known.split(':').next() == problem.split(':').next()) {
+            self.0.push(problem);
+        }
+    }
+
+    fn inspect(&mut self, step: usize, ours: &Steps, twin: &Steps) {
+        if (&ours.observations, &ours.outcomes) != (&twin.observations, &twin.outcomes) {
+            self.note(format!(
+                "it is not reproducible: two copies with one seed differ at step {step}; take all \
+                 randomness from `context.rng()`, and share no state between copies"
+            ));
+        }
+        let ended = ours.outcomes[0].ended().then_some(&ours.final_observations);
+        for observations in ended.into_iter().chain([&ours.observations]) {
+            let entries = observations.values::<f32>().iter().zip(observations.layout().limits());
+            for (entry, (value, [low, high])) in entries.enumerate() {
+                if !(low..=high).contains(value) {
+                    self.note(format!(
+                        "an observation is outside its space: entry {entry} is {value} at step \
+                         {step}, and its limits are {low} and {high}"
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault> {
+    let has_limit = config.build().is_ok_and(|env| env.time_limit().is_some());
+    let builder = VecEnv::builder(move || config.build()).workers(Some(0));
+    let (mut envs, mut twin) = (builder.start()?, builder.start()?);
+    let (mut action, mut rng) = (Batch::zeros(envs.action_layout(), 1), Rng::stream(0, "check", 0));
+    let first = envs.last().observations.clone();
+    let (mut ended, mut changed) = (false, false);
+    problems.inspect(0, envs.last(), twin.last());
+    for step in 1..=STEPS {
+        action.randomize(0, envs.last().observations.row(0), &mut rng);
+        let steps = envs.step(&action)?;
+        problems.inspect(step, steps, twin.step(&action)?);
+        ended |= steps.outcomes[0].ended();
+        changed |= steps.observations != first;
+    }
+    if !ended && !has_limit {
+        problems
+            .note(format!("no episode ended: {STEPS} random steps ended none; add a `TimeLimit`"));
+    }
+    if !changed {
+        problems.note("the observation never changed: the agent has nothing to go on".into());
+    }
+    Ok(())
+}

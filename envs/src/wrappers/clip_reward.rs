@@ -1,0 +1,29 @@
+//! Limiting the size of rewards.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Wrapped, Wrapper, WrapperConfig};
+use crate::{Context, Env, EnvError, Outcome, Row, SettingError};
+
+/// Keeps the reward that the agent learns from within plus or minus this. Logs keep the raw one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ClipReward(pub f64);
+
+impl WrapperConfig for ClipReward {
+    fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
+        SettingError::check_positive("", self.0)?;
+        Ok(Wrapped::boxed(*self, env))
+    }
+}
+
+impl Wrapper for ClipReward {
+    fn step(
+        &mut self,
+        env: &mut Box<dyn Env>,
+        action: Row<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Outcome, EnvError> {
+        let outcome = env.step(action, context)?;
+        Ok(Outcome { reward: outcome.reward.clamp(-self.0, self.0), ..outcome })
+    }
+}
