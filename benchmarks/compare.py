@@ -77,7 +77,8 @@ class Peer:
         venv = TARGET / "peers" / self.name
         requirements = HERE / "peers" / f"requirements-{self.name}.txt"
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin" / "pip", "install", "-q", "-r", requirements], check=True)
+        install = ["-m", "pip", "install", "--quiet", "--requirement", str(requirements)]
+        subprocess.run([venv / "bin" / "python", *install], check=True)
 
     def run(self, workload: str, seed: int) -> Result:
         python = TARGET / "peers" / self.name / "bin" / "python"
@@ -101,6 +102,8 @@ PEERS = [
         [name for name in WORKLOADS if name != "ppo-wide"],
         {"XLA_FLAGS": "--xla_cpu_use_thunk_runtime=false"},
     ),
+    # It has no DQN, and compiles its trainer with g++.
+    Peer("rltools", "cpp_rltools.py", [name for name in WORKLOADS if name != "dqn-cartpole"]),
 ]
 
 

@@ -38,12 +38,22 @@ impl Scores {
 /// Plays `episodes` greedy episodes in freshly started envs, whose episodes must end.
 ///
 /// Each env owes a fixed share of them. Taking the first to finish would favour short episodes.
-pub fn evaluate(policy: &Policy, mut envs: VecEnv, episodes: usize) -> Result<Scores> {
+pub fn evaluate(policy: &Policy, envs: VecEnv, episodes: usize) -> Result<Scores> {
+    evaluate_while(policy, envs, episodes, || true)
+}
+
+/// Like [`evaluate`], but it ends early, with fewer episodes, once `go_on` returns false.
+pub fn evaluate_while(
+    policy: &Policy,
+    mut envs: VecEnv,
+    episodes: usize,
+    go_on: impl Fn() -> bool,
+) -> Result<Scores> {
     let count = envs.num_envs();
     let mut owed: Vec<_> = (0..count).map(|env| (episodes + env) / count).collect();
     let mut player = policy.player(count);
     let mut scores = Scores { episodes: Vec::new() };
-    while scores.episodes.len() < episodes {
+    while scores.episodes.len() < episodes && go_on() {
         let actions = player.act(&envs.last().observations)?;
         for episode in &envs.step(actions)?.episodes {
             player.restart(episode.env);

@@ -4,10 +4,12 @@
 //! tensors, and gives a [`Policy`]. A [`Trainer`] puts the two together. Files and logs are the
 //! business of the `thorndike` crate.
 
-mod action;
+mod actions;
+mod advantage;
 mod agent;
 mod budget;
 mod collect;
+mod distribution;
 pub mod dqn;
 mod error;
 mod evaluate;
@@ -16,20 +18,29 @@ pub mod network;
 mod off_policy;
 mod optimizer;
 mod policy;
+pub mod ppo;
 mod registry;
+pub mod sac;
 mod schedule;
+mod setup;
+#[cfg(test)]
+mod stable_baselines_tests;
 mod tensors;
 mod trainer;
 
-pub use agent::{Agent, AgentConfig, Setup};
-pub use collect::{Collector, Observations, Position, Transitions};
+pub use actions::Greedy;
+pub use advantage::generalized_advantages;
+pub use agent::{Agent, AgentConfig};
+pub use collect::{Actions, Collector, Normalize, Observations, Position, Transitions, Window};
+pub use distribution::{Distribution, Likelihood};
 pub use error::Error;
-pub use evaluate::{Scores, evaluate};
+pub use evaluate::{Scores, evaluate, evaluate_while};
 pub use metrics::Metrics;
 pub use off_policy::{Replay, Target};
 pub use optimizer::{AdamSettings, Learner, OptimizerConfig, SgdSettings};
 pub use policy::{Player, Policy, PolicySpec, StoredArray};
 pub use registry::{Named, Registry, Settings};
 pub use schedule::{Progress, Ramp, Schedule};
+pub use setup::Setup;
 pub use tensors::{Indices, Matrix, Vector};
 pub use trainer::{Trainer, TrainerSettings};

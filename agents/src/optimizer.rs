@@ -73,6 +73,11 @@ impl OptimizerConfig {
         Self::Adam(AdamSettings { lr: lr.into(), ..AdamSettings::default() })
     }
 
+    pub(crate) fn lr(&self) -> Schedule {
+        let (Self::Adam(AdamSettings { lr, .. }) | Self::Sgd(SgdSettings { lr, .. })) = self;
+        *lr
+    }
+
     fn build(
         &self,
         model: &dyn TensorCollection,
@@ -81,7 +86,8 @@ impl OptimizerConfig {
             Self::Adam(AdamSettings { lr, betas, eps, weight_decay }) => {
                 SettingError::check_range("betas.0", betas[0], 0.0..1.0)?;
                 SettingError::check_range("betas.1", betas[1], 0.0..1.0)?;
-                SettingError::check_positive("eps", eps)?;
+                // The kernel zeroes a tiny variance, which a smaller `eps` could not make up for.
+                SettingError::check_range("eps", eps, 1e-12..=1e38)?;
                 let decay = Some(WeightDecay::Decoupled(weight_decay));
                 (
                     Box::new(Adam::new(

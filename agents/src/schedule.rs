@@ -75,9 +75,10 @@ impl Ramp {
         SettingError::check_range("start", self.start, allowed.clone())?;
         SettingError::check_range("end", self.end, allowed)?;
         match (self.fraction, self.steps) {
-            (Some(_), Some(_)) => {
-                Err(SettingError::new("steps", "give `fraction` or `steps`, not both"))
-            }
+            (Some(_), Some(_)) => Err(SettingError::new(
+                "steps",
+                "give `fraction` or `steps`, not both; `fraction` may be set to `None`",
+            )),
             (Some(part), None) => SettingError::check_range(
                 "fraction",
                 part,

@@ -4,12 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Episode, Rng, SettingError, VecEnv};
+use thorndike_envs::{Episode, Rng, SettingError, VecEnvBuilder};
 
-use crate::budget::Budget;
-use crate::collect::Encoder;
 use crate::error::{Error, Result};
-use crate::{Agent, AgentConfig, Collector, Metrics, Policy, Setup};
+use crate::{Agent, AgentConfig, Collector, Metrics, Normalize, Policy, Setup};
 
 /// What a [`Trainer`] needs to know beyond its envs and its agent.
 #[derive(Clone, Debug)]
@@ -19,6 +17,12 @@ pub struct TrainerSettings {
     pub steps: u64,
     /// Seeds the agent; 0 by default. The envs have their own.
     pub seed: u64,
+    /// The frames in an observation; 1 by default.
+    pub frame_stack: usize,
+    /// Nothing by default.
+    pub normalize: Normalize,
+    /// A policy whose weights and statistics begin the run.
+    pub start_from: Option<Policy>,
     /// `F32` by default.
     pub precision: Precision,
     /// The most compute threads; by default, one for each core.
@@ -30,10 +34,19 @@ pub struct TrainerSettings {
 impl TrainerSettings {
     /// A run of `steps` env steps, with the defaults.
     pub fn new(steps: u64) -> Self {
-        Self { steps, seed: 0, precision: Precision::F32, threads: None, memory: 1_000_000_000_000 }
+        Self {
+            steps,
+            seed: 0,
+            frame_stack: 1,
+            normalize: Normalize::default(),
+            start_from: None,
+            precision: Precision::F32,
+            threads: None,
+            memory: 1_000_000_000_000,
+        }
     }
 
-    fn device(&self) -> AnyDevice {
+    pub(crate) fn device(&self) -> AnyDevice {
         let cpu = Cpu::seed_from_u64(Rng::stream(self.seed, "initialisation", 0).bits());
         let cpu = match self.threads {
             Some(threads) => cpu.with_threads(threads),
@@ -52,24 +65,30 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// Builds the agent for these envs. Its settings are named as parts of `agent`.
-    pub fn new(envs: VecEnv, agent: &dyn AgentConfig, settings: &TrainerSettings) -> Result<Self> {
-        SettingError::check_range("steps", settings.steps, 1..=1_000_000_000_000_000)?;
-        let mut setup = Setup {
-            device: settings.device(),
-            seed: settings.seed,
-            total_steps: settings.steps,
-            num_envs: envs.num_envs(),
-            encoder: Encoder::new(envs.observation_layout()),
-            action_layout: envs.action_layout().clone(),
-            budget: Budget::new(settings.memory),
-            kept_steps: 1,
-            warnings: Vec::new(),
-        };
+    /// Builds the agent, and then starts the envs. The agent's settings are named as parts of `agent`.
+    pub fn new(
+        envs: &VecEnvBuilder,
+        agent: &dyn AgentConfig,
+        settings: &TrainerSettings,
+    ) -> Result<Self> {
+        // One env is enough to check every setting against, before thousands are made.
+        let sample = envs.clone().num_envs(1).workers(Some(0)).start()?;
+        let mut setup = Setup::new(&sample, envs.count(), settings)?;
+        drop(sample);
         let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
-        let warnings = setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();
-        let collector = Collector::new(envs, setup)?;
-        Ok(Self { agent, collector, metrics: Metrics::default(), warnings })
+        let mut warnings: Vec<_> =
+            setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();
+        if settings.normalize.observations && setup.encoder.layout().width::<f32>() == 0 {
+            warnings.push(SettingError::new(
+                "normalize.observations",
+                "has no effect, since none of them is a `Box`",
+            ));
+        }
+        let start = setup.start_from.clone();
+        let collector = Collector::new(envs.start()?, setup);
+        let trainer = Self { agent, collector, metrics: Metrics::default(), warnings };
+        start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
+        Ok(trainer)
     }
 
     /// Settings that were accepted but will not do what the user may expect.
@@ -80,7 +99,7 @@ impl Trainer {
     /// Runs one iteration of the agent.
     pub fn iterate(&mut self) -> Result<()> {
         let before = self.steps();
-        self.collector.episodes.clear();
+        self.collector.begin_iteration();
         self.agent.iterate(&mut self.collector, &mut self.metrics)?;
         if self.steps() == before {
             return Err(Error::Other("the agent's iteration did not step the envs".into()));

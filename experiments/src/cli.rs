@@ -18,7 +18,12 @@ use crate::file::{Document, Override};
 use crate::progress::say;
 use crate::{Experiment, RunOptions, Status, Summary, folder, train};
 
-const BUNDLED: [(&str, &str); 1] = [("dqn", include_str!("../dqn.ron"))];
+macro_rules! bundle {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../", $name, ".ron")))),*] };
+}
+
+const BUNDLED: &[(&str, &str)] =
+    bundle!("dqn", "ppo", "sac", "dqn-catch", "dqn-taxi", "ppo-memory", "ppo-taxi");
 
 const EXAMPLES: &str = "Examples:
   train experiments/dqn.ron
@@ -80,7 +85,8 @@ impl Train {
         let (stop, signal) = watch_signals()
             .map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
         let name = self.experiment.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let options = RunOptions::default().name(name).quiet(self.quiet).stop_when(stop);
+        let options =
+            RunOptions::default().name(name).quiet(self.quiet).stop_when(stop).registry(registry);
         let options = self.out.iter().fold(options, RunOptions::out);
         let summary = train(&experiment, &options).map_err(|error| match error {
             Error::Setting(error) => document.locate(&error),
@@ -99,7 +105,7 @@ impl Train {
                 Document::parse(&format!("the bundled {name}.ron"), text)
             }
             _ if path.extension().is_none() && !path.exists() => {
-                let bundled = BUNDLED.map(|(name, _)| name).join(", ");
+                let bundled = BUNDLED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
                 Err(Error::Input(format!(
                     "{} is neither a file nor a bundled experiment ({bundled})",
                     path.display()

@@ -1,13 +1,15 @@
 //! The schema of an experiment file, and the checks that turn one into a trainer.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use thorndike_agents::{AgentConfig, Named, Registry, Settings, Trainer, TrainerSettings};
+use thorndike_agents::{
+    AgentConfig, Named, Normalize, Registry, Settings, Trainer, TrainerSettings,
+};
 use thorndike_engine::shapes::Precision;
 use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
-use thorndike_envs::{Env, EnvConfig, Rng, SettingError, VecEnv};
+use thorndike_envs::{Env, EnvConfig, Rng, SettingError, VecEnv, VecEnvBuilder};
 
 use crate::error::Result;
 use crate::file::{self, Document};
@@ -42,6 +44,15 @@ pub struct Experiment {
     /// Applied to each env, the first innermost.
     #[serde(default)]
     pub wrappers: Vec<Named<dyn WrapperConfig>>,
+    /// Running statistics that belong to the agent.
+    #[serde(default)]
+    pub normalize: Normalize,
+    /// The frames in an observation; 1 by default.
+    #[serde(default = "one")]
+    pub frame_stack: usize,
+    /// A policy file whose weights and statistics begin the run. It is relative to the working folder.
+    #[serde(default)]
+    pub start_from: Option<PathBuf>,
     /// The most env worker threads; 0 steps inline. By default it follows from the env's speed.
     #[serde(default)]
     pub workers: Option<usize>,
@@ -138,6 +149,9 @@ impl Experiment {
             env: Named::new(env),
             num_envs: one(),
             wrappers: Vec::new(),
+            normalize: Normalize::default(),
+            frame_stack: one(),
+            start_from: None,
             workers: None,
             threads: None,
             agent: Named::new(agent),
@@ -158,32 +172,39 @@ impl Experiment {
 
     /// The text of an experiment file, with every default written out.
     pub fn to_ron(&self) -> Result<String> {
-        Ok(format!("Experiment{}\n", file::write(self)?))
+        // An absolute path lets the text repeat the run from any folder.
+        let start_from =
+            self.start_from.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
+        Ok(format!("Experiment{}\n", file::write(&Self { start_from, ..self.clone() })?))
     }
 
     /// Checks every setting, starts the envs and builds the agent. Nothing is written to disk.
-    pub fn trainer(&self) -> Result<Trainer> {
+    /// `registry` must know the layers of the policy that it starts from, if any.
+    pub fn trainer(&self, registry: &Registry) -> Result<Trainer> {
         self.check()?;
         let mut settings = TrainerSettings::new(self.steps);
-        settings.seed = self.seed;
+        (settings.seed, settings.frame_stack, settings.normalize) =
+            (self.seed, self.frame_stack, self.normalize);
+        let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
+        settings.start_from =
+            start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
         settings.precision = match self.dtype {
             Dtype::F32 => Precision::F32,
             Dtype::F64 => Precision::F64,
         };
         settings.threads = self.threads.and_then(NonZeroUsize::new);
         settings.memory = crate::machine::memory().unwrap_or(settings.memory);
-        let envs = self.start_envs(self.num_envs, self.seed, None)?;
-        Ok(Trainer::new(envs, &*self.agent, &settings)?)
+        Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, &settings)?)
     }
 
     /// Fresh envs for an evaluation, which are the same each time.
     pub(crate) fn evaluation_envs(&self) -> Result<VecEnv> {
         let Evaluation { episodes, max_episode_steps, .. } = self.evaluation;
         let seed = Rng::stream(self.seed, "evaluation", 0).bits();
-        self.start_envs(episodes.min(EVALUATION_ENVS), seed, Some(max_episode_steps))
+        Ok(self.envs(episodes.min(EVALUATION_ENVS), seed, Some(max_episode_steps)).start()?)
     }
 
-    fn start_envs(&self, count: usize, seed: u64, most_steps: Option<u64>) -> Result<VecEnv> {
+    fn envs(&self, count: usize, seed: u64, most_steps: Option<u64>) -> VecEnvBuilder {
         let experiment = self.clone();
         let factory = move || {
             let env = experiment.build_env()?;
@@ -192,7 +213,7 @@ impl Experiment {
                 None => Ok(env),
             }
         };
-        Ok(VecEnv::builder(factory).num_envs(count).seed(seed).workers(self.workers).start()?)
+        VecEnv::builder(factory).num_envs(count).seed(seed).workers(self.workers)
     }
 
     fn build_env(&self) -> Result<Box<dyn Env>, SettingError> {

@@ -96,5 +96,5 @@ fn decode(bytes: &[u8], registry: &Registry) -> Result<Policy, Cause> {
     let single = arrays.iter().any(|array| array.precision == Precision::F32);
     let device =
         AnyDevice::cpu(Cpu::default(), if single { Precision::F32 } else { Precision::F64 });
-    Ok(Policy::restore(policy, &arrays, &device)?)
+    Ok(Policy::restore(policy, arrays, &device)?)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use thorndike_agents::{Scores, Trainer, evaluate};
+use thorndike_agents::{Registry, Scores, Trainer, evaluate_while};
 
 use crate::error::{Error, Result};
 use crate::logs::Logs;
@@ -25,6 +25,7 @@ pub struct RunOptions {
     name: Option<String>,
     quiet: bool,
     stop: Arc<AtomicBool>,
+    registry: Registry,
 }
 
 impl RunOptions {
@@ -43,6 +44,11 @@ impl RunOptions {
         Self { stop: flag, ..self }
     }
 
+    /// Knows the layers of the policy that the run starts from; the standard one by default.
+    pub fn registry(self, registry: &Registry) -> Self {
+        Self { registry: registry.clone(), ..self }
+    }
+
     /// What a new folder in `runs/` is named after, instead of the agent.
     pub(crate) fn name(self, name: String) -> Self {
         Self { name: Some(name), ..self }
@@ -51,12 +57,13 @@ impl RunOptions {
 
 /// Runs an experiment into a folder. Bad settings are refused before anything is written.
 pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
-    let trainer = experiment.trainer()?;
+    let trainer = experiment.trainer(&options.registry)?;
     let resolved = experiment.to_ron()?;
     let name = options.name.clone().unwrap_or_else(|| experiment.agent.name().to_lowercase());
     let folder = folder::claim(options.out.as_deref(), &name, &resolved)?;
     let mut run = Run {
         experiment,
+        stop: &options.stop,
         trainer,
         logs: Logs::create(&folder, &resolved)?,
         folder,
@@ -70,12 +77,13 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
     if experiment.checkpoint.is_some() {
         run.progress.warn("checkpoint: this version saves the policy, but no state to resume from");
     }
-    let outcome = run.go(&options.stop);
+    let outcome = run.go();
     run.conclude(outcome)
 }
 
 struct Run<'a> {
     experiment: &'a Experiment,
+    stop: &'a AtomicBool,
     trainer: Trainer,
     folder: PathBuf,
     logs: Logs,
@@ -88,7 +96,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn go(&mut self, stop: &AtomicBool) -> Result<Status> {
+    fn go(&mut self) -> Result<Status> {
         let total = self.experiment.steps;
         let mut flushed_at = Instant::now();
         self.logs.weights(0, &self.trainer.policy()?)?;
@@ -96,24 +104,25 @@ impl Run<'_> {
             let before = self.trainer.steps();
             self.trainer.iterate()?;
             let steps = self.trainer.steps();
-            let (finished, stopping) = (steps >= total, steps >= total || stop.load(Relaxed));
+            let last = steps >= total || self.stop.load(Relaxed);
             let passed = |interval: u64| steps / interval > before / interval;
 
             self.log_episodes()?;
-            if stopping || passed(LOG_EVERY) {
+            if last || passed(LOG_EVERY) {
                 self.log_metrics()?;
             }
-            if stopping || passed(total.div_ceil(HISTOGRAMS_PER_RUN)) {
+            if last || passed(total.div_ceil(HISTOGRAMS_PER_RUN)) {
                 self.logs.weights(steps, &self.trainer.policy()?)?;
             }
-            if stopping {
+            if last {
                 let path = self.folder.join(folder::POLICY);
                 self.off_the_clock(|run| save_policy(&run.trainer.policy()?, path))?;
             }
-            if finished
-                || matches!(self.experiment.evaluation.every, Every::Steps(every) if passed(every))
-            {
-                self.off_the_clock(Self::evaluate)?;
+            let is_due =
+                matches!(self.experiment.evaluation.every, Every::Steps(every) if passed(every));
+            let mut evaluated = false;
+            if is_due || steps >= total {
+                evaluated = self.off_the_clock(Self::evaluate)?;
             }
 
             let now = Instant::now();
@@ -122,8 +131,12 @@ impl Run<'_> {
                 self.logs.flush()?;
                 flushed_at = now;
             }
-            if stopping {
-                return Ok(if finished { Status::Finished } else { Status::Interrupted });
+            if last {
+                return Ok(if steps >= total && evaluated {
+                    Status::Finished
+                } else {
+                    Status::Interrupted
+                });
             }
         }
     }
@@ -143,14 +156,17 @@ impl Run<'_> {
         self.trainer.take_metrics().try_for_each(|(tag, mean)| self.logs.scalar(steps, &tag, mean))
     }
 
-    fn evaluate(&mut self) -> Result<()> {
+    /// Returns whether it ran to its end. One that a signal cuts short is not logged.
+    fn evaluate(&mut self) -> Result<bool> {
         let (steps, policy) = (self.trainer.steps(), self.trainer.policy()?);
         let settings = &self.experiment.evaluation;
-        let scores = self
-            .experiment
-            .evaluation_envs()
-            .and_then(|envs| Ok(evaluate(&policy, envs, settings.episodes)?));
+        let scores = self.experiment.evaluation_envs().and_then(|envs| {
+            Ok(evaluate_while(&policy, envs, settings.episodes, || !self.stop.load(Relaxed))?)
+        });
         let scores = scores.map_err(|error| Error::Failed(format!("in evaluation: {error}")))?;
+        if scores.episodes.len() < settings.episodes {
+            return Ok(false);
+        }
         self.logs.scalar(steps, "eval/return_mean", scores.return_mean())?;
         self.logs.scalar(steps, "eval/return_std", scores.return_std())?;
         self.logs.scalar(steps, "eval/length_mean", scores.length_mean())?;
@@ -170,10 +186,10 @@ impl Run<'_> {
             save_policy(&policy, self.folder.join(folder::BEST_POLICY))?;
         }
         self.last_scores = Some(scores);
-        Ok(())
+        Ok(true)
     }
 
-    fn off_the_clock(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn off_the_clock<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let began = Instant::now();
         let result = work(self);
         self.paused += began.elapsed();

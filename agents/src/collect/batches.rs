@@ -1,14 +1,16 @@
-//! Observations and transitions as tensors.
+//! Observations, actions and transitions as tensors.
 
 use std::ops::Range;
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::Row;
+use thorndike_envs::{Layout, Mask, Row};
 
-use super::buffer::Window;
-use super::{Buffer, Encoder, Frames, Position};
+use super::{Encoder, Frames};
 use crate::error::Result;
 use crate::tensors::{Indices, Matrix, Upload, Vector};
+
+/// Finite, so that an illegal choice's probability times its logarithm is 0 and not NaN.
+const ILLEGAL: f32 = -1e30;
 
 /// A batch of observations.
 #[derive(Clone, Debug)]
@@ -16,6 +18,19 @@ use crate::tensors::{Indices, Matrix, Upload, Vector};
 pub struct Observations {
     /// `[rows, features]`, ready for a network.
     pub features: Matrix,
+    /// 0 for each legal choice and [`ILLEGAL`] for the others, if the env has a mask.
+    pub(crate) penalties: Option<Matrix>,
+}
+
+/// A batch of actions.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Actions {
+    /// A tensor for each discrete entry of an action.
+    pub discrete: Vec<Indices>,
+    /// `[rows, continuous entries]`, if there are any, as the agent chose them: before they were
+    /// clipped to ±1 and mapped onto the env's limits.
+    pub continuous: Option<Matrix>,
 }
 
 /// A batch of steps, or of windows of several steps.
@@ -24,8 +39,8 @@ pub struct Observations {
 pub struct Transitions {
     /// Where each began.
     pub observations: Observations,
-    /// The first action of each: a tensor for each discrete entry of an action.
-    pub discrete_actions: Vec<Indices>,
+    /// The first action of each.
+    pub actions: Actions,
     /// The discounted sum of each one's rewards.
     pub rewards: Vector,
     /// The weight of the next observation's value: `gamma` to the power of the steps taken, or 0
@@ -38,17 +53,41 @@ pub struct Transitions {
 impl Observations {
     /// A range of the rows.
     pub fn rows(&self, range: Range<usize>) -> Result<Self, EngineError> {
-        Ok(Self { features: self.features.try_rows(range)? })
+        let penalties = self.penalties.as_ref().map(|penalties| penalties.try_rows(range.clone()));
+        Ok(Self { features: self.features.try_rows(range)?, penalties: penalties.transpose()? })
+    }
+
+    /// Makes the scores of illegal choices so low that they never win, and get no probability.
+    /// `scores` has a column for each choice of each discrete action.
+    pub fn masked<T: Tape>(&self, scores: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        match &self.penalties {
+            Some(penalties) => scores.try_add(penalties.clone()),
+            None => Ok(scores),
+        }
+    }
+}
+
+impl Actions {
+    /// A range of the rows.
+    pub fn rows(&self, range: Range<usize>) -> Result<Self, EngineError> {
+        let discrete = self.discrete.iter().map(|entry| entry.try_rows(range.clone()));
+        Ok(Self {
+            discrete: discrete.collect::<Result<_, _>>()?,
+            continuous: self
+                .continuous
+                .as_ref()
+                .map(|entries| entries.try_rows(range))
+                .transpose()?,
+        })
     }
 }
 
 impl Transitions {
     /// A range of the rows.
     pub fn rows(&self, range: Range<usize>) -> Result<Self, EngineError> {
-        let actions = self.discrete_actions.iter().map(|entry| entry.try_rows(range.clone()));
         Ok(Self {
             observations: self.observations.rows(range.clone())?,
-            discrete_actions: actions.collect::<Result<_, _>>()?,
+            actions: self.actions.rows(range.clone())?,
             rewards: self.rewards.try_rows(range.clone())?,
             discounts: self.discounts.try_rows(range.clone())?,
             next_observations: self.next_observations.rows(range)?,
@@ -56,70 +95,82 @@ impl Transitions {
     }
 
     /// `reward + discount * next_value` for each row: what its value should have been.
-    pub fn targets(&self, next_values: Vector) -> Vector {
-        self.rewards.clone() + self.discounts.clone() * next_values
+    pub fn targets(&self, next_values: Vector) -> Result<Vector, EngineError> {
+        self.discounts.clone().try_mul(next_values)?.try_add(self.rewards.clone())
     }
 }
 
 #[derive(Default)]
 pub(crate) struct ObservationUpload {
     features: Upload<f32, (usize, usize)>,
-    rows: usize,
+    penalties: Upload<f32, (usize, usize)>,
 }
 
 impl ObservationUpload {
-    fn push<'a>(&mut self, encoder: &Encoder, stack: impl Iterator<Item = Row<'a>> + Clone) {
-        encoder.encode(stack, &mut self.features.values);
-        self.rows += 1;
-    }
-
-    fn send(&mut self, encoder: &Encoder, device: &AnyDevice) -> Result<Observations> {
-        let rows = std::mem::take(&mut self.rows);
-        Ok(Observations { features: self.features.send(device, (rows, encoder.features()))? })
+    pub fn send<'a>(
+        &mut self,
+        stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Row<'a>> + Clone>,
+        encoder: &Encoder,
+        device: &AnyDevice,
+    ) -> Result<Observations> {
+        let rows = stacks.len();
+        let choices = encoder.layout().mask_len();
+        for stack in stacks {
+            encoder.encode(stack.clone(), &mut self.features.values);
+            if let Some(mask) = choices.and_then(|_| Mask::of(stack.last()?)) {
+                self.penalties
+                    .values
+                    .extend(mask.legal().map(|legal| if legal { 0.0 } else { ILLEGAL }));
+            }
+        }
+        Ok(Observations {
+            features: self.features.send(device, (rows, encoder.features().len))?,
+            penalties: choices
+                .map(|choices| self.penalties.send(device, (rows, choices)))
+                .transpose()?,
+        })
     }
 
     pub fn send_newest(
         &mut self,
-        encoder: &Encoder,
         frames: &Frames,
+        encoder: &Encoder,
         device: &AnyDevice,
     ) -> Result<Observations> {
-        frames.newest().for_each(|row| self.push(encoder, frames.stack(row)));
-        self.send(encoder, device)
+        self.send(frames.newest().map(|row| frames.stack(row)), encoder, device)
     }
 }
 
 #[derive(Default)]
-pub(super) struct TransitionUpload {
-    observations: ObservationUpload,
-    discrete_actions: Vec<Upload<u32, (usize,), u32>>,
-    rewards: Upload<f64, (usize,)>,
-    discounts: Upload<f64, (usize,)>,
-    next_observations: ObservationUpload,
+pub(super) struct ActionUpload {
+    discrete: Vec<Upload<u32, (usize,), u32>>,
+    continuous: Upload<f32, (usize, usize)>,
 }
 
-impl TransitionUpload {
-    pub fn push(&mut self, encoder: &Encoder, buffer: &Buffer, first: Position, window: &Window) {
-        self.observations.push(encoder, buffer.stack_before(first));
-        let action = buffer.action(first).all::<u32>();
-        self.discrete_actions.resize_with(action.len(), Upload::default);
-        for (entry, &choice) in self.discrete_actions.iter_mut().zip(action) {
-            entry.values.push(choice);
+impl ActionUpload {
+    pub fn send<'a>(
+        &mut self,
+        actions: impl ExactSizeIterator<Item = Row<'a>>,
+        layout: &Layout,
+        device: &AnyDevice,
+    ) -> Result<Actions> {
+        let (rows, floats) = (actions.len(), layout.width::<f32>());
+        self.discrete.resize_with(layout.width::<u32>(), Upload::default);
+        for action in actions {
+            for (entry, &choice) in self.discrete.iter_mut().zip(action.all()) {
+                entry.values.push(choice);
+            }
+            action.all::<f32>().iter().for_each(|&value| self.continuous.values.push(value));
         }
-        self.rewards.values.push(window.reward);
-        self.discounts.values.push(window.discount);
-        self.next_observations.push(encoder, buffer.stack_after(window.last));
-    }
-
-    pub fn send(&mut self, encoder: &Encoder, device: &AnyDevice) -> Result<Transitions> {
-        let rows = (self.rewards.values.len(),);
-        let actions = self.discrete_actions.iter_mut().map(|entry| entry.send(device, rows));
-        Ok(Transitions {
-            observations: self.observations.send(encoder, device)?,
-            discrete_actions: actions.collect::<Result<_>>()?,
-            rewards: self.rewards.send(device, rows)?,
-            discounts: self.discounts.send(device, rows)?,
-            next_observations: self.next_observations.send(encoder, device)?,
+        Ok(Actions {
+            discrete: self
+                .discrete
+                .iter_mut()
+                .map(|entry| entry.send(device, (rows,)))
+                .collect::<Result<_>>()?,
+            continuous: (floats > 0)
+                .then(|| self.continuous.send(device, (rows, floats)))
+                .transpose()?,
         })
     }
 }

@@ -32,14 +32,23 @@ pub(crate) struct Buffer {
     capacity: usize,
 }
 
-/// Up to n consecutive steps of one episode.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Window {
+/// One or more consecutive steps of one episode.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Window {
     /// The discounted sum of their rewards.
     pub reward: f64,
     /// The weight of the value of the state after them: 0 if the episode terminated.
     pub discount: f64,
+    /// Whether the episode ended with them, in either way.
+    pub ends_episode: bool,
+    /// The last of them.
     pub last: Position,
+}
+
+#[cfg(test)]
+impl Position {
+    pub(crate) const FIRST: Self = Self(0);
 }
 
 impl Buffer {
@@ -114,19 +123,31 @@ impl Buffer {
         self.actions.row(row)
     }
 
-    pub fn window(&self, Position(mut row): Position, n_step: usize, gamma: f64) -> Window {
-        let (mut reward, mut discount) = (self.rewards[row], gamma);
+    /// `scaled` is applied to each reward.
+    pub fn window(
+        &self,
+        Position(mut row): Position,
+        n_step: usize,
+        gamma: f64,
+        scaled: impl Fn(f64) -> f64,
+    ) -> Window {
+        let (mut reward, mut discount) = (scaled(self.rewards[row]), gamma);
         for _ in 1..n_step {
             let next = self.frames.later(row, self.frames.envs());
             if self.endings[row] != Ending::Continues || self.frames.newest().contains(&next) {
                 break;
             }
             row = next;
-            reward += discount * self.rewards[row];
+            reward += discount * scaled(self.rewards[row]);
             discount *= gamma;
         }
         let discount = if self.endings[row] == Ending::Terminated { 0.0 } else { discount };
-        Window { reward, discount, last: Position(row) }
+        Window {
+            reward,
+            discount,
+            ends_episode: self.endings[row] != Ending::Continues,
+            last: Position(row),
+        }
     }
 
     /// The observation that a step was taken from.

@@ -77,7 +77,7 @@ fn only_termination_cancels_the_next_value() {
     {
         let outcome = Outcome::new(1.0).terminate_if(terminated).truncate_if(truncated);
         let buffer = filled(vec![vec![outcome]], 1, 1);
-        let window = buffer.window(buffer.position(0), 1, 0.99);
+        let window = buffer.window(buffer.position(0), 1, 0.99, |raw| raw);
         assert_eq!(window.reward + window.discount * 10.0, target);
     }
 }
@@ -89,7 +89,7 @@ fn an_n_step_window_stops_at_the_episode_end_wherever_the_ring_wraps() {
         for rounds in 1..=6 {
             let buffer =
                 filled(vec![vec![Outcome::new(1.0), end, Outcome::new(100.0)]], 4, 3 * rounds);
-            let window = buffer.window(buffer.position(buffer.len() - 3), 3, 0.5);
+            let window = buffer.window(buffer.position(buffer.len() - 3), 3, 0.5, |raw| raw);
             assert_eq!(window.reward + window.discount * 8.0, target);
         }
     }
@@ -98,7 +98,7 @@ fn an_n_step_window_stops_at_the_episode_end_wherever_the_ring_wraps() {
 #[test]
 fn n_step_windows_do_not_mix_envs_or_pass_the_newest_step() {
     let buffer = filled(vec![vec![Outcome::new(1.0)], vec![Outcome::new(100.0)]], 4, 11);
-    let windows = (0..8).map(|index| buffer.window(buffer.position(index), 3, 0.5));
+    let windows = (0..8).map(|index| buffer.window(buffer.position(index), 3, 0.5, |raw| raw));
     let found: Vec<_> = windows.map(|window| (window.reward, window.discount)).collect();
     let full = [(1.75, 0.125), (175.0, 0.125)];
     assert_eq!(
@@ -169,8 +169,11 @@ fn the_ring_agrees_with_a_model_that_keeps_everything() {
                     if last.outcome.terminated { 0.0 } else { 0.5f64.powi(window.len() as i32) };
 
                 let position = buffer.position(index);
-                let found = buffer.window(position, n_step, 0.5);
-                assert_eq!((found.reward, found.discount), (reward, discount));
+                let found = buffer.window(position, n_step, 0.5, |raw| raw);
+                assert_eq!(
+                    (found.reward, found.discount, found.ends_episode),
+                    (reward, discount, last.outcome.ended())
+                );
                 assert_eq!(numbers(buffer.stack_before(position)), first.before);
                 assert_eq!(buffer.action(position).all::<u32>(), [first.action]);
                 assert!(

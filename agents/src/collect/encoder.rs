@@ -1,43 +1,90 @@
 //! From raw observations to the row of numbers that a network reads.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use thorndike_envs::{Layout, Row};
+use thorndike_envs::{Layout, Row, Space};
 
-/// The features of an observation are its pixels over 255, then its floats, then a one-hot for
-/// each discrete entry.
+use super::Moments;
+
+/// A row is the pixels of each frame over 255, and then, for each frame, its floats and a one-hot
+/// for each of its discrete entries. A mask is not a feature.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoder {
     layout: Arc<Layout>,
+    depth: usize,
+    /// Each image's place among a frame's bytes, and its shape.
+    images: Vec<(Range<usize>, [usize; 3])>,
     one_hots: usize,
+    pub moments: Option<Moments>,
+}
+
+/// What a network is given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Features {
+    /// If all images have one size, they and their frames are the channels of one, at the row's start.
+    pub image: Option<[usize; 3]>,
+    pub len: usize,
 }
 
 impl Encoder {
-    pub fn new(layout: &Arc<Layout>) -> Self {
+    /// `depth` is the number of frames in an observation.
+    pub fn new(layout: &Arc<Layout>, depth: usize, moments: Option<Moments>) -> Self {
         let one_hots = layout.discrete_sizes().iter().map(|&size| size as usize).sum();
-        Self { layout: layout.clone(), one_hots }
+        let images = layout.leaves().iter().filter_map(|leaf| match leaf.space {
+            Space::Image(shape) => Some((leaf.range.clone(), shape)),
+            _ => None,
+        });
+        Self { layout: layout.clone(), depth, images: images.collect(), one_hots, moments }
     }
 
     pub fn layout(&self) -> &Arc<Layout> {
         &self.layout
     }
 
-    /// The frames in an observation.
     pub fn depth(&self) -> usize {
-        1
+        self.depth
     }
 
-    pub fn features(&self) -> usize {
-        self.depth() * (self.layout.width::<u8>() + self.layout.width::<f32>() + self.one_hots)
+    pub fn features(&self) -> Features {
+        let pixels: usize = self.images.iter().map(|image| image.0.len()).sum();
+        let size = self.images.first().map(|(_, [_, height, width])| [*height, *width]);
+        let size = size.filter(|size| self.images.iter().all(|image| image.1[1..] == *size));
+        Features {
+            image: size
+                .map(|[height, width]| [self.depth * pixels / height / width, height, width]),
+            len: self.depth * (pixels + self.layout.width::<f32>() + self.one_hots),
+        }
     }
 
     /// Appends the features of a stack of frames.
+    #[inline]
     pub fn encode<'a>(&self, stack: impl Iterator<Item = Row<'a>> + Clone, out: &mut Vec<f32>) {
+        if !self.images.is_empty() {
+            for frame in stack.clone() {
+                for (place, _) in &self.images {
+                    out.extend(
+                        frame.all::<u8>()[place.clone()]
+                            .iter()
+                            .map(|&pixel| f32::from(pixel) / 255.0),
+                    );
+                }
+            }
+        }
         for frame in stack {
-            out.extend(frame.all::<u8>().iter().map(|&pixel| f32::from(pixel) / 255.0));
-            out.extend_from_slice(frame.all());
-            for (&index, &size) in frame.all::<u32>().iter().zip(self.layout.discrete_sizes()) {
-                out.extend((0..size).map(|choice| f32::from(choice == index)));
+            let start = out.len();
+            // For a handful of floats, a loop is faster than a call to copy memory.
+            frame.all::<f32>().iter().for_each(|&value| out.push(value));
+            if let Some(moments) = &self.moments {
+                moments.standardize(&mut out[start..]);
+            }
+            if self.one_hots > 0 {
+                let mut start = out.len();
+                out.resize(start + self.one_hots, 0.0);
+                for (&index, &size) in frame.all::<u32>().iter().zip(self.layout.discrete_sizes()) {
+                    out[start + index as usize] = 1.0;
+                    start += size as usize;
+                }
             }
         }
     }

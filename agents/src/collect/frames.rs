@@ -17,7 +17,10 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
-    /// Room for `stacks` whole stacks of `depth` frames for each env. `depth` is at most 256.
+    /// An age must fit a byte.
+    pub const DEPTHS: std::ops::RangeInclusive<usize> = 1..=256;
+
+    /// Room for `stacks` whole stacks of `depth` frames for each env.
     pub fn new(layout: &Arc<Layout>, envs: usize, stacks: usize, depth: usize) -> Self {
         let rows = (stacks + depth - 1) * envs;
         Self {

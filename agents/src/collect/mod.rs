@@ -6,38 +6,62 @@ mod buffer;
 mod buffer_tests;
 mod encoder;
 mod frames;
+mod moments;
 
-pub use batches::{Observations, Transitions};
-pub use buffer::Position;
-pub(crate) use {batches::ObservationUpload, buffer::Buffer, encoder::Encoder, frames::Frames};
+pub use batches::{Actions, Observations, Transitions};
+pub use buffer::{Position, Window};
+pub(crate) use encoder::{Encoder, Features};
+pub use moments::Normalize;
+pub(crate) use {batches::ObservationUpload, buffer::Buffer, frames::Frames, moments::Moments};
 
 use std::fmt;
 use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Batch, Episode, Layout, VecEnv};
+use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
 
 use crate::error::Result;
-use crate::{Metrics, Progress, Setup};
-use batches::TransitionUpload;
+use crate::tensors::Upload;
+use crate::{Metrics, Progress, Setup, actions};
+use batches::ActionUpload;
+use moments::RewardScale;
 
 /// Steps the envs for an agent, and keeps the latest transitions.
+///
+/// It stacks frames, normalises observations and rewards as they are read, and maps continuous
+/// actions from ±1 onto the env's limits, so that an agent need know of none of that.
 pub struct Collector {
     envs: VecEnv,
     pub(crate) device: AnyDevice,
     pub(crate) encoder: Encoder,
+    /// The observations' statistics up to now. The encoder has them as the iteration found them.
+    latest_moments: Option<Moments>,
+    /// A new run has no statistics to hold still, so its first iteration uses them as they come.
+    is_gathering_first_moments: bool,
+    pub(crate) reward_scale: Option<RewardScale>,
     buffer: Buffer,
+    gamma: f64,
     progress: Progress,
+    env_actions: Batch,
     /// Those that ended in this iteration, each with the number of its last step.
     pub(crate) episodes: Vec<(u64, Episode)>,
     pub(crate) infos: Metrics,
+    uploads: Uploads,
+}
+
+#[derive(Default)]
+struct Uploads {
     current: ObservationUpload,
-    gathered: TransitionUpload,
+    before: ObservationUpload,
+    after: ObservationUpload,
+    actions: ActionUpload,
+    rewards: Upload<f64, (usize,)>,
+    discounts: Upload<f64, (usize,)>,
 }
 
 impl Collector {
-    pub(crate) fn new(envs: VecEnv, setup: Setup) -> Result<Self> {
-        let first = &envs.last().observations;
+    pub(crate) fn new(envs: VecEnv, setup: Setup) -> Self {
+        let (first, count) = (&envs.last().observations, envs.num_envs());
         let mut collector = Self {
             buffer: Buffer::new(
                 first,
@@ -45,17 +69,23 @@ impl Collector {
                 setup.kept_steps,
                 setup.encoder.depth(),
             ),
+            env_actions: Batch::zeros(envs.action_layout(), count),
             envs,
             device: setup.device,
+            latest_moments: setup.encoder.moments.clone(),
+            is_gathering_first_moments: setup.start_from.is_none(),
             encoder: setup.encoder,
+            reward_scale: setup
+                .return_moments
+                .map(|moments| RewardScale::new(moments, setup.gamma, count)),
+            gamma: setup.gamma,
             progress: Progress { steps: 0, total: setup.total_steps },
             episodes: Vec::new(),
             infos: Metrics::default(),
-            current: ObservationUpload::default(),
-            gathered: TransitionUpload::default(),
+            uploads: Uploads::default(),
         };
-        collector.take_in_reports();
-        Ok(collector)
+        collector.take_in_last_step();
+        collector
     }
 
     /// Where the tensors live.
@@ -80,15 +110,26 @@ impl Collector {
 
     /// What each env observes now, a row for each.
     pub fn observations(&mut self) -> Result<Observations> {
-        self.current.send_newest(&self.encoder, self.buffer.frames(), &self.device)
+        self.uploads.current.send_newest(self.buffer.frames(), &self.encoder, &self.device)
     }
 
-    /// Steps each env with its row of `actions`, and keeps the transitions.
-    pub fn step(&mut self, actions: &Batch) -> Result<()> {
-        self.buffer.push(actions, self.envs.step(actions)?);
-        self.take_in_reports();
+    /// Makes one env's row of `actions` a uniformly random legal action.
+    pub fn randomize(&self, actions: &mut Batch, env: usize, rng: &mut Rng) {
+        actions.randomize(env, self.envs.last().observations.row(env), rng);
+        actions::from_env_scale(actions, env);
+    }
+
+    /// Steps each env with its row of `actions`, and keeps the transitions. A continuous entry
+    /// with finite limits runs from -1 to 1 here; it is kept as it is, and clipped for the env.
+    pub fn step(&mut self, actions: &Batch) -> Result<&[Outcome]> {
+        let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
+        self.buffer.push(actions, steps);
+        if let Some(scale) = &mut self.reward_scale {
+            scale.add(&steps.outcomes);
+        }
+        self.take_in_last_step();
         self.progress.steps += self.num_envs() as u64;
-        Ok(())
+        Ok(&self.envs.last().outcomes)
     }
 
     /// The number of transitions that are kept.
@@ -101,23 +142,65 @@ impl Collector {
         self.buffer.position(index)
     }
 
-    /// The transitions from these positions, each up to `n_step` steps long and discounted by
-    /// `gamma`. One is shorter where its episode ended or the stored steps run out.
-    pub fn transitions(
-        &mut self,
-        positions: &[Position],
-        n_step: usize,
-        gamma: f64,
-    ) -> Result<Transitions> {
-        for &position in positions {
-            let window = self.buffer.window(position, n_step, gamma);
-            self.gathered.push(&self.encoder, &self.buffer, position, &window);
-        }
-        self.gathered.send(&self.encoder, &self.device)
+    /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
+    pub fn window(&self, first: Position, n_step: usize) -> Window {
+        let scaled =
+            |reward| self.reward_scale.as_ref().map_or(reward, |scale| scale.apply(reward));
+        self.buffer.window(first, n_step, self.gamma, scaled)
     }
 
-    fn take_in_reports(&mut self) {
+    /// The observations that these steps were taken from.
+    pub fn observations_before(&mut self, steps: &[Position]) -> Result<Observations> {
+        let stacks = steps.iter().map(|&step| self.buffer.stack_before(step));
+        self.uploads.before.send(stacks, &self.encoder, &self.device)
+    }
+
+    /// The observations that these steps led to. A truncated episode's is its own final one.
+    pub fn observations_after(&mut self, steps: &[Position]) -> Result<Observations> {
+        let stacks = steps.iter().map(|&step| self.buffer.stack_after(step));
+        self.uploads.after.send(stacks, &self.encoder, &self.device)
+    }
+
+    /// The actions of these steps.
+    pub fn actions(&mut self, steps: &[Position]) -> Result<Actions> {
+        let rows = steps.iter().map(|&step| self.buffer.action(step));
+        self.uploads.actions.send(rows, self.envs.action_layout(), &self.device)
+    }
+
+    /// The [`Self::window`] from each position, with everything in it.
+    pub fn transitions(&mut self, positions: &[Position], n_step: usize) -> Result<Transitions> {
+        let mut lasts = Vec::with_capacity(positions.len());
+        for &position in positions {
+            let window = self.window(position, n_step);
+            self.uploads.rewards.values.push(window.reward);
+            self.uploads.discounts.values.push(window.discount);
+            lasts.push(window.last);
+        }
+        Ok(Transitions {
+            rewards: self.uploads.rewards.send(&self.device, (positions.len(),))?,
+            discounts: self.uploads.discounts.send(&self.device, (positions.len(),))?,
+            observations: self.observations_before(positions)?,
+            actions: self.actions(positions)?,
+            next_observations: self.observations_after(&lasts)?,
+        })
+    }
+
+    /// Observations are normalised in one way for a whole iteration, so that an on-policy agent
+    /// trains on exactly what it acted on.
+    pub(crate) fn begin_iteration(&mut self) {
+        self.episodes.clear();
+        self.is_gathering_first_moments &= self.progress.steps == 0;
+        self.encoder.moments.clone_from(&self.latest_moments);
+    }
+
+    fn take_in_last_step(&mut self) {
         let steps = self.envs.last();
+        if let Some(moments) = &mut self.latest_moments {
+            moments.add(steps.observations.values::<f32>());
+            if self.is_gathering_first_moments {
+                self.encoder.moments = Some(moments.clone());
+            }
+        }
         for episode in &steps.episodes {
             self.episodes.push((self.progress.steps + episode.env as u64 + 1, episode.clone()));
         }

@@ -38,6 +38,12 @@ pub struct Dqn {
     pub loss: Loss,
     /// Whether the trained network chooses the next action, for the target network to value.
     pub double: bool,
+    /// Whether the head is a state's value plus each action's advantage.
+    pub dueling: bool,
+    /// Learns this many quantiles of each return, in place of its mean.
+    pub quantiles: Option<usize>,
+    /// Whether fully connected layers explore with learned noise. `epsilon` still applies.
+    pub noisy: bool,
 }
 
 /// The penalty on a temporal-difference error.
@@ -67,6 +73,9 @@ impl Default for Dqn {
             epsilon: Schedule::linear(1.0, 0.05, 0.2),
             loss: Loss::Huber,
             double: false,
+            dueling: false,
+            quantiles: None,
+            noisy: false,
         }
     }
 }

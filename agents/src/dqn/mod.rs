@@ -1,7 +1,7 @@
-//! Deep Q-learning (Mnih et al., 2015), with double Q-learning (van Hasselt et al., 2016) and
-//! n-step returns.
+//! Deep Q-learning (Mnih et al., 2015). Rainbow's extensions are settings, and they combine.
 
 mod config;
+mod targets;
 
 pub use config::{Dqn, Loss};
 
@@ -10,45 +10,33 @@ use thorndike_envs::{Batch, Rng, SettingError};
 
 use crate::error::Result;
 use crate::network::{Network, NetworkSpec};
-use crate::off_policy::{Cadence, Due, Sampler};
-use crate::{
-    Agent, AgentConfig, Collector, Learner, Matrix, Metrics, Policy, Setup, Transitions, Vector,
-};
+use crate::off_policy::{Cadence, Due, Sample, Sampler};
+use crate::{Agent, AgentConfig, Collector, Greedy, Learner, Metrics, Policy, Setup, Vector};
+use targets::{atoms_of, best_actions, quantile_losses, target_atoms};
 
-struct DqnAgent {
+pub(crate) struct DqnAgent {
     config: Dqn,
-    online: Network,
-    target: Network,
+    pub online: Network,
+    pub target: Network,
     learner: Learner,
     cadence: Cadence,
     sampler: Sampler,
     exploration: Rng,
-    action_count: usize,
+    noise: Rng,
+    /// The probability of each quantile. Without quantiles there is one atom, and this is unused.
+    levels: Vector,
     actions: Batch,
+}
+
+/// What a piece of a batch has to tell beside its losses.
+struct Report {
+    q_sum: f64,
+    errors: Vec<f64>,
 }
 
 impl AgentConfig for Dqn {
     fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>> {
-        let action_count = setup.discrete_actions()?;
-        SettingError::check_range("gamma", self.gamma, 0.0..=1.0)?;
-        self.epsilon.check("epsilon", 0.0..=1.0)?;
-        let Self { learning_starts, train_every, gradient_steps, .. } = *self;
-        let cadence =
-            Cadence { learning_starts, train_every, gradient_steps, target: self.target.clone() };
-        cadence.check(setup)?;
-        let online = setup.network("network", NetworkSpec::new(&self.network, action_count))?;
-        setup.reserve_batch("batch_size", self.batch_size, &online)?;
-        Ok(Box::new(DqnAgent {
-            config: self.clone(),
-            target: online.clone(),
-            learner: Learner::new("optimizer", &self.optimizer, self.max_grad_norm, &online)?,
-            online,
-            cadence,
-            sampler: Sampler::new(&self.replay, self.n_step, setup)?,
-            exploration: setup.rng("acting"),
-            action_count,
-            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
-        }))
+        Ok(Box::new(DqnAgent::new(self, setup)?))
     }
 }
 
@@ -62,7 +50,10 @@ impl Agent for DqnAgent {
 
         for due in self.cadence.due(before.steps, collector.progress().steps) {
             match due {
-                Due::Update => self.update(collector, metrics)?,
+                Due::Update => {
+                    let sample = self.sampler.draw(collector, self.config.batch_size)?;
+                    self.update(&sample, collector, metrics)?;
+                }
                 Due::Sync(tau) => self.target.soft_update(&self.online, tau)?,
             }
         }
@@ -70,82 +61,124 @@ impl Agent for DqnAgent {
     }
 
     fn policy(&self, collector: &Collector) -> Result<Policy> {
-        Policy::new(collector, &self.online)
+        Policy::new(collector, &self.online, Greedy::Values(self.atoms()))
     }
 }
 
 impl DqnAgent {
+    pub fn new(config: &Dqn, setup: &mut Setup) -> Result<Self> {
+        let actions = setup.discrete_actions()?;
+        setup.discount(config.gamma)?;
+        config.epsilon.check("epsilon", 0.0..=1.0)?;
+        let atoms = config.quantiles.unwrap_or(1);
+        SettingError::check_range("quantiles", atoms, 1..=1000)?;
+        if config.quantiles.is_some() && config.loss == Loss::Mse {
+            return Err(SettingError::new(
+                "loss",
+                "`quantiles` needs `Huber`: a squared error does not learn quantiles",
+            )
+            .into());
+        }
+        let Dqn { learning_starts, train_every, gradient_steps, .. } = *config;
+        let cadence =
+            Cadence { learning_starts, train_every, gradient_steps, target: config.target.clone() };
+        cadence.check(setup)?;
+
+        let spec = NetworkSpec::new(&config.network, atoms * actions).noisy(config.noisy);
+        let online =
+            setup.policy_network("network", spec.dueling(config.dueling.then_some(actions)))?;
+        setup.reserve_batch("batch_size", config.batch_size, &online)?;
+        setup.budget.reserve("quantiles", &[config.batch_size, atoms, atoms, 100])?;
+        let levels: Vec<_> = (0..atoms).map(|atom| (atom as f64 + 0.5) / atoms as f64).collect();
+        Ok(Self {
+            config: config.clone(),
+            target: online.clone(),
+            learner: Learner::new("optimizer", &config.optimizer, config.max_grad_norm, &online)?,
+            online,
+            cadence,
+            sampler: Sampler::new(&config.replay, config.n_step, setup)?,
+            exploration: setup.rng("acting"),
+            noise: setup.rng("noise"),
+            levels: setup.device().try_tensor_from_slice(&levels, (atoms,))?,
+            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+        })
+    }
+
+    fn atoms(&self) -> usize {
+        self.config.quantiles.unwrap_or(1)
+    }
+
     /// Epsilon-greedy. The network runs only if some env is not exploring.
     fn choose_actions(&mut self, collector: &mut Collector, epsilon: f64) -> Result<()> {
         let mut greedy = Vec::new();
-        for (env, action) in self.actions.values_mut::<u32>().iter_mut().enumerate() {
+        for env in 0..collector.num_envs() {
             if self.exploration.chance(epsilon) {
-                *action = self.exploration.below(self.action_count) as u32;
+                collector.randomize(&mut self.actions, env, &mut self.exploration);
                 continue;
             }
             if greedy.is_empty() {
-                greedy = self
-                    .online
-                    .try_forward(collector.observations()?.features)?
-                    .try_argmax()?
-                    .as_vec();
+                self.online.set_noise(Some(&mut self.noise))?;
+                let observations = collector.observations()?;
+                let outputs = self.online.try_forward(observations.features.clone())?;
+                greedy = best_actions(outputs, self.atoms(), &observations)?.as_vec();
             }
-            *action = greedy[env];
+            self.actions.values_mut()[env] = greedy[env];
         }
         Ok(())
     }
 
-    fn update(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
-        let Dqn { batch_size, n_step, gamma, .. } = self.config;
-        let batch =
-            collector.transitions(self.sampler.draw(collector, batch_size), n_step, gamma)?;
-        let gradients = collector
-            .device()
-            .batch_gradients(batch_size, |rows| self.losses(&batch.rows(rows)?))?;
+    pub fn update(
+        &mut self,
+        sample: &Sample,
+        collector: &Collector,
+        metrics: &mut Metrics,
+    ) -> Result<()> {
+        self.online.set_noise(Some(&mut self.noise))?;
+        self.target.set_noise(Some(&mut self.noise))?;
+        let rows = self.config.batch_size;
+        let gradients =
+            collector.device().batch_gradients(rows, |piece| self.losses(&sample.rows(piece)?))?;
         let loss = self.learner.update(&mut self.online, &gradients, collector.progress())?;
+        self.sampler
+            .reprioritize(gradients.reports.iter().flat_map(|report| &report.errors).copied());
 
         metrics.count_update();
         metrics.record("losses/td_loss", loss);
-        metrics
-            .record("losses/q_values", gradients.reports.iter().sum::<f64>() / batch_size as f64);
+        metrics.record(
+            "losses/q_values",
+            gradients.reports.iter().map(|report| report.q_sum).sum::<f64>() / rows as f64,
+        );
         metrics.record("charts/learning_rate", self.learner.learning_rate(collector.progress()));
         Ok(())
     }
 
-    /// Each row's loss, and the sum of the rows' Q-values.
-    fn losses(&self, batch: &Transitions) -> Result<(Vector<OwnedTape>, f64), EngineError> {
-        let next = &batch.next_observations.features;
-        let chooser =
-            self.config.double.then(|| self.online.try_forward(next.clone())).transpose()?;
-        let targets = batch.targets(next_values(self.target.try_forward(next.clone())?, chooser));
-
-        let all_q = self.online.try_forward(batch.observations.features.clone().taped())?;
-        let q = all_q.select(batch.discrete_actions[0].clone());
-        let q_sum = q.as_vec().iter().sum();
-        let losses = match self.config.loss {
-            Loss::Huber => (q - targets).huber(1.0),
-            Loss::Mse => (q - targets).square(),
+    fn losses(&self, sample: &Sample) -> Result<(Vector<OwnedTape>, Report), EngineError> {
+        let (batch, atoms) = (&sample.transitions, self.atoms());
+        let next = &batch.next_observations;
+        let valued = self.target.try_forward(next.features.clone())?;
+        let chooser = if self.config.double {
+            self.online.try_forward(next.features.clone())?
+        } else {
+            valued.clone()
         };
-        Ok((losses, q_sum))
-    }
-}
+        let targets =
+            target_atoms(batch, atoms_of(valued, atoms, best_actions(chooser, atoms, next)?));
 
-/// The target network's value of the best next action, as `chooser` sees it or else as it does itself.
-fn next_values(target_q: Matrix, chooser: Option<Matrix>) -> Vector {
-    let best = chooser.as_ref().unwrap_or(&target_q).argmax();
-    target_q.select(best)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn double_q_values_the_online_choice_with_the_target_network() {
-        let device = AnyDevice::cpu(Cpu::default(), Precision::F32);
-        let [online, target]: [Matrix; 2] =
-            [[1.0, 2.0], [5.0, 3.0]].map(|q| device.tensor_from_slice(&q, (1, 2)));
-        assert_eq!(next_values(target.clone(), Some(online)).as_vec(), [3.0]);
-        assert_eq!(next_values(target, None).as_vec(), [5.0]);
+        let outputs = self.online.try_forward(batch.observations.features.clone().taped())?;
+        let predicted = atoms_of(outputs, atoms, batch.actions.discrete[0].clone());
+        let q_sum = predicted.as_vec().iter().sum::<f64>() / atoms as f64;
+        let (losses, errors) = if self.config.quantiles.is_some() {
+            let losses = quantile_losses(predicted, targets, &self.levels);
+            (losses.clone(), losses)
+        } else {
+            let errors = (predicted - targets).reshape_like(&batch.rewards);
+            let losses = if self.config.loss == Loss::Huber {
+                errors.clone().huber(1.0)
+            } else {
+                errors.clone().square()
+            };
+            (losses, errors)
+        };
+        Ok((sample.weigh(losses), Report { q_sum, errors: errors.as_vec() }))
     }
 }

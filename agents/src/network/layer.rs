@@ -1,16 +1,17 @@
-//! What a layer is, and what it is given to be built from.
+//! What a layer is.
 
 use dyn_clone::DynClone;
-use thorndike_engine::nn::modules::Dense;
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::SettingError;
+use thorndike_envs::Rng;
 
-use crate::budget::Budget;
+use super::Site;
 use crate::error::Result;
 use crate::{Matrix, Named};
 
 /// A module of the engine that maps rows to rows, with or without a tape. An item of any shape
 /// is one flat row here; a layer that cares about the shape learns it from its [`Site`].
+///
+/// [`Site::module`] makes one from any suitable module, so this rarely needs implementing.
 pub trait Layer:
     Module<Matrix, Output = Matrix, Error = EngineError>
     + Module<Matrix<OwnedTape>, Output = Matrix<OwnedTape>, Error = EngineError>
@@ -19,6 +20,10 @@ pub trait Layer:
     + Send
     + Sync
 {
+    /// Draws new noise or, with `None`, switches it off. Only a noisy layer has any.
+    fn set_noise(&mut self, _rng: Option<&mut Rng>) -> Result<()> {
+        Ok(())
+    }
 }
 
 dyn_clone::clone_trait_object!(Layer);
@@ -32,67 +37,78 @@ pub trait LayerConfig: Send + Sync + 'static {
 /// The settings of some layer, as a network lists them.
 pub type LayerSpec = Named<dyn LayerConfig>;
 
-/// The place in a network where the next layer goes.
-#[derive(Debug)]
-pub struct Site<'a> {
-    device: &'a AnyDevice,
-    budget: &'a mut Budget,
-    shape: Vec<usize>,
-    activations_per_row: usize,
+/// Either tape. A trait object cannot be generic over it, so each tape picks its own method.
+pub trait Runs: Tape {
+    #[allow(clippy::ptr_arg, reason = "the engine's sequence is the Vec itself")]
+    fn run(layers: &Vec<Box<dyn Layer>>, x: Matrix<Self>) -> Result<Matrix<Self>, EngineError>;
 }
 
-impl<'a> Site<'a> {
-    pub(super) fn new(device: &'a AnyDevice, budget: &'a mut Budget, shape: Vec<usize>) -> Self {
-        Self { device, budget, activations_per_row: shape.iter().product(), shape }
+macro_rules! runs {
+    ($($tape:ty),*) => {$(
+        impl Runs for $tape {
+            fn run(layers: &Vec<Box<dyn Layer>>, x: Matrix<Self>) -> Result<Matrix<Self>, EngineError> {
+                layers.try_forward(x)
+            }
+        }
+    )*};
+}
+
+runs!(NoneTape, OwnedTape);
+
+/// A module that takes a matrix with the tape `T` and gives one, of a fixed or a run-time width.
+/// Every such module implements this.
+pub trait RowModule<T: Tape> {
+    #[doc(hidden)]
+    fn forward_rows(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError>;
+}
+
+impl<T: Tape, Width: Dim, M> RowModule<T> for M
+where
+    M: Module<
+            Matrix<T>,
+            Output = Tensor<(usize, Width), AnyFloat, AnyDevice, T>,
+            Error = EngineError,
+        >,
+{
+    fn forward_rows(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        let y = self.try_forward(x)?;
+        let (rows, width) = y.shape();
+        y.try_reshape_like(&(rows, width.size()))
+    }
+}
+
+/// Parameters, and a way to run them that is not theirs alone.
+#[derive(Clone)]
+pub(super) struct Adapted<M, How> {
+    pub module: M,
+    pub how: How,
+}
+
+/// Runs a [`RowModule`] as it is.
+#[derive(Clone)]
+pub(super) struct AsRows;
+
+impl<T: Tape, M: RowModule<T>> Module<Matrix<T>> for Adapted<M, AsRows> {
+    type Output = Matrix<T>;
+    type Error = EngineError;
+
+    fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        self.module.forward_rows(x)
+    }
+}
+
+impl<M: TensorCollection, How> TensorCollection for Adapted<M, How> {
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+        self.module.visit(visitor);
     }
 
-    /// Where parameters are made, and whose random numbers initialise them.
-    pub fn device(&self) -> &AnyDevice {
-        self.device
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+        self.module.visit_mut(visitor);
     }
+}
 
-    /// The shape of one item of the layer's input.
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    /// The length of a row of the layer's input.
-    pub fn width(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    /// Declares the shape of one item of the layer's output, if it is not that of its input.
-    pub fn set_shape(&mut self, shape: &[usize]) {
-        self.shape = shape.to_vec();
-        self.activations_per_row += self.width();
-    }
-
-    /// Checks that there is memory to train a parameter of these dims, before it is made.
-    pub fn reserve(&mut self, dims: &[usize]) -> Result<()> {
-        // The value, a target's and a policy's copy, two moments and a few pieces' gradients.
-        const COPIES: usize = 8;
-        let bytes = if self.device.precision() == Precision::F32 { 4 } else { 8 };
-        Ok(self.budget.reserve("", &[dims, &[COPIES, bytes]].concat())?)
-    }
-
-    /// Builds a fully connected layer here.
-    pub fn linear(&mut self, outputs: usize) -> Result<Box<dyn Layer>> {
-        SettingError::check_range("", outputs, 1..)?;
-        let inputs = self.width();
-        self.reserve(&[inputs + 1, outputs])?;
-        self.set_shape(&[outputs]);
-        Ok(Box::new(Dense::new(self.device, inputs, outputs)?))
-    }
-
-    /// Builds a list of layers here, one after another. Each one's errors are named by its position.
-    pub fn build_all(&mut self, layers: &[LayerSpec]) -> Result<Vec<Box<dyn Layer>>> {
-        let build = |(index, layer): (usize, &LayerSpec)| {
-            layer.build(self).map_err(|error| error.within(index))
-        };
-        layers.iter().enumerate().map(build).collect()
-    }
-
-    pub(super) fn activations_per_row(&self) -> usize {
-        self.activations_per_row
-    }
+impl<M: TensorCollection + Clone + Send + Sync, How: Clone + Send + Sync> Layer for Adapted<M, How> where
+    Self: Module<Matrix, Output = Matrix, Error = EngineError>
+        + Module<Matrix<OwnedTape>, Output = Matrix<OwnedTape>, Error = EngineError>
+{
 }

@@ -1,39 +1,34 @@
 //! Networks whose layers and sizes are chosen at run time. They are made of the engine's own layers.
 
+mod conv;
+mod dueling;
 mod layer;
 mod layers;
+mod noisy;
+mod orthogonal;
+mod recurrent;
+mod site;
+mod spec;
 
-pub use layer::{Layer, LayerConfig, LayerSpec, Site};
+pub use conv::{Conv, Flatten};
+pub(crate) use layer::Runs;
+pub use layer::{Layer, LayerConfig, LayerSpec, RowModule};
 pub use layers::{Linear, Relu, Sigmoid, Tanh};
+pub use recurrent::{Gru, Lstm, Memory};
+pub use site::Site;
+pub use spec::NetworkSpec;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::SettingError;
+use thorndike_envs::{Rng, SettingError};
 
 use crate::Matrix;
 use crate::budget::Budget;
+use crate::collect::Features;
 use crate::error::Result;
 
 const MOST_LAYERS: usize = 1000;
-
-/// Hidden layers, followed by a linear head.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct NetworkSpec {
-    /// The hidden layers.
-    pub layers: Vec<LayerSpec>,
-    /// The width of the head.
-    pub outputs: usize,
-}
-
-impl NetworkSpec {
-    /// These hidden layers, and a head of `outputs` numbers.
-    pub fn new(layers: &[LayerSpec], outputs: usize) -> Self {
-        Self { layers: layers.to_vec(), outputs }
-    }
-}
 
 /// Hidden layers of these widths, each followed by `activation`.
 pub fn mlp(widths: &[usize], activation: LayerSpec) -> Vec<LayerSpec> {
@@ -46,25 +41,96 @@ pub fn mlp(widths: &[usize], activation: LayerSpec) -> Vec<LayerSpec> {
 #[derive(Clone)]
 pub struct Network {
     spec: NetworkSpec,
-    layers: Vec<Box<dyn Layer>>,
+    stages: Vec<Stage>,
     activations_per_row: usize,
+}
+
+/// Consecutive layers that are applied in one way.
+#[derive(Clone)]
+struct Stage {
+    layers: Vec<Box<dyn Layer>>,
+    wiring: Wiring,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Wiring {
+    WholeRow,
+    /// The layers see only this many leading columns. The rest are appended to their output.
+    Pixels(usize),
+    /// One layer, which maps a row and its state to the next state. That begins with its output.
+    Recurrent {
+        state: usize,
+        output: usize,
+    },
 }
 
 impl Network {
     /// A layer's errors are named by its position.
     pub(crate) fn build(
         spec: NetworkSpec,
-        features: usize,
+        features: Features,
         device: &AnyDevice,
         budget: &mut Budget,
     ) -> Result<Self> {
         if spec.layers.len() > MOST_LAYERS {
             return Err(SettingError::new("", format!("has over {MOST_LAYERS} layers")).into());
         }
-        let mut site = Site::new(device, budget, vec![features]);
-        let mut layers = site.build_all(&spec.layers)?;
-        layers.push(site.linear(spec.outputs)?);
-        Ok(Self { activations_per_row: site.activations_per_row(), spec, layers })
+        let mut site = Site::new(&spec, features, device, budget);
+        let mut stages: Vec<Stage> = Vec::new();
+        for index in 0..=spec.layers.len() {
+            let layer = match spec.layers.get(index) {
+                Some(layer) => layer.build(&mut site).map_err(|error| error.within(index))?,
+                None => site.head()?,
+            };
+            let wiring = site.take_wiring();
+            match stages.last_mut() {
+                Some(stage)
+                    if stage.wiring == wiring && !matches!(wiring, Wiring::Recurrent { .. }) =>
+                {
+                    stage.layers.push(layer)
+                }
+                _ => stages.push(Stage { layers: vec![layer], wiring }),
+            }
+        }
+        Ok(Self { activations_per_row: site.activations_per_row(), spec, stages })
+    }
+
+    /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
+    pub fn memory_len(&self) -> usize {
+        self.stages
+            .iter()
+            .map(|stage| if let Wiring::Recurrent { state, .. } = stage.wiring { state } else { 0 })
+            .sum()
+    }
+
+    /// Runs several sequences at once, and returns their outputs and their final memory.
+    ///
+    /// `features` is time-major: a row for each sequence, then their next rows, and so on.
+    pub fn unroll<T: Runs>(
+        &self,
+        features: Matrix<T>,
+        memory: &Memory,
+    ) -> Result<(Matrix<T>, Matrix), EngineError> {
+        let (mut x, mut remembered, mut column) = (features, memory.start.try_columns(0..0)?, 0);
+        for stage in &self.stages {
+            x = match stage.wiring {
+                Wiring::Recurrent { state, output } => {
+                    let (outputs, last) =
+                        memory.unroll(&stage.layers, x, column..column + state, output)?;
+                    remembered = remembered.try_concat_columns(last)?;
+                    column += state;
+                    outputs
+                }
+                _ => stage.forward(x)?,
+            };
+        }
+        Ok((x, remembered))
+    }
+
+    /// Draws new noise for its noisy layers or, with `None`, switches it off.
+    pub fn set_noise(&mut self, mut rng: Option<&mut Rng>) -> Result<()> {
+        let mut layers = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);
+        layers.try_for_each(|layer| layer.set_noise(rng.as_deref_mut()))
     }
 
     pub(crate) fn spec(&self) -> &NetworkSpec {
@@ -76,25 +142,40 @@ impl Network {
     }
 }
 
-impl<T: Tape> Module<Matrix<T>> for Network
-where
-    dyn Layer: Module<Matrix<T>, Output = Matrix<T>, Error = EngineError>,
-{
+impl Stage {
+    fn forward<T: Runs>(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        match self.wiring {
+            Wiring::Pixels(pixels) => {
+                let rest = x.try_columns(pixels..x.shape().1)?;
+                T::run(&self.layers, x.try_columns(0..pixels)?)?.try_concat_columns(rest)
+            }
+            // A recurrent layer refuses a row that comes without its state.
+            _ => T::run(&self.layers, x),
+        }
+    }
+}
+
+impl<T: Runs> Module<Matrix<T>> for Network {
     type Output = Matrix<T>;
     type Error = EngineError;
 
     fn try_forward(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        self.layers.try_forward(features)
+        self.stages.iter().try_fold(features, |x, stage| stage.forward(x))
     }
 }
 
 impl TensorCollection for Network {
     fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
-        self.layers.visit(visitor);
+        for (index, layer) in self.stages.iter().flat_map(|stage| &stage.layers).enumerate() {
+            visitor.field(index, &**layer);
+        }
     }
 
     fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
-        self.layers.visit_mut(visitor);
+        for (index, layer) in self.stages.iter_mut().flat_map(|stage| &mut stage.layers).enumerate()
+        {
+            visitor.field(index, &mut **layer);
+        }
     }
 }
 

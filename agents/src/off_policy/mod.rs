@@ -1,23 +1,18 @@
-//! What agents that learn from replay have in common: its settings, and what is due when.
+//! What agents that learn from replay have in common: the replay, and what is due when.
+
+mod priorities;
+mod replay;
+
+pub use replay::Replay;
+pub(crate) use replay::{Sample, Sampler};
 
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
-use thorndike_envs::{Rng, SettingError};
+use thorndike_envs::SettingError;
 
+use crate::Setup;
 use crate::error::Result;
-use crate::{Collector, Position, Setup};
-
-/// Which past transitions are kept, and how they are drawn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Replay {
-    /// Each is as likely as any other.
-    Uniform {
-        /// How many are kept, over all envs. It is rounded up to whole vector steps.
-        capacity: usize,
-    },
-}
 
 /// How a target network follows the one that is trained.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,38 +28,6 @@ pub enum Target {
         /// The fraction of the way that it moves.
         tau: f64,
     },
-}
-
-/// Draws batches from the collector's transitions.
-pub(crate) struct Sampler {
-    rng: Rng,
-    positions: Vec<Position>,
-}
-
-impl Sampler {
-    pub fn new(replay: &Replay, n_step: usize, setup: &mut Setup) -> Result<Self> {
-        let Replay::Uniform { capacity } = *replay;
-        SettingError::check_range("replay.capacity", capacity, 1..=u32::MAX as usize)?;
-        SettingError::check_range("n_step", n_step, 1..=1000)?;
-        let per_env = capacity.div_ceil(setup.num_envs());
-        if n_step > per_env {
-            let problem =
-                format!("is {n_step}, but the replay keeps only {per_env} steps of each env");
-            return Err(SettingError::new("n_step", problem).into());
-        }
-        // A run that is shorter than the capacity never needs all of it.
-        let run = setup.total_steps().div_ceil(setup.num_envs() as u64);
-        setup.keep_steps("replay.capacity", (per_env as u64).min(run) as usize)?;
-        Ok(Self { rng: setup.rng("replay"), positions: Vec::new() })
-    }
-
-    /// With replacement.
-    pub fn draw(&mut self, collector: &Collector, rows: usize) -> &[Position] {
-        self.positions.clear();
-        self.positions
-            .extend((0..rows).map(|_| collector.position(self.rng.below(collector.stored()))));
-        &self.positions
-    }
 }
 
 /// When an off-policy agent trains and syncs its target, in env steps.
@@ -100,6 +63,12 @@ impl Cadence {
         if last / self.train_every <= self.learning_starts / self.train_every {
             let setting = if self.train_every > last { "train_every" } else { "learning_starts" };
             setup.warn(setting, format!("the run ends at step {last}, before any update is due"));
+        } else if matches!(self.target, Target::Copy { every } if last / every <= self.learning_starts / every)
+        {
+            setup.warn(
+                "target.every",
+                format!("the run ends at step {last}, before any update reaches the target"),
+            );
         }
         Ok(())
     }

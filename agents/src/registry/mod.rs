@@ -14,7 +14,7 @@ use thorndike_envs::wrappers::{self, WrapperConfig};
 use thorndike_envs::{EnvConfig, native};
 
 use crate::network::{self, LayerConfig};
-use crate::{AgentConfig, dqn};
+use crate::{AgentConfig, dqn, ppo, sac};
 use named::Kind;
 
 /// The envs, wrappers, agents and layers that experiment files may name.
@@ -45,12 +45,24 @@ impl Registry {
             .env::<native::MountainCar>()
             .env::<native::MountainCarContinuous>()
             .env::<native::Pendulum>()
+            .env::<native::FrozenLake>()
+            .env::<native::Taxi>()
+            .env::<native::Catch>()
             .wrapper::<wrappers::TimeLimit>()
+            .wrapper::<wrappers::ActionRepeat>()
+            .wrapper::<wrappers::ClipReward>()
+            .wrapper::<wrappers::HideObservation>()
             .agent::<dqn::Dqn>()
+            .agent::<ppo::Ppo>()
+            .agent::<sac::Sac>()
             .layer::<network::Linear>()
             .layer::<network::Relu>()
             .layer::<network::Tanh>()
             .layer::<network::Sigmoid>()
+            .layer::<network::Conv>()
+            .layer::<network::Flatten>()
+            .layer::<network::Gru>()
+            .layer::<network::Lstm>()
     }
 
     /// Adds an env.
@@ -89,7 +101,7 @@ impl Registry {
     }
 
     fn in_scope() -> Self {
-        IN_SCOPE.with_borrow(Clone::clone).unwrap_or_else(Self::standard)
+        IN_SCOPE.with_borrow(Clone::clone).unwrap_or_default()
     }
 
     fn with<T: Kind<C> + ?Sized + 'static, C: Settings>(mut self) -> Self {
@@ -105,6 +117,12 @@ impl Registry {
 
     fn of_kind<T: ?Sized + 'static>(&self) -> impl Iterator<Item = &Entry<T>> {
         self.entries.iter().filter_map(|entry| entry.downcast_ref())
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::standard()
     }
 }
 

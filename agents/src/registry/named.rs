@@ -79,7 +79,11 @@ impl<T: ?Sized> Clone for Named<T> {
 
 impl<T: ?Sized> fmt::Debug for Named<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str(self.name)?;
+        match self.fields.as_deref().map(serde_json::to_string) {
+            Some(Ok(fields)) => write!(f, "({fields})"),
+            _ => Ok(()),
+        }
     }
 }
 

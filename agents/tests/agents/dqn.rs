@@ -64,9 +64,11 @@ fn it_learns_from_every_kind_of_observation_in_both_precisions() {
     for (space, precision) in
         NameTheCue::spaces().iter().flat_map(|space| PRECISIONS.map(|p| (space, p)))
     {
-        let (envs, mut settings) = (NameTheCue::envs(space.clone()), settings(600));
+        let (envs, mut settings) = (NameTheCue::envs(space.clone(), false), settings(600));
         settings.precision = precision;
-        assert_eq!(score(&trained(&envs, &quick(), &settings), &envs, 50), 1.0, "{space}");
+        let mut dqn = quick();
+        dqn.network = NameTheCue::network(space);
+        assert_eq!(score(&trained(&envs, &dqn, &settings), &envs, 50), 1.0, "{space}");
     }
 }
 
@@ -75,7 +77,7 @@ fn epsilon_is_the_chance_of_a_random_action() {
     let mut dqn = quick();
     dqn.epsilon = 0.3.into();
     let mut trainer =
-        trained(&NameTheCue::envs(Space::Discrete(3)).num_envs(5), &dqn, &settings(1000));
+        trained(&NameTheCue::envs(Space::Discrete(3), false).num_envs(5), &dqn, &settings(1000));
     let mut total = 0.0;
     for _ in 0..2000 {
         trainer.iterate().unwrap();
@@ -103,8 +105,82 @@ fn evaluation_plays_exactly_the_episodes_that_were_asked_for() {
     let policy = trained(&envs, &quick(), &settings(1)).policy().unwrap();
     let scores = evaluate(&policy, envs.num_envs(3).start().unwrap(), 7).unwrap();
     assert_eq!((scores.episodes.len(), scores.return_mean(), scores.return_std()), (7, 5.0, 0.0));
-    let other = NameTheCue::envs(Space::Discrete(3)).start().unwrap();
+    let other = NameTheCue::envs(Space::Discrete(3), false).start().unwrap();
     assert!(
         evaluate(&policy, other, 1).unwrap_err().to_string().contains("was given 1 of Discrete(3)")
     );
+}
+
+/// Every combination of Rainbow's parts.
+fn rainbows() -> impl Iterator<Item = Dqn> {
+    (0..32).map(|parts| {
+        let (mut dqn, has) = (quick(), |part: u32| parts >> part & 1 == 1);
+        (dqn.double, dqn.dueling, dqn.noisy, dqn.n_step) =
+            (has(0), has(1), has(2), if has(0) { 3 } else { 1 });
+        if has(3) {
+            (dqn.quantiles, dqn.loss) = (Some(5), Loss::Huber);
+        }
+        if has(4) {
+            dqn.replay = Replay::Prioritized {
+                capacity: 701,
+                alpha: 0.6,
+                beta: Schedule::linear(0.4, 1.0, 0.5),
+            };
+        }
+        dqn
+    })
+}
+
+#[test]
+fn every_combination_bootstraps_at_a_time_limit() {
+    for dqn in rainbows() {
+        let value = learned_value(&dqn, false, 3);
+        assert!((value - 10.0).abs() < 0.1, "{value} with {dqn:?}");
+    }
+}
+
+#[test]
+fn every_combination_learns_with_masks_stacked_frames_and_normalisation() {
+    let (envs, mut settings) = (RecallTheCue::envs(false).num_envs(3), settings(3000));
+    (settings.frame_stack, settings.normalize.observations, settings.normalize.rewards) =
+        (4, true, true);
+    for mut dqn in rainbows() {
+        dqn.network = network::mlp(&[24], Named::new(network::Tanh));
+        dqn.optimizer = OptimizerConfig::adam(Schedule::linear(0.02, 0.0, 1.0));
+        assert_eq!(score(&trained(&envs, &dqn, &settings), &envs, 100), 1.0, "{dqn:?}");
+    }
+}
+
+#[test]
+fn importance_weights_undo_the_bias_of_priorities() {
+    // Endings have the largest errors, so drawing them more often drags the value down.
+    let [weighted, unweighted] = [1.0, 0.0].map(|beta| {
+        let mut dqn = quick();
+        dqn.replay = Replay::Prioritized { capacity: 500, alpha: 1.0, beta: beta.into() };
+        learned_value(&dqn, true, 3)
+    });
+    assert!((weighted - 1.0 / 0.28).abs() < 0.15 && unweighted < 3.0, "{weighted} {unweighted}");
+}
+
+#[test]
+fn quantiles_spread_over_the_returns() {
+    let mut dqn = quick();
+    (dqn.quantiles, dqn.loss) = (Some(4), Loss::Huber);
+    let quantiles =
+        outputs(&trained(&OneState::envs(Space::Discrete(1), true), &dqn, &settings(3000)));
+    assert!(quantiles.is_sorted() && quantiles[0] < 2.0 && quantiles[3] > 5.0, "{quantiles:?}");
+}
+
+#[test]
+fn noise_explores_by_itself_and_is_off_in_the_policy() {
+    let mut dqn = quick();
+    (dqn.noisy, dqn.epsilon) = (true, 0.0.into());
+    let envs = NameTheCue::envs(Space::Discrete(3), false);
+    assert_eq!(score(&trained(&envs, &dqn, &settings(600)), &envs, 50), 1.0);
+
+    dqn.learning_starts = 1000;
+    let untrained = |steps| {
+        outputs(&trained(&OneState::envs(Space::Discrete(2), true), &dqn, &settings(steps)))
+    };
+    assert_eq!(untrained(1), untrained(2));
 }

@@ -1,4 +1,6 @@
 //! Agents on tiny envs whose right answers are known. One binary, to keep the build short.
 
 mod dqn;
+mod ppo;
 mod probes;
+mod sac;

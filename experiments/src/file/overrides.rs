@@ -53,6 +53,13 @@ impl Override {
 
     /// Replaces or adds one part of `parent`.
     fn put(&self, parent: &mut Node, step: &str, node: Node) -> Result<()> {
+        if parent.is_word("None") {
+            let whole = self.parents.join(".");
+            let problem = format!(
+                "`{whole}` is `None`, and has no part `{step}`; set all of it, with `--set {whole}=..`"
+            );
+            return Err(self.value.place.refuse(problem));
+        }
         if let Some(old) = parent.child_mut(step) {
             *old = node;
         } else if let Value::Record { fields, .. } = &mut parent.value {
@@ -70,15 +77,11 @@ impl Override {
     /// A step that has no default is misspelt, and becomes an empty field for the reader to refuse.
     fn open_path(&self, root: &mut Node, resolved: &str) -> Result<()> {
         let defaults = parse(Source::argument(&self.argument, resolved))?;
-        let empty = Node {
-            place: self.value.place.clone(),
-            value: Value::Record { name: None, fields: Vec::new() },
-        };
+        let place = parse(Source::argument(&self.argument, "()"))?.place;
+        let empty = Node { place, value: Value::Record { name: None, fields: Vec::new() } };
         let (mut node, mut default) = (root, Some(&defaults));
         for step in &self.parents {
-            default = default
-                .and_then(|default| default.child(step))
-                .filter(|default| !default.is_word("None"));
+            default = default.and_then(|default| default.child(step));
             if node.child(step).is_none() {
                 self.put(node, step, default.unwrap_or(&empty).clone())?;
             }

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use thorndike_agents::Policy;
+use thorndike_engine::nn::TensorCollectionExt;
 
 use crate::Status;
 use crate::error::{Error, Result};
@@ -43,11 +44,10 @@ impl Logs {
     }
 
     pub fn weights(&mut self, step: u64, policy: &Policy) -> Result<()> {
-        policy.arrays()?.iter().try_for_each(|array| {
-            self.events.write(
-                step,
-                summaries::histogram(&format!("weights/{}", array.name), &array.values),
-            )
+        policy.network().named_parameters().into_iter().try_for_each(|named| {
+            let values = named.parameter.values().map_err(thorndike_agents::Error::from)?;
+            self.events
+                .write(step, summaries::histogram(&format!("weights/{}", named.name), &values))
         })
     }
 

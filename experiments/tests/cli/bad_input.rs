@@ -151,7 +151,7 @@ fn a_bad_set_is_blamed_on_its_argument() {
         ("agent.epsilon=2", "agent.epsilon: must be at least 0.0 and at most 1.0"),
         ("agent.epsilon.fraction=0", "agent.epsilon.fraction: must be above 0.0"),
         ("agent.max_grad_norm=0", "agent.max_grad_norm: must be above 0.0"),
-        ("agent.optimizer.eps=1e-60", "agent.optimizer.eps: must be at least 1e-37"),
+        ("agent.optimizer.eps=1e-60", "agent.optimizer.eps: must be at least 1e-12"),
         (
             "agent.optimizer.betas=(0.9, 1)",
             "agent.optimizer.betas.1: must be at least 0.0 and below 1.0",
@@ -167,6 +167,93 @@ fn a_bad_set_is_blamed_on_its_argument() {
             &sandbox.run_with(&[setting]),
             &format!("error: --set {setting}: {expected}"),
         );
+    }
+}
+
+#[test]
+fn a_combination_that_cannot_work_names_its_setting() {
+    for (settings, expected) in [
+        (
+            &["agent=Sac"][..],
+            "agent: this agent needs continuous actions, but the env's are Discrete(2)",
+        ),
+        (
+            &["agent.network.0=Conv(channels: 2, kernel: 1)"],
+            "agent.network.0: `Conv` needs an image",
+        ),
+        (
+            &["env=Catch", "agent.network.2=Conv(channels: 2, kernel: 1)"],
+            "agent.network.2: `Conv` needs an image",
+        ),
+        (
+            &["env=Catch", "agent.network.0=Conv(channels: 2, kernel: 6)"],
+            "agent.network.0.kernel: is 6, but its input is only 10 x 5",
+        ),
+        (
+            &["env=Catch", "agent.network.0=Conv(channels: 2, kernel: 2, stride: 0)"],
+            "agent.network.0.stride: must be at least 1",
+        ),
+        (
+            &["agent.network.1=Gru(4)"],
+            "agent.network.1: this agent does not support recurrent layers",
+        ),
+        (
+            &["env=Pendulum", "agent=Sac(critic_network: [Lstm(4)])"],
+            "agent.critic_network.0: this agent does not support recurrent",
+        ),
+        (&["env=Pendulum", "agent=Sac(alpha: Fixed(0))"], "agent.alpha: must be above 0.0"),
+        (&["agent.quantiles=4", "agent.loss=Mse"], "agent.loss: `quantiles` needs `Huber`"),
+        (&["agent.quantiles=0"], "agent.quantiles: must be at least 1"),
+        (
+            &["agent.n_step=5", "agent.replay.capacity=4"],
+            "agent.n_step: is 5, but the replay keeps only 4 steps",
+        ),
+        (
+            &["agent.replay=Prioritized(capacity: 9, beta: 2)"],
+            "agent.replay.beta: must be at least 0.0 and at most 1.0",
+        ),
+        (
+            &["agent=Ppo(rollout_steps: 8)", "num_envs=4"],
+            "agent.batch_size: is 64, but a rollout has only 32 steps",
+        ),
+        (&["agent=Ppo(batch_size: 0)"], "agent.batch_size: must be at least 1"),
+        (
+            &["agent=Ppo(rollout_steps: 4e9)", "num_envs=1000"],
+            "agent.rollout_steps: the run would need",
+        ),
+        (
+            &["agent=Ppo(shared: true, critic_network: [])"],
+            "agent.critic_network: has no effect when the network is `shared`",
+        ),
+        (
+            &["agent=Ppo(sequence_length: 4)"],
+            "agent.sequence_length: has no effect without a recurrent layer",
+        ),
+        (
+            &["agent=Ppo(network: [Gru(4)], sequence_length: 0)"],
+            "agent.sequence_length: must divide both",
+        ),
+        (
+            &["agent=Ppo(network: [Gru(4)], batch_size: 63)"],
+            "agent.sequence_length: memory is trained on sequences",
+        ),
+        (&["agent=Ppo(network: [Lstm(1e15)])"], "agent.network.0: the run would need"),
+        (&["env=Catch(rows: 512, columns: 512)", "num_envs=1e6"], "num_envs: the run would need"),
+        (
+            &["agent=Ppo", "agent.critic_optimizer.lr=1"],
+            "`agent.critic_optimizer` is `None`, and has no part `lr`; set all of it",
+        ),
+        (&["frame_stack=0"], "frame_stack: must be at least 1 and at most 256"),
+        (&["wrappers=[HideObservation([4])]"], "wrappers.0: Box([4]) has no f32 entry 4"),
+        (
+            &["wrappers=[ActionRepeat(4), TimeLimit(200)]"],
+            "wrappers.1: a limit of 200 would have no effect",
+        ),
+        (&["env=FrozenLake(desc: [\"SF\", \"G\"])"], "env.desc: must be rows of equal length"),
+        (&["start_from=\"none\""], "start_from: cannot load the policy none: "),
+    ] {
+        let sandbox = Sandbox::with(SHORT);
+        assert_refused(&sandbox, &sandbox.run_with(settings), &format!(": {expected}"));
     }
 }
 

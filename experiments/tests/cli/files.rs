@@ -3,7 +3,7 @@
 use thorndike::envs::Rng;
 use thorndike::{Experiment, Registry};
 
-use crate::sandbox::{SHORT, Sandbox, weights};
+use crate::sandbox::{SHORT, SHORT_PPO, SHORT_SAC, Sandbox, weights};
 
 #[track_caller]
 fn edited(from: &str, to: &str) -> String {
@@ -99,6 +99,68 @@ fn each_setting_changes_the_weights_as_it_would_in_the_file() {
 }
 
 #[test]
+fn no_setting_of_any_agent_is_ignored() {
+    let shared = [
+        "normalize.observations=true",
+        "normalize.rewards=true",
+        "frame_stack=2",
+        "dtype=F64",
+        "wrappers=[ActionRepeat(2)]",
+        "wrappers=[ClipReward(0.5)]",
+        "wrappers=[HideObservation([2])]",
+        "agent.gamma=0.5",
+        "agent.batch_size=50",
+        "agent.max_grad_norm=0.01",
+    ];
+    let critic = ["agent.critic_network=[]", "agent.critic_optimizer=Sgd"];
+    let replay = [
+        "agent.replay=Prioritized(capacity: 500)",
+        "agent.replay=Prioritized(capacity: 500, alpha: 0.1)",
+        "agent.replay=Prioritized(capacity: 500, beta: 1)",
+        "agent.replay.capacity=50",
+        "agent.n_step=2",
+        "agent.learning_starts=10",
+        "agent.train_every=3",
+        "agent.gradient_steps=2",
+        "agent.target=Copy(every: 7)",
+    ];
+    let dqn = ["agent.dueling=true", "agent.noisy=true", "agent.quantiles=3"];
+    let ppo = [
+        "agent.shared=true",
+        "agent.rollout_steps=30",
+        "agent.epochs=2",
+        "agent.gae_lambda=0.5",
+        "agent.clip=0.01",
+        "agent.clip=Linear(start: 0.2, end: 0)",
+        "agent.value_clip=0.01",
+        "agent.entropy_coef=0.1",
+        "agent.value_coef=2",
+        "agent.target_kl=1e-6",
+        "agent.normalize_advantage=false",
+        "agent.initial_std=0.5",
+        "agent.network=[Gru(4)]",
+        "agent.network=[Lstm(4)]",
+    ];
+    let sac = ["agent.alpha=Fixed(1)", "agent.alpha.initial=0.1", "agent.alpha.target_entropy=3"];
+    for (text, settings) in [
+        (SHORT, [&shared[..], &replay, &dqn].concat()),
+        (SHORT_PPO, [&shared[..], &critic, &ppo].concat()),
+        (SHORT_SAC, [&shared[..], &critic, &replay, &sac].concat()),
+    ] {
+        let mut seen = vec![Sandbox::with(text).train(&[]).weights_hash()];
+        for setting in settings {
+            let run = Sandbox::with(text).train(&[setting]);
+            assert!(!seen.contains(&run.weights_hash()), "{setting} changed nothing in {text}");
+            assert!(
+                weights(run.text("out/experiment.ron"), &[]) == run.weights(),
+                "{setting} was not resolved"
+            );
+            seen.push(run.weights_hash());
+        }
+    }
+}
+
+#[test]
 fn sets_complete_a_file_in_any_order_and_the_last_of_two_wins() {
     let settings = [
         "agent.epsilon.end=0.5",
@@ -148,7 +210,12 @@ fn mutated_files_are_read_or_refused_but_never_panic() {
                     Experiment::parse(&resolved, &registry).unwrap().to_ron().unwrap(),
                     resolved
                 );
-                assert!(experiment.trainer().err().is_none_or(|error| error.exit_status() == 2));
+                assert!(
+                    experiment
+                        .trainer(&registry)
+                        .err()
+                        .is_none_or(|error| error.exit_status() == 2)
+                );
             }
             Err(error) => assert!(error.to_string().starts_with("experiment:"), "{error}"),
         }

@@ -2,21 +2,29 @@
 //!
 //! An exact value also preserves a bug, so `learning.rs` checks the same agents over many seeds.
 
-use crate::sandbox::{SHORT, Sandbox, weights};
+use crate::sandbox::{SHORT, SHORT_PPO, SHORT_SAC, Sandbox};
 
 const DQN: &str = include_str!("../../dqn.ron");
+
+const RAINBOW: [&str; 8] = [
+    "env=Catch",
+    "frame_stack=2",
+    "agent.network=[Conv(channels: 3, kernel: 3, stride: 2, padding: 1), Relu, Flatten, Linear(9), Relu]",
+    "agent.dueling=true",
+    "agent.noisy=true",
+    "agent.quantiles=3",
+    "agent.n_step=3",
+    "agent.replay=Prioritized(capacity: 300)",
+];
+const RECURRENT: [&str; 2] =
+    ["agent.network=[Gru(6), Lstm(5)]", "normalize=(observations: true, rewards: true)"];
 
 /// The return of the last evaluation, the sum of the training returns, and an FNV-1a hash of the
 /// final weights.
 fn fingerprint(text: &str, settings: &[&str]) -> (f64, f64, u64) {
     let run = Sandbox::with(text).train(settings);
-    let bytes = run.weights();
-    let arrays = &bytes[8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize..];
-    let hash = arrays.iter().fold(0xcbf2_9ce4_8422_2325, |hash: u64, &byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    });
     let training = run.curve("charts/episodic_return").iter().map(|point| point.1).sum();
-    (run.summary()["return_mean"].as_f64().unwrap(), training, hash)
+    (run.summary()["return_mean"].as_f64().unwrap(), training, run.weights_hash())
 }
 
 #[test]
@@ -41,26 +49,69 @@ fn dqn_on_acrobot_in_f64_with_several_envs() {
 }
 
 #[test]
+fn rainbow_on_catch() {
+    assert_eq!(
+        fingerprint(SHORT, &[&RAINBOW[..], &["steps=1500"]].concat()),
+        (0.0, -50.0, 11981667609028823700)
+    );
+}
+
+#[test]
+fn ppo_on_cart_pole() {
+    assert_eq!(
+        fingerprint(include_str!("../../ppo.ron"), &["seed=1", "steps=6000"]),
+        (266.89, 5026.0, 13260316818579650912)
+    );
+}
+
+#[test]
+fn recurrent_normalised_ppo_on_pendulum() {
+    assert_eq!(
+        fingerprint(SHORT_PPO, &[&RECURRENT[..], &["steps=3000"]].concat()),
+        (-1389.4840456092193, -18226.2465533634, 14101195358372729323)
+    );
+}
+
+#[test]
+fn sac_on_pendulum() {
+    assert_eq!(
+        fingerprint(include_str!("../../sac.ron"), &["seed=1", "steps=1500"]),
+        (-1161.2679082749326, -8990.324628606293, 10189017766546613090)
+    );
+}
+
+#[test]
 fn settings_that_only_change_speed_change_no_weight_and_no_log() {
-    let run = |setting| Sandbox::with(SHORT).train(&["num_envs=5", "agent.n_step=3", setting]);
-    let curves =
-        |run: &Sandbox| ["charts/episodic_return", "losses/td_loss"].map(|tag| run.curve(tag));
-    let inline = run("workers=0");
-    for setting in [
-        "workers=1",
-        "workers=3",
-        "workers=7",
-        "workers=None",
-        "threads=1",
-        "threads=2",
-        "threads=3",
-        "evaluation=(every: Steps(50), episodes: 5)",
+    for (text, variant) in [
+        (SHORT, &["agent.n_step=3"][..]),
+        (SHORT, &RAINBOW),
+        (SHORT_PPO, &["env=Taxi"]),
+        (SHORT_PPO, &RECURRENT),
+        (SHORT_SAC, &["normalize.observations=true"]),
     ] {
-        let other = run(setting);
-        assert!(
-            other.weights() == inline.weights() && curves(&other) == curves(&inline),
-            "{setting}"
-        );
+        let run = |setting| {
+            let run = Sandbox::with(text)
+                .train(&[variant, &["num_envs=7", "wrappers=[TimeLimit(9)]", setting]].concat());
+            let lines = run.text("out/metrics.csv");
+            let logged: Vec<_> = lines
+                .lines()
+                .filter(|line| !line.contains("SPS") && !line.contains("eval/"))
+                .collect();
+            (run.weights(), logged.join("\n"))
+        };
+        let inline = run("workers=0");
+        for setting in [
+            "workers=1",
+            "workers=3",
+            "workers=7",
+            "workers=None",
+            "threads=1",
+            "threads=2",
+            "threads=3",
+            "evaluation=(every: Steps(50), episodes: 5)",
+        ] {
+            assert!(run(setting) == inline, "{setting} with {variant:?}");
+        }
+        assert!(run("seed=1").0 != inline.0);
     }
-    assert!(weights(SHORT, &["num_envs=5", "agent.n_step=3", "seed=1"]) != inline.weights());
 }

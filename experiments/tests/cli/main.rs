@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod files;
+mod fine_tuning;
 mod fixed_seed;
 mod learning;
 mod policies;

@@ -67,7 +67,7 @@ fn runs_get_new_folders_and_say_where_they_are() {
         assert!(sandbox.path("runs").join(folder).join("summary.json").exists());
     }
     let finished =
-        sandbox.run(&["dqn", "--set", "steps=1100", "--seed", "7", "--quiet", "--out", "it's 试"]);
+        sandbox.run(&["dqn", "--set", "steps=1200", "--seed", "7", "--quiet", "--out", "it's 试"]);
     assert_eq!((finished.status, finished.stderr.as_str()), (Some(0), ""));
     assert!(finished.stdout.ends_with("tensorboard --logdir \"it's 试\"\n"), "{}", finished.stdout);
     assert!(sandbox.text("it's 试/experiment.ron").contains("seed: 7,"));
@@ -106,6 +106,14 @@ fn a_setting_that_can_have_no_effect_is_warned_about() {
             "evaluation.max_episode_steps=3",
             "evaluation.max_episode_steps: an episode reached 3 steps",
         ),
+        (
+            "agent.target.every=601",
+            "agent.target.every: the run ends at step 600, before any update reaches the target",
+        ),
+        (
+            "agent=Ppo(network: [Gru(2)], rollout_steps: 250, epochs: 1)",
+            "agent.sequence_length: memory is trained through only 2 steps: no larger number divides both `rollout_steps` and `batch_size`",
+        ),
     ] {
         let finished = Sandbox::with(SHORT).run_with(&[setting]);
         assert_eq!((finished.status, finished.stderr), (Some(0), format!("warning: {warning}\n")));
@@ -135,11 +143,14 @@ fn divergence_fails_the_run_and_saves_no_policy() {
 #[cfg(unix)]
 #[test]
 fn a_signal_stops_the_run_with_its_policy_and_summary() {
-    for (signal, status) in [("-INT", 130), ("-TERM", 143)] {
+    // The second run spends all of its time on its evaluation.
+    for (signal, status, long) in
+        [("-INT", 130, "steps=1e12"), ("-TERM", 143, "evaluation.episodes=1e6")]
+    {
         let sandbox = Sandbox::with(SHORT);
         // The warning comes once the run has begun, and so once signals are being handled.
         let arguments =
-            ["e.ron", "--out", "out", "--set", "steps=1e12", "--set", "agent.learning_starts=1e13"];
+            ["e.ron", "--out", "out", "--set", long, "--set", "agent.learning_starts=1e13"];
         let mut child = sandbox
             .command(&arguments)
             .stdout(Stdio::null())

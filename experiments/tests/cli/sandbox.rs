@@ -23,6 +23,13 @@ pub const SHORT: &str = "Experiment(
 )
 ";
 
+pub const SHORT_PPO: &str = "(env: Pendulum, steps: 600, num_envs: 5, evaluation: (every: AtEnd, episodes: 2),
+    agent: Ppo(network: [Linear(12), Tanh], optimizer: Adam(lr: 0.02), rollout_steps: 40, batch_size: 140, epochs: 3))";
+
+pub const SHORT_SAC: &str =
+    "(env: Pendulum, steps: 200, num_envs: 5, evaluation: (every: AtEnd, episodes: 2),
+    agent: Sac(network: [Linear(12), Relu], optimizer: Adam(lr: 0.02), batch_size: 140))";
+
 pub struct Sandbox(TempDir);
 
 pub struct Finished {
@@ -76,6 +83,15 @@ impl Sandbox {
 
     pub fn weights(&self) -> Vec<u8> {
         std::fs::read(self.path("out/policy.safetensors")).unwrap()
+    }
+
+    /// FNV-1a over the policy's arrays, without the header that describes them.
+    pub fn weights_hash(&self) -> u64 {
+        let bytes = self.weights();
+        let arrays = &bytes[8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize..];
+        arrays.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        })
     }
 
     pub fn summary(&self) -> Value {

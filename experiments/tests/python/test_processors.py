@@ -10,6 +10,12 @@ from conftest import train
 PROCESSORS = ["Nehalem", "Haswell"] if platform.machine() == "x86_64" else []
 SHORT = ["steps=1200", "evaluation.episodes=2", "agent.network=[Linear(35), Tanh, Linear(9), Relu]"]
 RUNS = [("dqn.ron", SHORT), ("dqn.ron", [*SHORT, "dtype=F64", "env=Acrobot"])]
+BRIEF = ["steps=1", "evaluation=(episodes: 1, max_episode_steps: 20)"]
+RUNS += [
+    ("dqn-catch.ron", [*BRIEF, "steps=200", "agent.learning_starts=100"]),
+    ("ppo-memory.ron", [*BRIEF, "num_envs=8", "agent.epochs=2"]),
+    ("sac.ron", [*BRIEF, "steps=505"]),
+]
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)

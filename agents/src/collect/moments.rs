@@ -1,0 +1,129 @@
+//! Running statistics that bring observations and rewards to a standard scale.
+
+use serde::{Deserialize, Serialize};
+use thorndike_envs::Outcome;
+
+/// These two are Stable-Baselines3's.
+const VARIANCE_FLOOR: f64 = 1e-8;
+const CLIP: f64 = 10.0;
+
+/// Which running statistics an agent keeps. Buffers and logs always hold raw values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Normalize {
+    /// Gives each `f32` entry mean 0 and variance 1, clipped to ±10.
+    pub observations: bool,
+    /// Divides rewards by the standard deviation of the discounted return, clipped to ±10.
+    pub rewards: bool,
+}
+
+/// The mean and variance of each entry of all rows so far, by Welford's method.
+#[derive(Clone, Debug)]
+pub(crate) struct Moments {
+    count: f64,
+    mean: Vec<f64>,
+    variance: Vec<f64>,
+    /// Follows from `variance`.
+    scale: Vec<f64>,
+}
+
+impl Moments {
+    pub fn new(width: usize) -> Self {
+        Self::from_parts(0.0, vec![0.0; width], vec![1.0; width])
+    }
+
+    pub fn from_parts(count: f64, mean: Vec<f64>, variance: Vec<f64>) -> Self {
+        let mut moments = Self { count, scale: variance.clone(), mean, variance };
+        moments.rescale();
+        moments
+    }
+
+    pub fn parts(&self) -> [(&'static str, &[f64]); 3] {
+        [
+            ("count", std::slice::from_ref(&self.count)),
+            ("mean", &self.mean),
+            ("variance", &self.variance),
+        ]
+    }
+
+    /// `rows` lie one after another.
+    pub fn add<T: Copy + Into<f64>>(&mut self, rows: &[T]) {
+        for row in rows.chunks_exact(self.mean.len().max(1)) {
+            self.count += 1.0;
+            let weight = self.count.recip();
+            for ((mean, variance), &value) in self.mean.iter_mut().zip(&mut self.variance).zip(row)
+            {
+                let offset = value.into() - *mean;
+                *mean += weight * offset;
+                *variance = (1.0 - weight) * (*variance + weight * offset * offset);
+            }
+        }
+        self.rescale();
+    }
+
+    fn rescale(&mut self) {
+        for (scale, variance) in self.scale.iter_mut().zip(&self.variance) {
+            *scale = (variance + VARIANCE_FLOOR).sqrt().recip();
+        }
+    }
+
+    pub fn standardize(&self, row: &mut [f32]) {
+        for ((value, mean), scale) in row.iter_mut().zip(&self.mean).zip(&self.scale) {
+            *value = ((f64::from(*value) - mean) * scale).clamp(-CLIP, CLIP) as f32;
+        }
+    }
+}
+
+/// Tracks each env's discounted return, whose spread is the scale of the rewards.
+#[derive(Clone, Debug)]
+pub(crate) struct RewardScale {
+    pub moments: Moments,
+    gamma: f64,
+    returns: Vec<f64>,
+}
+
+impl RewardScale {
+    pub fn new(moments: Moments, gamma: f64, envs: usize) -> Self {
+        Self { moments, gamma, returns: vec![0.0; envs] }
+    }
+
+    pub fn add(&mut self, outcomes: &[Outcome]) {
+        for (total, outcome) in self.returns.iter_mut().zip(outcomes) {
+            *total = self.gamma * *total + outcome.reward;
+        }
+        self.moments.add(&self.returns);
+        for (total, _) in self.returns.iter_mut().zip(outcomes).filter(|pair| pair.1.ended()) {
+            *total = 0.0;
+        }
+    }
+
+    pub fn apply(&self, reward: f64) -> f64 {
+        (reward * self.moments.scale[0]).clamp(-CLIP, CLIP)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_entry_is_standardized_and_clipped() {
+        let mut moments = Moments::new(2);
+        moments.add(&[998.0f32, 5.0, 1002.0, 5.0]);
+        moments.add(&[1002.0f32, 5.0, 998.0, 5.0]);
+        let mut rows = [[1003.0, 5.0], [0.0, 6.0]];
+        rows.iter_mut().for_each(|row| moments.standardize(row));
+        assert_eq!(rows, [[1.5, 0.0], [-10.0, 10.0]]);
+    }
+
+    #[test]
+    fn the_reward_scale_is_the_spread_of_discounted_returns_within_episodes() {
+        let mut scale = RewardScale::new(Moments::new(1), 0.5, 1);
+        // The returns are 8 and 12, twice over.
+        for ends in [false, true, false, true] {
+            scale.add(&[Outcome::new(8.0).truncate_if(ends)]);
+        }
+        assert!((scale.apply(3.0) - 1.5).abs() < 1e-8);
+    }
+}

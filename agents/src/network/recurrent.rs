@@ -1,0 +1,111 @@
+//! Layers with memory, and running them along sequences.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use thorndike_engine::nn::modules::{GruCell, LstmCell};
+use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_envs::SettingError;
+
+use super::layer::{Adapted, Runs};
+use super::{Layer, LayerConfig, Site};
+use crate::error::Result;
+use crate::{Matrix, Vector};
+
+macro_rules! recurrent_layer {
+    ($(#[$doc:meta])* $name:ident: $cell:ident, gates: $gates:literal, states: $states:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+        pub struct $name(pub usize);
+
+        impl LayerConfig for $name {
+            fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>> {
+                SettingError::check_range("", self.0, 1..)?;
+                let inputs = site.flatten();
+                site.reserve(&[$gates, self.0, inputs.saturating_add(self.0)])?;
+                site.remember($states * self.0, self.0)?;
+                Ok(Box::new(Adapted { module: $cell::new(site.device(), inputs, self.0)?, how: AsCell { inputs } }))
+            }
+        }
+    };
+}
+
+recurrent_layer! {
+    /// A gated recurrent unit of this width.
+    Gru: GruCell, gates: 3, states: 1
+}
+
+recurrent_layer! {
+    /// A long short-term memory of this width.
+    Lstm: LstmCell, gates: 4, states: 2
+}
+
+#[derive(Clone)]
+struct AsCell {
+    inputs: usize,
+}
+
+impl<T: Tape, Cell> Module<Matrix<T>> for Adapted<Cell, AsCell>
+where
+    Cell: Module<(Matrix<T>, Matrix<T>), Output = Matrix<T>, Error = EngineError>,
+{
+    type Output = Matrix<T>;
+    type Error = EngineError;
+
+    fn try_forward(&self, row: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        let state = row.try_columns(self.how.inputs..row.shape().1)?;
+        self.module.try_forward((row.try_columns(0..self.how.inputs)?, state))
+    }
+}
+
+/// What a network remembers as it starts on some sequences, and where it must forget.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    /// `[sequences, memory]`.
+    pub(super) start: Matrix,
+    continues: Option<Vector>,
+}
+
+impl Memory {
+    /// `start` has a row of [`Network::memory_len`](super::Network::memory_len) for each sequence.
+    /// `continues`, if any episode begins on the way, has a 0 for each row of the sequences that
+    /// begins one, and a 1 for each other row.
+    pub fn new(start: Matrix, continues: Option<Vector>) -> Self {
+        Self { start, continues }
+    }
+
+    /// The outputs of one recurrent layer, whose state is `columns` of the memory, and its last state.
+    #[allow(clippy::ptr_arg, reason = "the engine's sequence is the Vec itself")]
+    pub(super) fn unroll<T: Runs>(
+        &self,
+        layer: &Vec<Box<dyn Layer>>,
+        inputs: Matrix<T>,
+        columns: Range<usize>,
+        output: usize,
+    ) -> Result<(Matrix<T>, Matrix), EngineError> {
+        let sequences = self.start.shape().0;
+        let mut state = self.start.try_columns(columns)?.with_tape::<T>();
+        let mut outputs = Vec::new();
+        for first in (0..inputs.shape().0).step_by(sequences.max(1)) {
+            let rows = first..first + sequences;
+            if let Some(continues) = &self.continues {
+                let kept =
+                    continues.try_rows(rows.clone())?.try_broadcast_like::<_, Axis<1>>(&state)?;
+                state = state.try_mul(kept)?;
+            }
+            state = T::run(layer, inputs.try_rows(rows)?.try_concat_columns(state)?)?;
+            outputs.push(state.try_columns(0..output)?);
+        }
+        Ok((join(&outputs).unwrap_or(Ok(inputs))?, state.try_detach()?))
+    }
+}
+
+/// Joins halves, so that each row is copied a logarithmic number of times.
+fn join<T: Tape>(parts: &[Matrix<T>]) -> Option<Result<Matrix<T>, EngineError>> {
+    if parts.len() < 2 {
+        return parts.first().cloned().map(Ok);
+    }
+    let (first, second) = parts.split_at(parts.len() / 2);
+    let (first, second) = (join(first)?, join(second)?);
+    Some(first.and_then(|first| first.try_concat_rows(second?)))
+}

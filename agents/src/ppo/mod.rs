@@ -1,0 +1,274 @@
+//! Proximal policy optimisation (Schulman et al., 2017), with the clipped objective.
+
+mod config;
+mod model;
+pub(crate) mod rollout;
+
+pub use config::Ppo;
+
+use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_envs::{Batch, Rng};
+
+use crate::error::Result;
+use crate::tensors::Upload;
+use crate::{
+    Agent, AgentConfig, Collector, Greedy, Learner, Metrics, Policy, Progress, Setup, Vector,
+};
+use model::ActorCritic;
+use rollout::{Minibatch, Rollout};
+
+/// The tag of each number that [`PpoAgent::losses`] reports.
+const REPORTED: [&str; 5] = [
+    "losses/policy_loss",
+    "losses/value_loss",
+    "losses/entropy",
+    "losses/approx_kl",
+    "losses/clipfrac",
+];
+const KL: usize = 3;
+
+type Scalar = Tensor<Rank0, AnyFloat, AnyDevice>;
+
+pub(crate) struct PpoAgent {
+    config: Ppo,
+    pub model: ActorCritic,
+    learner: Learner,
+    /// Without one, `learner` trains the critic too.
+    critic_learner: Option<Learner>,
+    rollout: Rollout,
+    sequence_length: usize,
+    exploration: Rng,
+    shuffling: Rng,
+    rates: [Upload<f64, Rank0>; 3],
+    actions: Batch,
+}
+
+/// The scheduled numbers in the loss.
+struct Rates {
+    lowest_ratio: Scalar,
+    highest_ratio: Scalar,
+    entropy_coef: Scalar,
+}
+
+impl AgentConfig for Ppo {
+    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>> {
+        Ok(Box::new(PpoAgent::new(self, setup)?))
+    }
+}
+
+impl Agent for PpoAgent {
+    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
+        // Schedules are read at the rollout's start, so that the last one still has a rate above zero.
+        let progress = collector.progress();
+        self.collect(collector)?;
+        self.rollout.finish(
+            &self.model,
+            collector,
+            self.config.gae_lambda,
+            self.config.batch_size,
+        )?;
+        metrics.record("charts/learning_rate", self.learner.learning_rate(progress));
+        if let Some(explained) = explained_variance(&self.rollout.values, &self.rollout.advantages)
+        {
+            metrics.record("losses/explained_variance", explained);
+        }
+
+        let (envs, length) = (collector.num_envs(), self.sequence_length);
+        let starts = (0..self.rollout.len()).step_by(length * envs);
+        let mut firsts: Vec<_> = starts.flat_map(|start| start..start + envs).collect();
+        for _ in 0..self.config.epochs {
+            self.shuffling.shuffle(&mut firsts);
+            for firsts in firsts.chunks(self.config.batch_size / length) {
+                let batch = self.rollout.minibatch(
+                    firsts,
+                    length,
+                    self.config.normalize_advantage,
+                    collector,
+                )?;
+                if !self.update(&batch, progress, collector.device(), metrics)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn policy(&self, collector: &Collector) -> Result<Policy> {
+        let ActorCritic { actor: (actor, distribution), critic } = &self.model;
+        Policy::new(collector, actor, Greedy::Mode)?
+            .keeping("distribution", distribution)?
+            .keeping("critic", critic)
+    }
+}
+
+impl PpoAgent {
+    pub fn new(config: &Ppo, setup: &mut Setup) -> Result<Self> {
+        config.check(setup.num_envs())?;
+        setup.discount(config.gamma)?;
+        setup.keep_steps("rollout_steps", config.rollout_steps)?;
+        if config.initial_std != Ppo::default().initial_std
+            && setup.action_layout().width::<f32>() == 0
+        {
+            setup.warn("initial_std", "has no effect, since no action is continuous");
+        }
+        let model = ActorCritic::new(config, setup)?;
+        // Each step has its memory, and a dozen numbers of bookkeeping.
+        let numbers =
+            [config.rollout_steps, setup.num_envs(), model.memory_len() + 12, size_of::<f64>()];
+        setup.budget.reserve("rollout_steps", &numbers)?;
+        let learner =
+            |field, optimizer, model| Learner::new(field, optimizer, config.max_grad_norm, model);
+        let (learner, critic_learner) = match &config.critic_optimizer {
+            None => (learner("optimizer", &config.optimizer, &model)?, None),
+            Some(optimizer) => (
+                learner("optimizer", &config.optimizer, &model.actor)?,
+                Some(learner("critic_optimizer", optimizer, &model.critic)?),
+            ),
+        };
+        let sequence_length = config.steps_together(model.memory_len() > 0)?;
+        if config.sequence_length.is_none() && (2..8).contains(&sequence_length) {
+            let reason = "no larger number divides both `rollout_steps` and `batch_size`";
+            setup.warn(
+                "sequence_length",
+                format!("memory is trained through only {sequence_length} steps: {reason}"),
+            );
+        }
+        Ok(Self {
+            config: config.clone(),
+            learner,
+            critic_learner,
+            rollout: Rollout::new(setup.num_envs(), model.memory_len()),
+            sequence_length,
+            model,
+            exploration: setup.rng("acting"),
+            shuffling: setup.rng("minibatches"),
+            rates: Default::default(),
+            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+        })
+    }
+
+    fn collect(&mut self, collector: &mut Collector) -> Result<()> {
+        self.rollout.restart();
+        for _ in 0..self.config.rollout_steps {
+            let observations = collector.observations()?;
+            let recall = self.rollout.recall_now(collector.device())?;
+            let (outputs, memory) =
+                self.model.step(observations.features.clone(), recall.as_ref())?;
+            let drawn = self.model.distribution().sample(
+                &outputs,
+                &observations,
+                &mut self.exploration,
+                &mut self.actions,
+            )?;
+            self.rollout.push(drawn, memory, collector.step(&self.actions)?);
+        }
+        Ok(())
+    }
+
+    /// Takes one step, unless the policy has already moved too far. Returns whether it did.
+    pub fn update(
+        &mut self,
+        batch: &Minibatch,
+        progress: Progress,
+        device: &AnyDevice,
+        metrics: &mut Metrics,
+    ) -> Result<bool> {
+        let rates = self.rates(progress, device)?;
+        let rows = batch.returns.shape().0;
+        let gradients = match batch.recall {
+            None => {
+                device.batch_gradients(rows, |piece| self.losses(&batch.rows(piece)?, &rates))?
+            }
+            // Sequences are interleaved, so they cannot be cut by rows: the batch is one piece.
+            Some(_) => device.batch_gradients(1, |_| {
+                let (losses, sums) = self.losses(batch, &rates)?;
+                Ok((losses.mean::<Rank0, _>().reshape_like(&(1,)), sums))
+            })?,
+        };
+        let means: [f64; 5] = std::array::from_fn(|i| {
+            gradients.reports.iter().map(|sums| sums[i]).sum::<f64>() / rows as f64
+        });
+        let has_moved_too_far =
+            self.config.target_kl.is_some_and(|target| means[KL] > 1.5 * target);
+        if !has_moved_too_far {
+            match &mut self.critic_learner {
+                None => self.learner.update(&mut self.model, &gradients, progress)?,
+                Some(critic_learner) => {
+                    critic_learner.update(&mut self.model.critic, &gradients, progress)?;
+                    self.learner.update(&mut self.model.actor, &gradients, progress)?
+                }
+            };
+            metrics.count_update();
+        }
+        REPORTED.into_iter().zip(means).for_each(|(tag, mean)| metrics.record(tag, mean));
+        Ok(!has_moved_too_far)
+    }
+
+    fn rates(&mut self, progress: Progress, device: &AnyDevice) -> Result<Rates> {
+        let clip = self.config.clip.at(progress);
+        let values = [1.0 - clip, 1.0 + clip, self.config.entropy_coef.at(progress)];
+        self.rates.iter_mut().zip(values).for_each(|(rate, value)| rate.values.push(value));
+        let [lowest, highest, entropy_coef] =
+            self.rates.each_mut().map(|rate| rate.send(device, ()));
+        Ok(Rates { lowest_ratio: lowest?, highest_ratio: highest?, entropy_coef: entropy_coef? })
+    }
+
+    /// Each row's loss, and the sum over the rows of each number in [`REPORTED`].
+    fn losses(
+        &self,
+        batch: &Minibatch,
+        rates: &Rates,
+    ) -> Result<(Vector<OwnedTape>, [f64; 5]), EngineError> {
+        let features = batch.observations.features.clone().taped();
+        let (outputs, values) = self.model.outputs_and_values(features, batch.recall.as_ref())?;
+        let likelihood =
+            self.model.distribution().likelihood(&outputs, &batch.observations, &batch.actions)?;
+        let each_row = |rate: &Scalar| rate.clone().broadcast_like(&batch.returns);
+
+        let log_ratio = likelihood.log_probability - batch.log_probabilities.clone();
+        let ratio = log_ratio.clone().exp();
+        let clipped = ratio
+            .clone()
+            .maximum(each_row(&rates.lowest_ratio))
+            .minimum(each_row(&rates.highest_ratio));
+        // Where nothing is clipped the two terms tie, and each passes on half of the gradient.
+        let gain = (ratio.clone() * batch.advantages.clone())
+            .minimum(clipped.clone() * batch.advantages.clone());
+
+        let values = match self.config.value_clip {
+            Some(limit) => {
+                (values - batch.values.clone()).clamp(-limit, limit) + batch.values.clone()
+            }
+            None => values,
+        };
+        let value_losses = (values - batch.returns.clone()).square();
+
+        let sum = |rows: &Vector<OwnedTape>| rows.as_vec().iter().sum::<f64>();
+        let ratios = ratio.as_vec();
+        let divergence = ratios.iter().map(|ratio| ratio - 1.0).sum::<f64>() - sum(&log_ratio);
+        let clips = ratios
+            .iter()
+            .zip(clipped.as_vec())
+            .filter(|(ratio, clipped)| *ratio != clipped)
+            .count();
+        let sums =
+            [-sum(&gain), sum(&value_losses), sum(&likelihood.entropy), divergence, clips as f64];
+        Ok((
+            value_losses * self.config.value_coef
+                - gain
+                - likelihood.entropy * each_row(&rates.entropy_coef),
+            sums,
+        ))
+    }
+}
+
+/// The share of the returns' variance that the values account for, if the returns vary at all.
+fn explained_variance(values: &[f64], advantages: &[f64]) -> Option<f64> {
+    let spread = |numbers: &[f64]| {
+        let mean = numbers.iter().sum::<f64>() / numbers.len() as f64;
+        numbers.iter().map(|number| (number - mean) * (number - mean)).sum::<f64>()
+    };
+    let returns: Vec<_> =
+        values.iter().zip(advantages).map(|(value, advantage)| value + advantage).collect();
+    Some(1.0 - spread(advantages) / spread(&returns)).filter(|share| share.is_finite())
+}

@@ -1,0 +1,83 @@
+//! SAC's settings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::network::{LayerSpec, Relu, mlp};
+use crate::{OptimizerConfig, Replay, Target};
+
+/// Soft actor-critic, for continuous actions with finite limits. Intervals count env steps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sac {
+    /// The actor's hidden layers; two of 256 with ReLU by default.
+    pub network: Vec<LayerSpec>,
+    /// The hidden layers of each of the two critics; the actor's by default.
+    pub critic_network: Option<Vec<LayerSpec>>,
+    /// For the actor; Adam at 3e-4 by default. The temperature uses Adam at the same rate.
+    pub optimizer: OptimizerConfig,
+    /// The actor's by default.
+    pub critic_optimizer: Option<OptimizerConfig>,
+    /// The discount; 0.99 by default.
+    pub gamma: f64,
+    /// Transitions in an update; 256 by default.
+    pub batch_size: usize,
+    /// The norm that the actor's and the critics' gradients are each clipped to; none by default.
+    pub max_grad_norm: Option<f64>,
+    /// The last million transitions by default, drawn uniformly.
+    pub replay: Replay,
+    /// Steps of random actions before the first update; 100 by default.
+    pub learning_starts: u64,
+    /// Steps between rounds of updates; 1 by default.
+    pub train_every: u64,
+    /// Updates in a round; 1 by default.
+    pub gradient_steps: u32,
+    /// Polyak averaging at 0.005 by default.
+    pub target: Target,
+    /// Steps of real reward in a target; 1 by default.
+    pub n_step: usize,
+    /// The weight of the policy's entropy; by default it is tuned, from 1.
+    pub alpha: Temperature,
+}
+
+/// The weight of the policy's entropy against reward.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Temperature {
+    /// Tuned so that the entropy stays near a target.
+    Auto {
+        /// 1 by default. A run that starts from a policy takes the temperature from there.
+        #[serde(default = "one")]
+        initial: f64,
+        /// For actions scaled to ±1; by default, minus their number of entries.
+        #[serde(default)]
+        target_entropy: Option<f64>,
+    },
+    /// Never changes.
+    Fixed(f64),
+}
+
+fn one() -> f64 {
+    1.0
+}
+
+impl Default for Sac {
+    fn default() -> Self {
+        Self {
+            network: mlp(&[256, 256], LayerSpec::new(Relu)),
+            critic_network: None,
+            optimizer: OptimizerConfig::adam(3e-4),
+            critic_optimizer: None,
+            gamma: 0.99,
+            batch_size: 256,
+            max_grad_norm: None,
+            replay: Replay::Uniform { capacity: 1_000_000 },
+            learning_starts: 100,
+            train_every: 1,
+            gradient_steps: 1,
+            target: Target::Polyak { tau: 0.005 },
+            n_step: 1,
+            alpha: Temperature::Auto { initial: one(), target_entropy: None },
+        }
+    }
+}

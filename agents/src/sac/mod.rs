@@ -1,0 +1,315 @@
+//! Soft actor-critic (Haarnoja et al., 2018), with twin critics and a tuned temperature.
+
+mod config;
+mod squashed;
+
+pub use config::{Sac, Temperature};
+
+use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_envs::{Batch, Rng, SettingError};
+
+use crate::error::Result;
+use crate::network::{Network, NetworkSpec, Runs};
+use crate::off_policy::{Cadence, Due, Sample, Sampler};
+use crate::tensors::Upload;
+use crate::{
+    Agent, AgentConfig, Collector, Greedy, Learner, Matrix, Metrics, OptimizerConfig, Policy,
+    Setup, Vector,
+};
+use squashed::Squashed;
+
+type Twins = (Network, Network);
+type Scalar = Tensor<Rank0, AnyFloat, AnyDevice>;
+
+pub(crate) struct SacAgent {
+    config: Sac,
+    pub actor: Network,
+    pub critics: Twins,
+    pub targets: Twins,
+    pub log_alpha: Parameter<Rank0, AnyFloat, AnyDevice>,
+    actor_learner: Learner,
+    critic_learner: Learner,
+    /// With the target entropy, unless the temperature is fixed.
+    alpha_learner: Option<(Learner, f64)>,
+    cadence: Cadence,
+    sampler: Sampler,
+    /// Until then it acts at random. A policy that is being fine-tuned acts for itself.
+    warm_up: u64,
+    exploration: Rng,
+    update_noise: Rng,
+    /// For acting, for the critics' targets, and for the actor's loss.
+    noise: [Upload<f64, (usize, usize)>; 3],
+    actions: Batch,
+}
+
+/// What a piece of a batch has to tell beside the critics' losses.
+struct CriticReport {
+    q_sums: [f64; 2],
+    errors: Vec<f64>,
+}
+
+impl AgentConfig for Sac {
+    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>> {
+        Ok(Box::new(SacAgent::new(self, setup)?))
+    }
+}
+
+impl Agent for SacAgent {
+    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
+        let before = collector.progress().steps;
+        self.choose_actions(collector)?;
+        collector.step(&self.actions)?;
+
+        for due in self.cadence.due(before, collector.progress().steps) {
+            match due {
+                Due::Update => {
+                    let sample = self.sampler.draw(collector, self.config.batch_size)?;
+                    let shape = (self.config.batch_size, collector.action_layout().width::<f32>());
+                    let [_, next, now] = &mut self.noise;
+                    let [next, now] = [next, now]
+                        .map(|noise| normal(noise, shape, &mut self.update_noise, collector));
+                    self.update(&sample, [&next?, &now?], collector, metrics)?;
+                }
+                Due::Sync(tau) => self.targets.soft_update(&self.critics, tau)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn policy(&self, collector: &Collector) -> Result<Policy> {
+        Policy::new(collector, &self.actor, Greedy::Squashed)?
+            .keeping("critics", &self.critics)?
+            .keeping("log_alpha", &self.log_alpha)
+    }
+}
+
+impl SacAgent {
+    pub fn new(config: &Sac, setup: &mut Setup) -> Result<Self> {
+        let entries = setup.continuous_actions()?;
+        setup.discount(config.gamma)?;
+        let Sac { learning_starts, train_every, gradient_steps, max_grad_norm, .. } = *config;
+        let cadence =
+            Cadence { learning_starts, train_every, gradient_steps, target: config.target.clone() };
+        cadence.check(setup)?;
+
+        let warm_up = if setup.is_fine_tuning() { 0 } else { learning_starts };
+        let actor =
+            setup.policy_network("network", NetworkSpec::new(&config.network, 2 * entries))?;
+        let actor_learner = Learner::new("optimizer", &config.optimizer, max_grad_norm, &actor)?;
+        let field = if config.critic_network.is_some() { "critic_network" } else { "network" };
+        let spec = NetworkSpec::new(config.critic_network.as_ref().unwrap_or(&config.network), 1)
+            .extra_inputs(entries);
+        let mut critics = (setup.network(field, spec.clone())?, setup.network(field, spec)?);
+        setup.restore("critics", &mut critics);
+        for network in [&actor, &critics.0, &critics.1] {
+            setup.reserve_batch("batch_size", config.batch_size, network)?;
+        }
+        let critic_optimizer = config.critic_optimizer.as_ref().unwrap_or(&config.optimizer);
+
+        let (field, alpha, target_entropy) = match config.alpha {
+            Temperature::Auto { initial, target_entropy } => {
+                ("alpha.initial", initial, target_entropy.or(Some(-(entries as f64))))
+            }
+            Temperature::Fixed(alpha) => ("alpha", alpha, None),
+        };
+        SettingError::check_positive(field, alpha)?;
+        let mut log_alpha =
+            Parameter::try_new(&setup.device().try_tensor_from_slice(&[libm::log(alpha)], ())?)?;
+        if target_entropy.is_some() {
+            setup.restore("log_alpha", &mut log_alpha);
+        }
+        let alpha_learner = Learner::new(
+            "optimizer",
+            &OptimizerConfig::adam(config.optimizer.lr()),
+            None,
+            &log_alpha,
+        )?;
+        Ok(Self {
+            config: config.clone(),
+            critic_learner: Learner::new(
+                "critic_optimizer",
+                critic_optimizer,
+                max_grad_norm,
+                &critics,
+            )?,
+            alpha_learner: Some(alpha_learner).zip(target_entropy),
+            targets: critics.clone(),
+            actor,
+            critics,
+            log_alpha,
+            actor_learner,
+            cadence,
+            sampler: Sampler::new(&config.replay, config.n_step, setup)?,
+            warm_up,
+            exploration: setup.rng("acting"),
+            update_noise: setup.rng("noise"),
+            noise: Default::default(),
+            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+        })
+    }
+
+    fn choose_actions(&mut self, collector: &mut Collector) -> Result<()> {
+        let envs = collector.num_envs();
+        if collector.progress().steps < self.warm_up {
+            (0..envs)
+                .for_each(|env| collector.randomize(&mut self.actions, env, &mut self.exploration));
+            return Ok(());
+        }
+        let shape = (envs, collector.action_layout().width::<f32>());
+        let noise = normal(&mut self.noise[0], shape, &mut self.exploration, collector)?;
+        let drawn =
+            Squashed::draw(&self.actor.try_forward(collector.observations()?.features)?, noise);
+        for (action, value) in self.actions.values_mut().iter_mut().zip(drawn.actions.as_vec()) {
+            *action = value as f32;
+        }
+        Ok(())
+    }
+
+    /// `noise` is for the next actions in the targets, and for the actions that the actor is judged on.
+    pub fn update(
+        &mut self,
+        sample: &Sample,
+        noise: [&Matrix; 2],
+        collector: &Collector,
+        metrics: &mut Metrics,
+    ) -> Result<()> {
+        let (device, progress, rows) =
+            (collector.device(), collector.progress(), self.config.batch_size);
+        let alpha = self.log_alpha.try_on_tape::<NoneTape>()?.exp();
+
+        let critic = device.batch_gradients(rows, |piece| {
+            self.critic_losses(&sample.rows(piece.clone())?, noise[0].try_rows(piece)?, &alpha)
+        })?;
+        metrics.record(
+            "losses/qf_loss",
+            self.critic_learner.update(&mut self.critics, &critic, progress)?,
+        );
+        self.sampler.reprioritize(critic.reports.iter().flat_map(|report| &report.errors).copied());
+
+        self.critics.set_frozen(true);
+        let features = &sample.transitions.observations.features;
+        let actor = device.batch_gradients(rows, |piece| {
+            self.actor_losses(features.try_rows(piece.clone())?, noise[1].try_rows(piece)?, &alpha)
+        });
+        self.critics.set_frozen(false);
+        let actor = actor?;
+        metrics.record(
+            "losses/actor_loss",
+            self.actor_learner.update(&mut self.actor, &actor, progress)?,
+        );
+
+        let entropy =
+            actor.reports.iter().cloned().reduce(|a, b| a + b).expect("a batch has a piece")
+                / -(rows as f64);
+        if let Some((learner, target_entropy)) = &mut self.alpha_learner {
+            let surplus = entropy.clone() - *target_entropy;
+            let loss = |_| {
+                Ok((
+                    (self.log_alpha.try_on_tape::<OwnedTape>()? * surplus.clone())
+                        .reshape_like(&(1,)),
+                    (),
+                ))
+            };
+            let gradients = device.batch_gradients(1, loss)?;
+            metrics.record(
+                "losses/alpha_loss",
+                learner.update(&mut self.log_alpha, &gradients, progress)?,
+            );
+        }
+
+        metrics.count_update();
+        for (twin, tag) in ["losses/qf1_values", "losses/qf2_values"].into_iter().enumerate() {
+            metrics.record(
+                tag,
+                critic.reports.iter().map(|report| report.q_sums[twin]).sum::<f64>() / rows as f64,
+            );
+        }
+        metrics.record("losses/alpha", alpha.item());
+        metrics.record("losses/entropy", entropy.item());
+        metrics.record("charts/learning_rate", self.actor_learner.learning_rate(progress));
+        Ok(())
+    }
+
+    /// The mean of the two critics' squared errors.
+    fn critic_losses(
+        &self,
+        sample: &Sample,
+        noise: Matrix,
+        alpha: &Scalar,
+    ) -> Result<(Vector<OwnedTape>, CriticReport), EngineError> {
+        let batch = &sample.transitions;
+        let (next_values, _) = soft_values(
+            &self.actor,
+            &self.targets,
+            batch.next_observations.features.clone(),
+            noise,
+            alpha,
+        )?;
+        let targets = batch.targets(next_values)?;
+
+        let actions = batch.actions.continuous.clone().expect("SAC's actions are continuous");
+        let q = twin_values(
+            &self.critics,
+            batch.observations.features.clone().taped(),
+            actions.taped(),
+        )?;
+        let q_sums = q.each_ref().map(|q| q.as_vec().iter().sum());
+        let [first, second] = q.map(|q| q - targets.clone());
+        let errors = first
+            .as_vec()
+            .iter()
+            .zip(second.as_vec())
+            .map(|(a, b)| a.abs().midpoint(b.abs()))
+            .collect();
+        Ok((
+            sample.weigh((first.square() + second.square()) * 0.5),
+            CriticReport { q_sums, errors },
+        ))
+    }
+
+    /// Minus each row's soft value, and the sum of the rows' log-probabilities.
+    fn actor_losses(
+        &self,
+        features: Matrix,
+        noise: Matrix,
+        alpha: &Scalar,
+    ) -> Result<(Vector<OwnedTape>, Scalar), EngineError> {
+        let (values, log_probabilities) =
+            soft_values(&self.actor, &self.critics, features.taped(), noise, alpha)?;
+        Ok((-values, log_probabilities.detach().sum()))
+    }
+}
+
+/// `min(Q1, Q2) - alpha * log p` for an action drawn from the actor, and that `log p`.
+fn soft_values<T: Runs>(
+    actor: &Network,
+    critics: &Twins,
+    features: Matrix<T>,
+    noise: Matrix,
+    alpha: &Scalar,
+) -> Result<(Vector<T>, Vector<T>), EngineError> {
+    let drawn = Squashed::draw(&actor.try_forward(features.clone())?, noise);
+    let log_p = drawn.log_probability();
+    let [first, second] = twin_values(critics, features, drawn.actions)?;
+    Ok((first.minimum(second) - log_p.clone() * alpha.clone().broadcast_like(&log_p), log_p))
+}
+
+fn twin_values<T: Runs>(
+    critics: &Twins,
+    features: Matrix<T>,
+    actions: Matrix<T>,
+) -> Result<[Vector<T>; 2], EngineError> {
+    let (rows, inputs) = ((features.shape().0,), features.try_concat_columns(actions)?);
+    let value = |critic: &Network| critic.try_forward(inputs.clone())?.try_reshape_like(&rows);
+    Ok([value(&critics.0)?, value(&critics.1)?])
+}
+
+fn normal(
+    upload: &mut Upload<f64, (usize, usize)>,
+    shape: (usize, usize),
+    rng: &mut Rng,
+    collector: &Collector,
+) -> Result<Matrix> {
+    upload.values.resize_with(shape.0 * shape.1, || rng.normal());
+    upload.send(collector.device(), shape)
+}

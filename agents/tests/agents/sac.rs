@@ -1,0 +1,60 @@
+//! SAC's values at episode ends, and its temperature.
+
+use thorndike_agents::network::{Tanh, mlp};
+use thorndike_agents::sac::{Sac, Temperature};
+use thorndike_agents::*;
+use thorndike_envs::Space;
+
+use crate::probes::*;
+
+fn quick() -> Sac {
+    let mut sac = Sac::default();
+    sac.network = mlp(&[8], Named::new(Tanh));
+    sac.optimizer = OptimizerConfig::adam(Schedule::linear(0.03, 0.0, 1.0));
+    (sac.gamma, sac.batch_size, sac.target) = (0.9, 32, Target::Polyak { tau: 0.1 });
+    sac
+}
+
+#[test]
+fn values_match_the_closed_form_at_each_kind_of_ending() {
+    for (terminates, n_step, expected) in
+        [(false, 1, 10.0), (false, 3, 10.0), (true, 1, 1.0 / 0.28)]
+    {
+        let mut sac = quick();
+        (sac.alpha, sac.n_step) = (Temperature::Fixed(1e-6), n_step);
+        let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), terminates).num_envs(2);
+        let value = metric(&mut trained(&envs, &sac, &settings(3000)), "losses/qf1_values");
+        assert!((value - expected).abs() < 0.15, "{value}, expected {expected}");
+    }
+}
+
+#[test]
+fn entropy_adds_to_the_value() {
+    // The most random policy on [-1, 1] is uniform, and earns ln 2 from the next step on.
+    let mut sac = quick();
+    sac.alpha = Temperature::Fixed(1.0);
+    let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), false);
+    let value = metric(&mut trained(&envs, &sac, &settings(3000)), "losses/qf2_values");
+    assert!((value - 10.0 * (1.0 + 0.9 * 2f64.ln())).abs() < 0.3, "{value}");
+}
+
+#[test]
+fn it_learns_from_every_kind_of_observation_at_the_target_entropy() {
+    for space in NameTheCue::spaces() {
+        let (envs, mut sac) = (NameTheCue::envs(space.clone(), true), quick());
+        sac.network = NameTheCue::network(&space);
+        sac.optimizer = OptimizerConfig::adam(Schedule::linear(0.02, 0.002, 1.0));
+        sac.replay = Replay::Prioritized { capacity: 1000, alpha: 0.6, beta: 1.0.into() };
+        let mut trainer = trained(&envs, &sac, &settings(3000));
+        assert_eq!(score(&trainer, &envs, 50), 1.0, "{space}");
+        let entropy = metric(&mut trainer, "losses/entropy");
+        assert!((entropy + 1.0).abs() < 0.2, "{space}: {entropy}");
+    }
+}
+
+#[test]
+fn actions_without_limits_are_refused() {
+    let envs = OneState::envs(Space::vector(&[0.0], &[f32::INFINITY]), false);
+    let error = Trainer::new(&envs, &quick(), &settings(1)).unwrap_err().to_string();
+    assert!(error.starts_with("agent: this agent needs actions with finite limits"), "{error}");
+}
