@@ -15,7 +15,7 @@
 mod pieces;
 mod tape;
 
-pub use pieces::{BatchGradients, RowPieces};
+pub use pieces::{BatchGradients, Cut, RowPieces};
 pub use tape::{Merge, NoneTape, OwnedTape, Tape};
 
 use core::fmt;

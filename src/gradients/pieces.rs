@@ -22,23 +22,56 @@ pub struct BatchGradients<E: Dtype, D, Report> {
     pub reports: Vec<Report>,
 }
 
+/// How a batch is cut. A number of rows converts to one.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Cut {
+    rows: usize,
+    parameters: usize,
+}
+
+impl Cut {
+    /// For `rows` rows through a model with this many parameters. A small model gets fewer pieces,
+    /// since each has a fixed cost that its arithmetic would not repay.
+    pub fn new(rows: usize, parameters: usize) -> Self {
+        Self { rows, parameters }
+    }
+
+    /// Below 64 rows a piece wastes the matrix kernels, and each costs a copy of the gradients.
+    /// So pieces have up to 64 rows until there are 8, then up to 256 rows until there are 64.
+    fn pieces(self) -> usize {
+        const PRODUCTS_WORTH_A_PIECE: usize = 1 << 20;
+        let by_rows = self.rows.div_ceil(64).min(8).max(self.rows.div_ceil(256)).min(64);
+        let by_work = (self.rows.saturating_mul(self.parameters) / PRODUCTS_WORTH_A_PIECE).max(2);
+        // A power of two divides evenly among the usual numbers of cores.
+        by_rows.min(1 << by_work.ilog2())
+    }
+}
+
+impl From<usize> for Cut {
+    fn from(rows: usize) -> Self {
+        Self::new(rows, usize::MAX)
+    }
+}
+
 /// Runs work on a batch in pieces, each on whichever of the device's threads is free.
 ///
-/// The cuts depend on the number of rows alone, and gradients are added in the order of the
+/// The cuts depend on the [`Cut`] alone, and gradients are added in the order of the
 /// pieces, so the thread count never changes a result.
 pub trait RowPieces: Device<f32> {
-    /// `work` on each piece of `0..rows`, with the results in the order of the rows.
+    /// `work` on the range of rows of each piece, with the results in the order of the rows.
     fn map_rows<R: Send>(
         &self,
-        rows: usize,
+        cut: impl Into<Cut>,
         work: impl Fn(Range<usize>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let count = piece_count(rows);
+        let cut = cut.into();
+        let (rows, count) = (cut.rows, cut.pieces());
         let piece = |index: usize| work(index * rows / count..(index + 1) * rows / count);
         self.host().map(count, piece).into_iter().collect()
     }
 
-    /// The gradients of the mean loss over `rows` rows.
+    /// The gradients of the mean loss over a batch.
     ///
     /// `losses` is given a range of the rows. It returns one loss for each, and anything else that
     /// it has to report. Whatever needs the whole batch at once must be computed beforehand.
@@ -57,10 +90,11 @@ pub trait RowPieces: Device<f32> {
     /// ```
     fn batch_gradients<E: Dtype, Report: Send>(
         &self,
-        rows: usize,
+        cut: impl Into<Cut>,
         losses: impl Fn(Range<usize>) -> Result<(Tensor<(usize,), E, Self, OwnedTape>, Report)> + Sync,
     ) -> Result<BatchGradients<E, Self, Report>> {
-        let pieces = self.map_rows(rows, |range| {
+        let cut @ Cut { rows, .. } = cut.into();
+        let pieces = self.map_rows(cut, |range| {
             let (losses, report) = losses(range.clone())?;
             Ok((Piece::of(&losses.raw, range.len(), rows)?, report))
         })?;
@@ -72,12 +106,6 @@ pub trait RowPieces: Device<f32> {
 
 impl<D: Device<f32>> RowPieces for D {}
 
-/// Below 64 rows a piece wastes the matrix kernels, and each piece costs a copy of the gradients.
-/// So pieces have up to 64 rows until there are 8, then up to 256 rows until there are 64.
-fn piece_count(rows: usize) -> usize {
-    rows.div_ceil(64).min(8).max(rows.div_ceil(256)).min(64)
-}
-
 struct Piece {
     loss_sum: Buffer,
     gradients: Gradients,
@@ -85,7 +113,7 @@ struct Piece {
 
 impl Piece {
     fn of(losses: &Raw, rows: usize, batch_rows: usize) -> Result<Self> {
-        if *losses.dims() != [rows] {
+        if losses.buffer().len() != rows {
             return Err(Error::shapes("batch_gradients", &losses.dims(), &[rows]));
         }
         let span = Span { outer: 1, len: rows, inner: 1 };

@@ -27,7 +27,7 @@ impl Raw {
         }
         self.check_kind(name, &weight)?;
         if let Some(bias) = &bias {
-            if *bias.dims != [n] {
+            if bias.buffer().len() != n {
                 return Err(Error::shapes(name, &weight.dims, &bias.dims));
             }
             self.check_kind(name, bias)?;

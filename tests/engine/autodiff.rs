@@ -113,6 +113,16 @@ fn pieces_match_the_whole_batch_and_have_the_same_bits_on_any_number_of_threads(
 }
 
 #[test]
+fn small_models_get_fewer_pieces() {
+    let pieces = |cut: Cut| Cpu::default().map_rows(cut, |_| Ok(())).unwrap().len();
+    assert_eq!(
+        [0, 64, 65, 256, 2048, 4096, 1 << 20].map(|rows| pieces(rows.into())),
+        [0, 1, 2, 4, 8, 16, 64]
+    );
+    assert_eq!([64, 256, 2048].map(|rows| pieces(Cut::new(rows, 9000))), [1, 2, 8]);
+}
+
+#[test]
 fn a_piece_must_give_one_loss_for_each_of_its_rows() {
     let dev = Cpu::default();
     let whole: Tensor<(usize,)> = dev.zeros_like(&(128,));

@@ -94,7 +94,7 @@ impl Agent for PpoAgent {
     }
 
     fn policy(&self, collector: &Collector) -> Result<Policy> {
-        let ActorCritic { actor: (actor, distribution), critic } = &self.model;
+        let ActorCritic { actor: (actor, distribution), critic, .. } = &self.model;
         Policy::new(collector, actor, Greedy::Mode)?
             .keeping("distribution", distribution)?
             .keeping("critic", critic)
@@ -176,9 +176,9 @@ impl PpoAgent {
         let rates = self.rates(progress, device)?;
         let rows = batch.returns.shape().0;
         let gradients = match batch.recall {
-            None => {
-                device.batch_gradients(rows, |piece| self.losses(&batch.rows(piece)?, &rates))?
-            }
+            None => device.batch_gradients(self.model.cut(rows), |piece| {
+                self.losses(&batch.rows(piece)?, &rates)
+            })?,
             // Sequences are interleaved, so they cannot be cut by rows: the batch is one piece.
             Some(_) => device.batch_gradients(1, |_| {
                 let (losses, sums) = self.losses(batch, &rates)?;

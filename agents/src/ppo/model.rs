@@ -16,6 +16,7 @@ pub(crate) struct ActorCritic {
     pub actor: (Network, Distribution),
     /// Without one, the value is the actor's last output.
     pub critic: Option<Network>,
+    parameters: usize,
 }
 
 /// Time-major sequences that are being run. For a model without memory, each row is one.
@@ -46,7 +47,12 @@ impl ActorCritic {
         for network in critic.iter().chain([&actor]) {
             setup.reserve_batch("batch_size", config.batch_size, network)?;
         }
-        Ok(Self { actor: (actor, distribution), critic })
+        let parameters = actor.num_parameters() + critic.num_parameters();
+        Ok(Self { actor: (actor, distribution), critic, parameters })
+    }
+
+    pub fn cut(&self, rows: usize) -> Cut {
+        Cut::new(rows, self.parameters)
     }
 
     pub fn distribution(&self) -> &Distribution {

@@ -222,7 +222,7 @@ fn values(
         return Ok(model.values(features.clone(), recall.as_ref())?.as_vec());
     }
     Ok(device
-        .map_rows(features.shape().0, |rows| {
+        .map_rows(model.cut(features.shape().0), |rows| {
             Ok(model.values(features.try_rows(rows)?, None)?.as_vec())
         })?
         .concat())
