@@ -37,8 +37,10 @@ pub trait LayerConfig: Send + Sync + 'static {
 /// The settings of some layer, as a network lists them.
 pub type LayerSpec = Named<dyn LayerConfig>;
 
-/// Either tape. A trait object cannot be generic over it, so each tape picks its own method.
+/// Either tape, as a bound for generic code that runs a [`Network`](super::Network).
 pub trait Runs: Tape {
+    /// A trait object cannot be generic over the tape, so each tape picks its own method.
+    #[doc(hidden)]
     #[allow(clippy::ptr_arg, reason = "the engine's sequence is the Vec itself")]
     fn run(layers: &Vec<Box<dyn Layer>>, x: Matrix<Self>) -> Result<Matrix<Self>, EngineError>;
 }

@@ -11,8 +11,7 @@ mod site;
 mod spec;
 
 pub use conv::{Conv, Flatten};
-pub(crate) use layer::Runs;
-pub use layer::{Layer, LayerConfig, LayerSpec, RowModule};
+pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
 pub use layers::{Linear, Relu, Sigmoid, Tanh};
 pub use recurrent::{Gru, Lstm, Memory};
 pub use site::Site;

@@ -1,5 +1,11 @@
 //! The bundled experiments reach their marks, as they are shipped, over many seeds.
 
+use serde::{Deserialize, Serialize};
+use thorndike::agents::Named;
+use thorndike::envs::wrappers::{Wrapped, Wrapper, WrapperConfig};
+use thorndike::envs::{Context, Env, EnvError, Mask, Outcome, Row, SettingError};
+use thorndike::{Experiment, Registry, RunOptions, train};
+
 use crate::sandbox::Sandbox;
 
 const PPO: &str = include_str!("../../ppo.ron");
@@ -44,25 +50,54 @@ fn memory_solves_cart_pole_without_velocities_and_no_memory_does_not() {
     assert!(with[1] >= 475.0 && without[2] < 100.0, "{with:?} {without:?}");
 }
 
+/// Fails the run if an action is ever one that the last observation's mask forbade.
+#[derive(Serialize, Deserialize)]
+struct Referee {
+    #[serde(skip)]
+    legal: Vec<bool>,
+}
+
+impl Referee {
+    fn note_mask(&mut self, context: &Context<'_>) {
+        self.legal = Mask::of(context.observation()).unwrap().legal().collect();
+    }
+}
+
+impl WrapperConfig for Referee {
+    fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
+        Ok(Wrapped::boxed(Self { legal: Vec::new() }, env))
+    }
+}
+
+impl Wrapper for Referee {
+    fn reset(&mut self, env: &mut Box<dyn Env>, context: &mut Context<'_>) -> Result<(), EnvError> {
+        env.reset(context).inspect(|()| self.note_mask(context))
+    }
+
+    fn step(
+        &mut self,
+        env: &mut Box<dyn Env>,
+        action: Row<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Outcome, EnvError> {
+        if !self.legal[action.discrete()?] {
+            return Err("an illegal action was played".into());
+        }
+        env.step(action, context).inspect(|_| self.note_mask(context))
+    }
+}
+
 #[test]
 fn masked_agents_learn_taxi_and_never_play_an_illegal_action() {
     for text in [include_str!("../../dqn-taxi.ron"), include_str!("../../ppo-taxi.ron")] {
-        let run = Sandbox::with(text).train(&[
-            "seed=1001",
-            "threads=1",
-            "evaluation=(every: AtEnd, episodes: 100)",
-        ]);
-        assert!(run.summary()["return_mean"].as_f64().unwrap() >= 7.0, "{}", run.summary());
-        // A legal step costs 1, and a delivery pays 21 on top. A wrong pick-up or drop-off costs 9 more.
-        let episodes = run
-            .curve("charts/episodic_return")
-            .into_iter()
-            .zip(run.curve("charts/episodic_length"));
-        assert!(
-            episodes
-                .into_iter()
-                .all(|((_, total), (_, length))| [0.0, 21.0].contains(&(total + length)))
-        );
+        let mut experiment = Experiment::parse(text, &Registry::standard()).unwrap();
+        (experiment.seed, experiment.threads, experiment.evaluation.episodes) =
+            (1001, Some(1), 100);
+        experiment.wrappers.push(Named::new(Referee { legal: Vec::new() }));
+        let folder = tempfile::tempdir().unwrap();
+        let summary =
+            train(&experiment, &RunOptions::default().out(folder.path()).quiet(true)).unwrap();
+        assert!(summary.return_mean.unwrap() >= 7.0, "{summary:?}");
     }
 }
 
