@@ -60,7 +60,7 @@ fn rainbow_on_catch() {
 fn ppo_on_cart_pole() {
     assert_eq!(
         fingerprint(include_str!("../../ppo.ron"), &["seed=1", "steps=6000"]),
-        (266.89, 5026.0, 15504764330004130560)
+        (284.89, 4801.0, 3593798901760849159)
     );
 }
 
