@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{EnvError, Layout};
+use crate::{EnvError, Layout, State, StateError};
 
 /// Rows of observations or actions.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,6 +109,16 @@ impl Batch {
         self.bytes.resize(rows * self.layout.width::<u8>(), 0);
         self.indices.resize(rows * self.layout.width::<u32>(), 0);
         self.rows = rows;
+    }
+
+    /// Saves or loads the first `rows` rows.
+    pub fn state(&mut self, rows: usize, state: &mut State<'_>) -> Result<(), StateError> {
+        if rows > self.rows {
+            return Err(state.refuse("rows", format!("{rows} do not fit in {}", self.rows)));
+        }
+        state.array("floats", &mut self.floats[..rows * self.layout.width::<f32>()])?;
+        state.array("bytes", &mut self.bytes[..rows * self.layout.width::<u8>()])?;
+        state.array("indices", &mut self.indices[..rows * self.layout.width::<u32>()])
     }
 
     /// Copies some rows of a batch with the same layout, to the rows from `first` on.

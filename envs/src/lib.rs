@@ -21,6 +21,7 @@ pub mod native;
 mod rng;
 mod setting;
 mod space;
+mod state;
 mod vector;
 pub mod wrappers;
 
@@ -33,4 +34,5 @@ pub use legal::Mask;
 pub use rng::Rng;
 pub use setting::SettingError;
 pub use space::{Bounds, Space};
+pub use state::{Number, NumberKind, Snapshot, State, StateError, StateReader, StateWriter};
 pub use vector::{Episode, Fault, Info, Steps, VecEnv, VecEnvBuilder};

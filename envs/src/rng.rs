@@ -4,9 +4,10 @@ use std::convert::Infallible;
 use std::f64::consts::TAU;
 
 use rand::{Rng as _, SeedableRng, TryRng, rngs::Xoshiro256PlusPlus};
+use serde::{Deserialize, Serialize};
 
 /// A stream of random numbers. It also implements `rand`'s traits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rng(Xoshiro256PlusPlus);
 
 impl Rng {

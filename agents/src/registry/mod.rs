@@ -1,5 +1,6 @@
 //! Maps the names in an experiment file to envs, wrappers, agents and layers.
 
+mod envs;
 mod named;
 mod serde_name;
 
@@ -10,8 +11,8 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
-use thorndike_envs::wrappers::{self, WrapperConfig};
-use thorndike_envs::{EnvConfig, native};
+use thorndike_envs::EnvConfig;
+use thorndike_envs::wrappers::WrapperConfig;
 
 use crate::network::{self, LayerConfig};
 use crate::{AgentConfig, dqn, ppo, sac};
@@ -40,18 +41,7 @@ impl Registry {
     /// Everything that is built in.
     pub fn standard() -> Self {
         Self { entries: Vec::new() }
-            .env::<native::CartPole>()
-            .env::<native::Acrobot>()
-            .env::<native::MountainCar>()
-            .env::<native::MountainCarContinuous>()
-            .env::<native::Pendulum>()
-            .env::<native::FrozenLake>()
-            .env::<native::Taxi>()
-            .env::<native::Catch>()
-            .wrapper::<wrappers::TimeLimit>()
-            .wrapper::<wrappers::ActionRepeat>()
-            .wrapper::<wrappers::ClipReward>()
-            .wrapper::<wrappers::HideObservation>()
+            .with_standard_envs()
             .agent::<dqn::Dqn>()
             .agent::<ppo::Ppo>()
             .agent::<sac::Sac>()
@@ -83,6 +73,11 @@ impl Registry {
     /// Adds a layer.
     pub fn layer<C: LayerConfig + Settings>(self) -> Self {
         self.with::<dyn LayerConfig, C>()
+    }
+
+    /// The names of one kind, such as `dyn EnvConfig`, in the order of their registration.
+    pub fn names<T: ?Sized + 'static>(&self) -> Vec<&'static str> {
+        self.of_kind::<T>().map(|entry| entry.name).collect()
     }
 
     /// Runs `read`, within which a [`Named`] deserialises to this registry's types.

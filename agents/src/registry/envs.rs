@@ -1,0 +1,22 @@
+//! The envs and wrappers that are built in.
+
+use thorndike_envs::{native, wrappers};
+
+use super::Registry;
+
+impl Registry {
+    pub(super) fn with_standard_envs(self) -> Self {
+        self.env::<native::CartPole>()
+            .env::<native::Acrobot>()
+            .env::<native::MountainCar>()
+            .env::<native::MountainCarContinuous>()
+            .env::<native::Pendulum>()
+            .env::<native::FrozenLake>()
+            .env::<native::Taxi>()
+            .env::<native::Catch>()
+            .wrapper::<wrappers::TimeLimit>()
+            .wrapper::<wrappers::ActionRepeat>()
+            .wrapper::<wrappers::ClipReward>()
+            .wrapper::<wrappers::HideObservation>()
+    }
+}
