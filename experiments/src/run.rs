@@ -217,7 +217,7 @@ impl Run<'_> {
             steps_per_second: steps as f64 / train_seconds,
             return_mean: self.last_scores.as_ref().map(Scores::return_mean),
             return_std: self.last_scores.as_ref().map(Scores::return_std),
-            version: env!("CARGO_PKG_VERSION"),
+            version: env!("CARGO_PKG_VERSION").into(),
             folder: self.folder,
         };
         let saved = summary.save();

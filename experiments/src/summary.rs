@@ -1,14 +1,14 @@
 //! What a run came to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::folder;
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Status {
@@ -21,7 +21,7 @@ pub enum Status {
 }
 
 /// What a run came to. It is also the run's `summary.json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// How it ended.
@@ -42,13 +42,25 @@ pub struct Summary {
     /// The standard deviation of those returns.
     pub return_std: Option<f64>,
     /// The version of Thorndike.
-    pub version: &'static str,
+    pub version: String,
     /// The run's folder.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
 impl Summary {
+    /// Reads the summary of the run in `folder`. A run that is going on, or was killed, has none.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Option<Self>> {
+        let path = folder.as_ref().join(folder::SUMMARY);
+        let summary = match std::fs::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice::<Self>(&bytes)?)),
+        };
+        summary
+            .map(|summary| Some(Self { folder: folder.as_ref().to_owned(), ..summary }))
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
+    }
+
     pub(crate) fn save(&self) -> Result<()> {
         let json =
             serde_json::to_string_pretty(self).map_err(|error| Error::Failed(error.to_string()))?;

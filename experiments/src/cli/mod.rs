@@ -14,16 +14,9 @@ use signal_hook::flag;
 use thorndike_agents::Registry;
 
 use crate::error::{Error, Result};
-use crate::file::{Document, Override};
+use crate::file::Override;
 use crate::progress::say;
-use crate::{Experiment, RunOptions, Status, Summary, folder, train};
-
-macro_rules! bundle {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../", $name, ".ron")))),*] };
-}
-
-const BUNDLED: &[(&str, &str)] =
-    bundle!("dqn", "ppo", "sac", "dqn-catch", "dqn-taxi", "ppo-memory", "ppo-taxi");
+use crate::{Experiment, RunOptions, Status, Summary, bundled, folder, train};
 
 const EXAMPLES: &str = "Examples:
   train experiments/dqn.ron
@@ -78,7 +71,7 @@ fn exit_code(result: Result<u8>) -> ExitCode {
 
 impl Train {
     fn run(&self, registry: &Registry) -> Result<u8> {
-        let mut document = self.document()?;
+        let mut document = bundled::find(&self.experiment)?;
         document.apply::<Experiment>(&self.overrides()?, registry)?;
         let experiment: Experiment = document.read(registry)?;
 
@@ -95,24 +88,6 @@ impl Train {
         // All of this is in the run's folder too, so a closed stdout loses nothing.
         let _ = writeln!(stdout(), "{}", self.closing_words(&summary));
         Ok(if summary.status == Status::Interrupted { 128 + signal.load(Relaxed) as u8 } else { 0 })
-    }
-
-    /// A file of that name comes before a bundled experiment.
-    fn document(&self) -> Result<Document> {
-        let path = &self.experiment;
-        match BUNDLED.iter().find(|(name, _)| path.as_os_str() == *name) {
-            Some((name, text)) if !path.is_file() => {
-                Document::parse(&format!("the bundled {name}.ron"), text)
-            }
-            _ if path.extension().is_none() && !path.exists() => {
-                let bundled = BUNDLED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-                Err(Error::Input(format!(
-                    "{} is neither a file nor a bundled experiment ({bundled})",
-                    path.display()
-                )))
-            }
-            _ => Document::load(path),
-        }
     }
 
     fn overrides(&self) -> Result<Vec<Override>> {

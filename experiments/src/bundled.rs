@@ -1,0 +1,31 @@
+//! The experiment files that are built into the binaries.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::file::Document;
+
+macro_rules! bundle {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../", $name, ".ron")))),*] };
+}
+
+/// Each name, with its text.
+pub(crate) const BUNDLED: &[(&str, &str)] =
+    bundle!("dqn", "ppo", "sac", "dqn-catch", "dqn-taxi", "ppo-memory", "ppo-taxi");
+
+/// The file at `path` or, if there is none, the bundled experiment of that name.
+pub(crate) fn find(path: &Path) -> Result<Document> {
+    match BUNDLED.iter().find(|(name, _)| path.as_os_str() == *name) {
+        Some((name, text)) if !path.is_file() => {
+            Document::parse(&format!("the bundled {name}.ron"), text)
+        }
+        _ if path.extension().is_none() && !path.exists() => {
+            let bundled = BUNDLED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+            Err(Error::Input(format!(
+                "{} is neither a file nor a bundled experiment ({bundled})",
+                path.display()
+            )))
+        }
+        _ => Document::load(path),
+    }
+}
