@@ -29,6 +29,7 @@ mod machine;
 mod policy_file;
 mod progress;
 mod run;
+pub mod study;
 mod summary;
 
 pub use cli::{thorndike_main, train_main};

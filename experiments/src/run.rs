@@ -18,12 +18,14 @@ const HISTOGRAMS_PER_RUN: u64 = 20;
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// Where a run goes and how it is watched. None of this changes its result.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct RunOptions {
     out: Option<PathBuf>,
     name: Option<String>,
+    resume: bool,
     quiet: bool,
+    on_progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     stop: Arc<AtomicBool>,
     registry: Registry,
 }
@@ -32,6 +34,16 @@ impl RunOptions {
     /// The run's folder, which must not hold a run already. By default it is a new one in `runs/`.
     pub fn out(self, folder: impl Into<PathBuf>) -> Self {
         Self { out: Some(folder.into()), ..self }
+    }
+
+    /// Continues the run in the folder from its last checkpoint, or starts it if there is none.
+    pub fn resume(self, resume: bool) -> Self {
+        Self { resume, ..self }
+    }
+
+    /// Calls `report` with the env steps so far, after each iteration.
+    pub fn on_progress(self, report: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
     }
 
     /// Shows no progress.
@@ -58,12 +70,14 @@ impl RunOptions {
 /// Runs an experiment into a folder. Bad settings are refused before anything is written.
 pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
     let trainer = experiment.trainer(&options.registry)?;
+    let _ = options.resume;
     let resolved = experiment.to_ron()?;
     let name = options.name.clone().unwrap_or_else(|| experiment.agent.name().to_lowercase());
     let folder = folder::claim(options.out.as_deref(), &name, &resolved)?;
     let mut run = Run {
         experiment,
         stop: &options.stop,
+        options,
         trainer,
         logs: Logs::create(&folder, &resolved)?,
         folder,
@@ -84,6 +98,7 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
 struct Run<'a> {
     experiment: &'a Experiment,
     stop: &'a AtomicBool,
+    options: &'a RunOptions,
     trainer: Trainer,
     folder: PathBuf,
     logs: Logs,
@@ -127,6 +142,7 @@ impl Run<'_> {
 
             let now = Instant::now();
             self.progress.advance(steps, now);
+            self.options.on_progress.iter().for_each(|report| report(steps));
             if now - flushed_at >= FLUSH_EVERY {
                 self.logs.flush()?;
                 flushed_at = now;

@@ -1,22 +1,22 @@
 //! The command lines. They are here, and not in the binaries, so that a user's `main` can run
 //! them with a registry of its own.
 
+mod signals;
+
+pub(crate) use signals::Signals;
+
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use clap::Parser;
 use indicatif::HumanCount;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 use thorndike_agents::Registry;
 
 use crate::error::{Error, Result};
 use crate::file::Override;
 use crate::progress::say;
-use crate::{Experiment, RunOptions, Status, Summary, bundled, folder, train};
+use crate::{Experiment, RunOptions, Status, Summary, bundled, folder, study, train};
 
 const EXAMPLES: &str = "Examples:
   train experiments/dqn.ron
@@ -48,6 +48,8 @@ struct Train {
 #[command(name = "thorndike", version)]
 enum Thorndike {
     Train(Train),
+    #[command(flatten)]
+    Study(study::Command),
 }
 
 /// Runs the `train` command on this process's arguments.
@@ -59,6 +61,7 @@ pub fn train_main(registry: &Registry) -> ExitCode {
 pub fn thorndike_main(registry: &Registry) -> ExitCode {
     exit_code(match Thorndike::parse() {
         Thorndike::Train(train) => train.run(registry),
+        Thorndike::Study(command) => command.run(registry),
     })
 }
 
@@ -75,11 +78,13 @@ impl Train {
         document.apply::<Experiment>(&self.overrides()?, registry)?;
         let experiment: Experiment = document.read(registry)?;
 
-        let (stop, signal) = watch_signals()
-            .map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
+        let signals = Signals::watch()?;
         let name = self.experiment.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let options =
-            RunOptions::default().name(name).quiet(self.quiet).stop_when(stop).registry(registry);
+        let options = RunOptions::default()
+            .name(name)
+            .quiet(self.quiet)
+            .stop_when(signals.stop_flag())
+            .registry(registry);
         let options = self.out.iter().fold(options, RunOptions::out);
         let summary = train(&experiment, &options).map_err(|error| match error {
             Error::Setting(error) => document.locate(&error),
@@ -87,7 +92,7 @@ impl Train {
         })?;
         // All of this is in the run's folder too, so a closed stdout loses nothing.
         let _ = writeln!(stdout(), "{}", self.closing_words(&summary));
-        Ok(if summary.status == Status::Interrupted { 128 + signal.load(Relaxed) as u8 } else { 0 })
+        Ok(if summary.status == Status::Interrupted { signals.exit_status() } else { 0 })
     }
 
     fn overrides(&self) -> Result<Vec<Override>> {
@@ -126,15 +131,4 @@ impl Train {
             shlex::try_quote(&logdir).unwrap_or_default(),
         )
     }
-}
-
-/// A flag that Ctrl-C or SIGTERM sets, and the signal's number. A second Ctrl-C exits at once.
-fn watch_signals() -> std::io::Result<(Arc<AtomicBool>, Arc<AtomicUsize>)> {
-    let (stop, number) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
-    flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, Arc::clone(&stop))?;
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_usize(signal, Arc::clone(&number), signal as usize)?;
-        flag::register(signal, Arc::clone(&stop))?;
-    }
-    Ok((stop, number))
 }
