@@ -67,9 +67,22 @@ pub enum Error {
         /// The operation that was refused.
         op: &'static str,
     },
+    /// A saved tensor is missing, or does not fit the place that it is loaded into.
+    #[error("tensor `{name}` {problem}")]
+    #[non_exhaustive]
+    BadTensor {
+        /// Its dotted name.
+        name: String,
+        /// What is wrong with it, such as "is missing".
+        problem: String,
+    },
 }
 
 impl Error {
+    pub(crate) fn tensor(name: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self::BadTensor { name: name.into(), problem: problem.into() }
+    }
+
     pub(crate) fn shapes(op: &'static str, left: &[usize], right: &[usize]) -> Self {
         Self::ShapeMismatch { op, left: left.to_vec(), right: right.to_vec() }
     }

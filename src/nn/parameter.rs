@@ -42,20 +42,29 @@ impl AnyParameter {
 
     /// Overwrites the elements, given as [`Self::values`] lists them.
     pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
-        self.set(Raw::uploaded(self.stored.kind(), self.dims, values)?)
+        let new = self.stored_from(values)?;
+        self.overwrite(&new)
     }
 
-    fn set(&mut self, logical: Raw) -> Result<()> {
+    /// `values`, with this parameter's dtype and memory order.
+    pub(crate) fn stored_from(&self, values: &[f64]) -> Result<Raw> {
+        self.to_stored(Raw::uploaded(self.stored.kind(), self.dims, values)?)
+    }
+
+    fn to_stored(&self, logical: Raw) -> Result<Raw> {
         if logical.dims() != self.dims {
             return Err(Error::shapes("set", &self.dims, &logical.dims()));
         }
         let new = logical.cast(self.stored.kind())?;
-        let new = if self.transposed { first_axis_last(new)? } else { new };
-        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: new.buffer() })
+        if self.transposed { first_axis_last(new) } else { Ok(new) }
+    }
+
+    fn overwrite(&mut self, stored: &Raw) -> Result<()> {
+        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: stored.buffer() })
     }
 
     /// From memory order to PyTorch's.
-    fn to_logical(&self, stored: Raw) -> Result<Raw> {
+    pub(crate) fn to_logical(&self, stored: Raw) -> Result<Raw> {
         if self.transposed { stored.transpose()?.reshape(self.dims) } else { Ok(stored) }
     }
 
@@ -126,7 +135,8 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
 
     /// Fallible [`Self::set`].
     pub fn try_set(&mut self, value: &Tensor<S, E, D>) -> Result<()> {
-        self.any.set(value.raw.clone())
+        let new = self.any.to_stored(value.raw.clone())?;
+        self.any.overwrite(&new)
     }
 
     /// In memory order.

@@ -1,6 +1,6 @@
 //! Adam (Kingma and Ba, 2015).
 
-use super::{Optimizer, WeightDecay, driver::Driver};
+use super::{Optimizer, OptimizerState, WeightDecay, driver::Driver};
 use crate::backend::{AdamRule, Kernel};
 use crate::error::Result;
 use crate::gradients::Gradients;
@@ -30,14 +30,13 @@ impl Default for AdamConfig {
 #[derive(Debug)]
 pub struct Adam {
     config: AdamConfig,
-    updates: u64,
     driver: Driver<2>,
 }
 
 impl Adam {
     /// An optimiser for `model`.
     pub fn new(model: &dyn TensorCollection, config: AdamConfig) -> Self {
-        Self { config, updates: 0, driver: Driver::new(model, config.weight_decay) }
+        Self { config, driver: Driver::new(model, ["mean", "variance"], config.weight_decay) }
     }
 }
 
@@ -46,12 +45,11 @@ impl Sealed for Adam {}
 impl Optimizer for Adam {
     fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
         let AdamConfig { lr, betas, eps, .. } = self.config;
-        let [first, second] = betas.map(|beta| 1.0 - libm::pow(beta, (self.updates + 1) as f64));
+        let [first, second] =
+            betas.map(|beta| 1.0 - libm::pow(beta, (self.driver.updates + 1) as f64));
         self.driver.update(model, gradients, &[lr, first, second], |step, [mean, variance]| {
             Kernel::Adam { step, rule: AdamRule { betas, eps }, mean, variance }
-        })?;
-        self.updates += 1;
-        Ok(())
+        })
     }
 
     fn set_learning_rate(&mut self, lr: f64) {
@@ -60,5 +58,13 @@ impl Optimizer for Adam {
 
     fn set_max_grad_norm(&mut self, limit: Option<f64>) {
         self.driver.max_grad_norm = limit;
+    }
+
+    fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
+        self.driver.state(model)
+    }
+
+    fn set_state(&mut self, model: &dyn TensorCollection, state: &OptimizerState) -> Result<()> {
+        self.driver.set_state(model, state)
     }
 }

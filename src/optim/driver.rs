@@ -1,18 +1,22 @@
 //! What all optimisers share: matching parameters with gradients and moments, and clipping.
 
-use alloc::vec::Vec;
+use alloc::{format, vec, vec::Vec};
 use core::fmt;
 
-use super::WeightDecay;
+use super::{OptimizerState, WeightDecay};
 use crate::backend::{Buffer, Kernel, Kind, Step};
 use crate::error::{Error, Result};
 use crate::gradients::Gradients;
-use crate::nn::{TensorCollection, TensorCollectionExt, TensorVisitor};
-use crate::raw::LeafId;
+use crate::nn::{
+    AnyParameter, NamedParameter, TensorCollection, TensorCollectionExt, TensorVisitor,
+};
+use crate::raw::{LeafId, Raw};
 
 /// Runs a rule that keeps `MOMENTS` running values for each element of a parameter.
 pub(super) struct Driver<const MOMENTS: usize> {
     pub max_grad_norm: Option<f64>,
+    pub updates: u64,
+    names: [&'static str; MOMENTS],
     weight_decay: Option<WeightDecay>,
     parameters: Vec<LeafId>,
     /// Allocated by the first update, so that making an optimiser cannot fail.
@@ -21,10 +25,22 @@ pub(super) struct Driver<const MOMENTS: usize> {
 }
 
 impl<const MOMENTS: usize> Driver<MOMENTS> {
-    pub fn new(model: &dyn TensorCollection, weight_decay: Option<WeightDecay>) -> Self {
+    pub fn new(
+        model: &dyn TensorCollection,
+        names: [&'static str; MOMENTS],
+        weight_decay: Option<WeightDecay>,
+    ) -> Self {
         let parameters = model.named_parameters();
         let parameters = parameters.iter().map(|named| named.parameter.stored.leaf_id()).collect();
-        Self { max_grad_norm: None, weight_decay, parameters, moments: Vec::new(), rates: None }
+        Self {
+            max_grad_norm: None,
+            updates: 0,
+            names,
+            weight_decay,
+            parameters,
+            moments: Vec::new(),
+            rates: None,
+        }
     }
 
     /// Runs `rule`'s kernel on every parameter. `rates` are as [`Step::rates`] describes.
@@ -68,7 +84,69 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             let step = Step { gradient, rates, clip, l2_decay, decoupled_decay };
             named.parameter.stored.buffer_mut()?.run(rule(step, moments))?;
         }
+        self.updates += 1;
         Ok(())
+    }
+
+    pub fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
+        let mut moments = Vec::new();
+        for (index, named) in self.own(model, "state")?.into_iter().enumerate() {
+            let NamedParameter { name, parameter } = named;
+            for (which, moment) in self.names.iter().enumerate() {
+                let values = match self.moments.get(index) {
+                    Some(buffers) => {
+                        let stored = Raw::new(buffers[which].duplicate()?, parameter.stored.dims());
+                        parameter.to_logical(stored)?.buffer().download()
+                    }
+                    None => vec![0.0; parameter.elements()],
+                };
+                moments.push((format!("{name}.{moment}"), values));
+            }
+        }
+        Ok(OptimizerState { updates: self.updates, moments })
+    }
+
+    pub fn set_state(
+        &mut self,
+        model: &dyn TensorCollection,
+        state: &OptimizerState,
+    ) -> Result<()> {
+        let (mut given, mut moments) = (state.moments.iter(), Vec::new());
+        for NamedParameter { name, parameter } in self.own(model, "set_state")? {
+            let buffers = self.names.iter().map(|moment| {
+                let (name, len) = (format!("{name}.{moment}"), parameter.elements());
+                match given.next().filter(|(found, _)| *found == name) {
+                    Some((_, values)) if values.len() == len => {
+                        parameter.stored_from(values)?.buffer().duplicate()
+                    }
+                    Some((_, values)) => {
+                        Err(Error::tensor(name, format!("has {} values, not {len}", values.len())))
+                    }
+                    None => Err(Error::tensor(name, "is missing")),
+                }
+            });
+            moments.extend(buffers.collect::<Result<Vec<_>>>()?.try_into().ok());
+        }
+        if let Some((name, _)) = given.next() {
+            return Err(Error::tensor(name, "has no place in the optimiser"));
+        }
+        (self.updates, self.moments) = (state.updates, moments);
+        Ok(())
+    }
+
+    /// The model's parameters, if they are the ones that this optimiser was made for.
+    fn own<'a>(
+        &self,
+        model: &'a dyn TensorCollection,
+        op: &'static str,
+    ) -> Result<Vec<NamedParameter<&'a AnyParameter>>> {
+        let parameters = model.named_parameters();
+        let ids = parameters.iter().map(|named| named.parameter.stored.leaf_id());
+        if ids.eq(self.parameters.iter().copied()) {
+            Ok(parameters)
+        } else {
+            Err(Error::ModelMismatch { op })
+        }
     }
 }
 

@@ -7,6 +7,8 @@ mod sgd;
 pub use adam::{Adam, AdamConfig};
 pub use sgd::{Momentum, Sgd, SgdConfig};
 
+use alloc::{string::String, vec::Vec};
+
 use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::nn::TensorCollection;
@@ -25,6 +27,24 @@ pub trait Optimizer: Sealed + Send + Sync {
 
     /// Scales later gradients down whenever their norm, over all parameters, exceeds `limit`.
     fn set_max_grad_norm(&mut self, limit: Option<f64>);
+
+    /// All that the optimiser has learned so far. Its settings are not included.
+    fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState>;
+
+    /// Goes on from `state`, bit for bit as the optimiser that gave it would. If its names or
+    /// lengths are not those of [`Self::state`], the error says which and nothing changes.
+    fn set_state(&mut self, model: &dyn TensorCollection, state: &OptimizerState) -> Result<()>;
+}
+
+/// What an [`Optimizer`] carries from one update to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct OptimizerState {
+    /// The number of updates so far.
+    pub updates: u64,
+    /// Each parameter's running values, with names such as `0.weight.mean`, in the order of
+    /// [`AnyParameter::values`](crate::nn::AnyParameter::values). They start as zeros.
+    pub moments: Vec<(String, Vec<f64>)>,
 }
 
 /// Pulls parameters towards zero.

@@ -1,6 +1,6 @@
 //! Stochastic gradient descent.
 
-use super::{Optimizer, WeightDecay, driver::Driver};
+use super::{Optimizer, OptimizerState, WeightDecay, driver::Driver};
 use crate::backend::{Kernel, SgdRule};
 use crate::error::Result;
 use crate::gradients::Gradients;
@@ -43,7 +43,7 @@ pub struct Sgd {
 impl Sgd {
     /// An optimiser for `model`.
     pub fn new(model: &dyn TensorCollection, config: SgdConfig) -> Self {
-        Self { config, driver: Driver::new(model, config.weight_decay) }
+        Self { config, driver: Driver::new(model, ["velocity"], config.weight_decay) }
     }
 }
 
@@ -69,5 +69,13 @@ impl Optimizer for Sgd {
 
     fn set_max_grad_norm(&mut self, limit: Option<f64>) {
         self.driver.max_grad_norm = limit;
+    }
+
+    fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
+        self.driver.state(model)
+    }
+
+    fn set_state(&mut self, model: &dyn TensorCollection, state: &OptimizerState) -> Result<()> {
+        self.driver.set_state(model, state)
     }
 }

@@ -73,3 +73,41 @@ fn the_learning_rate_can_change_and_clipping_handles_huge_gradients() {
     sgd.update(&mut weight, &gradients).unwrap();
     assert!((weight.value().array() + 1.0).abs() < 1e-6);
 }
+
+#[test]
+fn a_restored_optimizer_goes_on_bit_for_bit_and_a_wrong_state_is_refused() {
+    let dev = Cpu::default();
+    let x: Tensor<Rank2<5, 3>> = dev.sample_normal();
+    let step = |model: &mut (thorndike_engine::nn::modules::Linear<3, 2>, Tanh),
+                optimizer: &mut dyn Optimizer| {
+        let gradients = model.forward(x.trace()).square().sum::<Rank0, _>().backward();
+        optimizer.update(model, &gradients).unwrap();
+        gradients.get(&model.0.weight).as_vec()
+    };
+    for name in ["adam", "sgd_nesterov"] {
+        let mut model = dev.build_module::<(Linear<3, 2>, Tanh), f32>();
+        let mut first = optimizer(name, &model);
+        assert_eq!(first.state(&model).unwrap().moments[0].1, [0.0; 6]);
+        let gradient: Vec<_> = step(&mut model, &mut *first).into_iter().map(f64::from).collect();
+        let state = first.state(&model).unwrap();
+        let (moment, share) = if name == "adam" { ("mean", 0.1) } else { ("velocity", 1.0) };
+        assert_eq!((state.updates, &state.moments[0].0), (1, &format!("0.weight.{moment}")));
+        let expected: Vec<_> = gradient.iter().map(|gradient| gradient * share).collect();
+        assert_close(name, &state.moments[0].1, &expected, 1e-6);
+
+        let mut copy = model.clone();
+        let mut second = optimizer(name, &copy);
+        second.set_state(&copy, &state).unwrap();
+        let mut short = state.clone();
+        short.moments[0].1.pop();
+        let error = second.set_state(&copy, &short).unwrap_err().to_string();
+        assert_eq!(error, format!("tensor `0.weight.{moment}` has 5 values, not 6"));
+        assert!(second.set_state(&copy, &OptimizerState::default()).is_err());
+        assert!(second.set_state(&model, &state).is_err());
+        for _ in 0..3 {
+            step(&mut model, &mut *first);
+            step(&mut copy, &mut *second);
+        }
+        assert_eq!(state_dict(&copy), state_dict(&model));
+    }
+}
