@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::{Batch, EnvConfig, Fault, Rng, Steps, VecEnv};
+use crate::{
+    Batch, EnvConfig, Fault, Rng, Snapshot, State, StateError, Steps, VecEnv, VecEnvBuilder,
+};
 
+const UNREPEATABLE: &str = "it is not reproducible";
 const STEPS: usize = 5000;
+/// The steps between saves. It is prime, so that they fall at different points of the episodes.
+const SAVE_EVERY: usize = 457;
 
 /// Plays 5,000 random legal actions in two copies of an env, and describes whatever is wrong.
+/// Now and then the env is saved and loaded into a new copy, which must go on in the same way.
 /// An empty list means that nothing was found.
 ///
 /// ```
@@ -35,7 +41,7 @@ impl Problems {
     fn inspect(&mut self, step: usize, ours: &Steps, twin: &Steps) {
         if (&ours.observations, &ours.outcomes) != (&twin.observations, &twin.outcomes) {
             self.note(format!(
-                "it is not reproducible: two copies with one seed differ at step {step}; take all \
+                "{UNREPEATABLE}: two copies with one seed differ at step {step}; take all \
                  randomness from `context.rng()`, and share no state between copies"
             ));
         }
@@ -54,6 +60,22 @@ impl Problems {
     }
 }
 
+/// A new copy that was given the state of `envs`, if that could be done.
+fn reload(
+    envs: &mut VecEnv,
+    builder: &VecEnvBuilder,
+    problems: &mut Problems,
+) -> Result<Option<VecEnv>, Fault> {
+    let (mut copy, mut snapshot) = (builder.clone().seed(1).start()?, Snapshot::default());
+    let saved = envs.state(&mut State::saving(&mut snapshot));
+    let mut state = State::loading(&mut snapshot);
+    let whole = saved
+        .and_then(|()| copy.state(&mut state))
+        .and_then(|()| state.losses().first().map_or(Ok(()), |loss| Err(StateError::new(loss))));
+    let whole = whole.inspect_err(|error| problems.note(format!("its state is not kept: {error}")));
+    Ok(whole.ok().map(|()| copy))
+}
+
 fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault> {
     let has_limit = config.build().is_ok_and(|env| env.time_limit().is_some());
     let builder = VecEnv::builder(move || config.build()).workers(Some(0));
@@ -62,10 +84,23 @@ fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault
     let first = envs.last().observations.clone();
     let (mut ended, mut changed) = (false, false);
     problems.inspect(0, envs.last(), twin.last());
+    let mut loaded = None;
     for step in 1..=STEPS {
+        if step % SAVE_EVERY == 0 {
+            loaded = reload(&mut envs, &builder, problems)?;
+        }
         action.randomize(0, envs.last().observations.row(0), &mut rng);
         let steps = envs.step(&action)?;
         problems.inspect(step, steps, twin.step(&action)?);
+        if let Some(loaded) = &mut loaded
+            && problems.0.iter().all(|problem| !problem.starts_with(UNREPEATABLE))
+            && loaded.step(&action).ok().is_none_or(|loaded| loaded != steps)
+        {
+            problems.note(format!(
+                "its state is incomplete: a copy that was saved and loaded differs at step {step}; \
+                 name in `state` everything that `reset` and `step` change"
+            ));
+        }
         ended |= steps.outcomes[0].ended();
         changed |= steps.observations != first;
     }

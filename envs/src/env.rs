@@ -1,6 +1,8 @@
 //! The environment trait.
 
-use crate::{Context, Row, SettingError, Space};
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Row, SettingError, Space, State, StateError};
 
 /// Any error that an env wants to report. `Err("text".into())` and `?` both make one.
 pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
@@ -24,6 +26,20 @@ pub trait Env {
     fn time_limit(&self) -> Option<u64> {
         None
     }
+
+    /// Names everything that [`Self::reset`] and [`Self::step`] change, so that a run can resume
+    /// exactly. [`Context::rng`] is saved already. Refuse loaded values that are out of range.
+    ///
+    /// By default nothing is kept: a resumed run starts new episodes, and the user is told.
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        lose_state_of::<Self>(state)
+    }
+}
+
+pub(crate) fn lose_state_of<T: ?Sized>(state: &mut State<'_>) -> Result<(), StateError> {
+    let name = std::any::type_name::<T>();
+    state.lose(format!("`{name}` has no `state` method, so a resumed run starts new episodes"));
+    Ok(())
 }
 
 impl<E: Env + ?Sized> Env for Box<E> {
@@ -46,6 +62,10 @@ impl<E: Env + ?Sized> Env for Box<E> {
     fn time_limit(&self) -> Option<u64> {
         (**self).time_limit()
     }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        (**self).state(state)
+    }
 }
 
 /// The settings of an env, from which any number of copies are made.
@@ -55,7 +75,7 @@ pub trait EnvConfig: Send + Sync + 'static {
 }
 
 /// The result of one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
     /// What the agent learns from.
@@ -94,5 +114,13 @@ impl Outcome {
     #[inline]
     pub fn ended(&self) -> bool {
         self.terminated || self.truncated
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), EnvError> {
+        match [self.raw_reward, self.reward].iter().find(|reward| !reward.is_finite()) {
+            Some(reward) => Err(format!("the reward is {reward}").into()),
+            None => Ok(()),
+        }
     }
 }

@@ -4,9 +4,11 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
-use super::{symmetric, wrap_angle};
+use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 const GRAVITY: f64 = 9.8;
 const STEP_SECONDS: f64 = 0.2;
@@ -31,7 +33,7 @@ impl Default for Acrobot {
 }
 
 impl Acrobot {
-    pub(super) fn at(&self, state: State) -> impl Env + use<> {
+    pub(super) fn at(&self, state: Joints) -> impl Env + use<> {
         AcrobotEnv(state)
     }
 }
@@ -43,12 +45,12 @@ impl EnvConfig for Acrobot {
 }
 
 /// The shoulder's angle from straight down, the elbow's angle, and the rates of both.
-type State = [f64; 4];
+type Joints = [f64; 4];
 
-struct AcrobotEnv(State);
+struct AcrobotEnv(Joints);
 
 /// Each link has unit mass, length and moment of inertia, with its mass centred halfway along.
-fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64) -> State {
+fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: Joints, torque: f64) -> Joints {
     let (sin, cos) = libm::sincos(elbow);
     // The mass matrix is [[whole, shared], [shared, lower]].
     let (whole, shared, lower) = (3.5 + cos, 1.25 + 0.5 * cos, 1.25);
@@ -62,8 +64,9 @@ fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64) -> St
 }
 
 /// One step of the classical fourth-order Runge-Kutta method.
-fn integrate(state: State, torque: f64) -> State {
-    let advance = |rate: State, seconds: f64| std::array::from_fn(|i| state[i] + seconds * rate[i]);
+fn integrate(state: Joints, torque: f64) -> Joints {
+    let advance =
+        |rate: Joints, seconds: f64| std::array::from_fn(|i| state[i] + seconds * rate[i]);
     let first = rates(state, torque);
     let second = rates(advance(first, STEP_SECONDS / 2.0), torque);
     let third = rates(advance(second, STEP_SECONDS / 2.0), torque);
@@ -104,5 +107,9 @@ impl Env for AcrobotEnv {
 
         let above = -libm::cos(shoulder) - libm::cos(shoulder + elbow) > 1.0;
         Ok(Outcome::new(if above { 0.0 } else { -1.0 }).terminate_if(above))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        motion_state(state, &mut self.0)
     }
 }

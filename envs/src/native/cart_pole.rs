@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::symmetric;
+use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 const GRAVITY: f64 = 9.8;
 const POLE_MASS: f64 = 0.1;
@@ -85,5 +87,9 @@ impl Env for CartPoleEnv {
             (true, true) => -1.0,
         };
         Ok(Outcome::new(reward).terminate_if(fell))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        motion_state(state, &mut self.state)
     }
 }

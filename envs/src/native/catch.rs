@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use super::check_index;
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 /// Catch a falling ball by moving a paddle left (0), not at all (1) or right (2).
 ///
@@ -32,7 +35,7 @@ impl EnvConfig for Catch {
             rows,
             columns,
             ball: 0,
-            paddle: 0,
+            paddle: (rows - 1) * columns,
             screen: vec![0; rows * columns],
         }))
     }
@@ -89,5 +92,12 @@ impl Env for CatchEnv {
             0.0
         };
         Ok(Outcome::new(reward).terminate_if(landed))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.value("ball", &mut self.ball)?;
+        state.value("paddle", &mut self.paddle)?;
+        check_index(state, "ball", self.ball, 0..self.bottom_left())?;
+        check_index(state, "paddle", self.paddle, self.bottom_left()..self.screen.len())
     }
 }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::check_index;
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 const SMALL: &[&str] = &["SFFF", "FHFH", "FFFH", "HFFG"];
 const LARGE: &[&str] = &[
@@ -125,5 +128,10 @@ impl Env for Lake {
         context.observe(&[self.square as u32])?;
         let here = self.squares[self.square];
         Ok(Outcome::new(f64::from(here == b'G')).terminate_if(matches!(here, b'G' | b'H')))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.value("square", &mut self.square)?;
+        check_index(state, "square", self.square, 0..self.squares.len())
     }
 }

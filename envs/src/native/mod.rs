@@ -24,8 +24,30 @@ pub use pendulum::Pendulum;
 pub use taxi::Taxi;
 
 use std::f64::consts::{PI, TAU};
+use std::ops::Range;
 
-use crate::Space;
+use crate::{Space, State, StateError};
+
+/// Saves or loads positions and velocities.
+fn motion_state(state: &mut State<'_>, motion: &mut [f64]) -> Result<(), StateError> {
+    state.array("motion", motion)?;
+    match motion.iter().find(|&&value| !(value as f32).is_finite()) {
+        Some(value) => Err(state.refuse("motion", format!("{value:e} is out of range"))),
+        None => Ok(()),
+    }
+}
+
+fn check_index(
+    state: &State<'_>,
+    name: &str,
+    index: usize,
+    allowed: Range<usize>,
+) -> Result<(), StateError> {
+    if allowed.contains(&index) {
+        return Ok(());
+    }
+    Err(state.refuse(name, format!("{index} is outside {allowed:?}")))
+}
 
 /// A vector whose entries lie within `±limits`.
 fn symmetric<const LEN: usize>(limits: [f64; LEN]) -> Space {

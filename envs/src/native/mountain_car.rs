@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::symmetric;
+use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 const LEFT_WALL: f64 = -1.2;
 const RIGHT_END: f64 = 0.6;
@@ -123,5 +125,9 @@ impl Env for Car {
         };
         context.observe(&self.state.map(|value| value as f32))?;
         Ok(outcome)
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        motion_state(state, &mut self.state)
     }
 }

@@ -4,9 +4,11 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
-use super::{symmetric, wrap_angle};
+use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 const TOP_SPEED: f64 = 8.0;
 const TOP_TORQUE: f64 = 2.0;
@@ -83,5 +85,12 @@ impl Env for PendulumEnv {
         self.angle += self.spin * STEP_SECONDS;
         self.observe(context)?;
         Ok(Outcome::new(-cost))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        let mut motion = [self.angle, self.spin];
+        motion_state(state, &mut motion)?;
+        [self.angle, self.spin] = motion;
+        Ok(())
     }
 }

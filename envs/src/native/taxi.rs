@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::check_index;
 use crate::wrappers::TimeLimit;
-use crate::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use crate::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 /// Squares of the 5 x 5 grid are numbered row by row.
 const STANDS: [usize; 4] = [0, 4, 20, 23];
@@ -35,7 +38,7 @@ impl Taxi {
     pub(super) fn at(&self, state: usize) -> impl Env + use<> {
         TaxiEnv {
             masked: self.mask,
-            now: State { taxi: state / 20, passenger: state / 4 % 5, destination: state % 4 },
+            now: Situation { taxi: state / 20, passenger: state / 4 % 5, destination: state % 4 },
         }
     }
 }
@@ -46,14 +49,14 @@ impl EnvConfig for Taxi {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct State {
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Situation {
     taxi: usize,
     passenger: usize,
     destination: usize,
 }
 
-impl State {
+impl Situation {
     /// An action that is not possible changes nothing.
     fn after(self, action: usize) -> Self {
         let Self { taxi, passenger, .. } = self;
@@ -72,7 +75,7 @@ impl State {
 
 struct TaxiEnv {
     masked: bool,
-    now: State,
+    now: Situation,
 }
 
 impl TaxiEnv {
@@ -102,7 +105,7 @@ impl Env for TaxiEnv {
 
     fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
         let [taxi, passenger, onward] = [25, 4, 3].map(|count| context.rng().below(count));
-        self.now = State { taxi, passenger, destination: (passenger + 1 + onward) % 4 };
+        self.now = Situation { taxi, passenger, destination: (passenger + 1 + onward) % 4 };
         self.observe(context)
     }
 
@@ -117,5 +120,12 @@ impl Env for TaxiEnv {
             _ => -1.0,
         };
         Ok(Outcome::new(reward).terminate_if(delivered))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.value("now", &mut self.now)?;
+        check_index(state, "now.taxi", self.now.taxi, 0..25)?;
+        check_index(state, "now.passenger", self.now.passenger, 0..ABOARD + 1)?;
+        check_index(state, "now.destination", self.now.destination, 0..STANDS.len())
     }
 }

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::chunk::{Chunk, Factory};
+use super::watch::Watch;
 use super::worker::Worker;
 use super::{Fault, Runner, VecEnv};
 use crate::{Batch, Rng};
@@ -20,11 +21,12 @@ pub struct VecEnvBuilder {
     num_envs: usize,
     seed: u64,
     workers: Option<usize>,
+    timeout: Option<Duration>,
 }
 
 impl VecEnvBuilder {
     pub(super) fn new(factory: Factory) -> Self {
-        Self { factory, num_envs: 1, seed: 0, workers: None }
+        Self { factory, num_envs: 1, seed: 0, workers: None, timeout: None }
     }
 
     /// The number of copies; 1 by default.
@@ -48,19 +50,26 @@ impl VecEnvBuilder {
         Self { workers, ..self }
     }
 
+    /// How long one env may take over one step or reset; any time by default. With a timeout
+    /// there is always a worker. One that hangs is left behind, and nothing waits for it.
+    pub fn timeout(self, timeout: Option<Duration>) -> Self {
+        Self { timeout, ..self }
+    }
+
     /// Makes the envs, and resets them.
     pub fn start(&self) -> Result<VecEnv, Fault> {
-        let Self { factory, num_envs, seed, .. } = self;
+        let Self { factory, num_envs, seed, timeout, .. } = self;
         if *num_envs == 0 {
             return Err(Fault::Other("a vector env needs at least one env".into()));
         }
-        let count = self.workers.unwrap_or_else(|| self.useful_workers()).min(*num_envs);
+        let count = self.workers.unwrap_or_else(|| self.useful_workers());
+        let count = count.clamp(timeout.is_some().into(), *num_envs);
         let (runner, started) = if count == 0 {
-            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed)?;
+            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed, Watch::new())?;
             (Runner::Inline(chunk), started)
         } else {
             let share = |index: usize| index * num_envs / count..(index + 1) * num_envs / count;
-            let spawn = |index| Worker::spawn(factory.clone(), share(index), *seed);
+            let spawn = |index| Worker::spawn(factory.clone(), share(index), *seed, *timeout);
             let mut workers = (0..count).map(spawn).collect::<Result<Vec<_>, _>>()?;
             let mut started = None;
             workers.iter_mut().try_for_each(|worker| worker.join_in(&mut started, *num_envs))?;
@@ -70,6 +79,8 @@ impl VecEnvBuilder {
             runner,
             action_layout: started.action_layout,
             last: started.steps,
+            steps_taken: 0,
+            restarted: Vec::new(),
             fault: None,
         })
     }
@@ -77,6 +88,10 @@ impl VecEnvBuilder {
     fn useful_workers(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let most = cores.min(self.num_envs);
+        // An env that may hang is never stepped on this thread, not even to time it.
+        if self.timeout.is_some() {
+            return most;
+        }
         let step = if most > 1 { self.time_one_step() } else { None };
         let shares =
             step.map_or(0.0, |step| step.div_duration_f64(WORTH_A_WORKER) * self.num_envs as f64);
@@ -86,7 +101,8 @@ impl VecEnvBuilder {
 
     /// The median of a few steps. A failure is left for the real envs to meet and report.
     fn time_one_step(&self) -> Option<Duration> {
-        let (mut chunk, mut started) = Chunk::start(&self.factory, 0..1, self.seed).ok()?;
+        let (mut chunk, mut started) =
+            Chunk::start(&self.factory, 0..1, self.seed, Watch::new()).ok()?;
         let mut action = Batch::zeros(&started.action_layout, 1);
         let mut rng = Rng::stream(self.seed, "timing", 0);
         let mut times = [Duration::ZERO; 5];
@@ -107,6 +123,7 @@ impl fmt::Debug for VecEnvBuilder {
             .field("num_envs", &self.num_envs)
             .field("seed", &self.seed)
             .field("workers", &self.workers)
+            .field("timeout", &self.timeout)
             .finish_non_exhaustive()
     }
 }

@@ -2,11 +2,14 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::saving::SavedEnv;
+use super::watch::Watch;
 use super::{Episode, Fault, Steps};
-use crate::{Batch, Context, Env, EnvError, Layout, Mask, Rng};
+use crate::{Batch, Context, Env, EnvError, Layout, Mask, Rng, Snapshot, State};
 
 pub(super) type Factory = Arc<dyn Fn() -> Result<Box<dyn Env>, EnvError> + Send + Sync>;
 
@@ -23,10 +26,17 @@ pub(super) struct Chunk {
     first: usize,
     slots: Vec<Slot>,
     steps_taken: u64,
+    watch: Arc<Watch>,
 }
 
 struct Slot {
     env: Box<dyn Env>,
+    tally: Tally,
+}
+
+/// What is kept for an env, outside it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Tally {
     rng: Rng,
     episode_reward: f64,
     episode_length: u64,
@@ -44,12 +54,14 @@ impl Chunk {
         factory: &Factory,
         envs: Range<usize>,
         seed: u64,
+        watch: Arc<Watch>,
     ) -> Result<(Self, Started), Fault> {
-        let mut chunk = Self { first: envs.start, slots: Vec::new(), steps_taken: 0 };
+        let mut slots = Vec::new();
         let mut started = None;
-        for_each_env(envs.clone(), 0, |index| {
+        watch.visit(envs.clone(), 0, |index| {
             let rng = Rng::stream(seed, "env", index as u64);
-            let mut slot = Slot { env: factory()?, rng, episode_reward: 0.0, episode_length: 0 };
+            let tally = Tally { rng, episode_reward: 0.0, episode_length: 0 };
+            let mut slot = Slot { env: factory()?, tally };
             let observation_layout = Layout::of(slot.env.observation_space())?;
             let action_layout = Layout::of(slot.env.action_space())?;
             let started = started.get_or_insert_with(|| Started {
@@ -58,20 +70,74 @@ impl Chunk {
             });
             started.check_spaces(&observation_layout, &action_layout)?;
             Mask::check_fit(&observation_layout, &action_layout)?;
-            slot.reset(index - envs.start, &action_layout, &mut started.steps)?;
-            chunk.slots.push(slot);
+            slot.reset(index - envs.start, &action_layout, &mut started.steps, &watch)?;
+            slots.push(slot);
             Ok(())
         })?;
+        let chunk = Self { first: envs.start, slots, steps_taken: 0, watch };
         Ok((chunk, started.expect("the chunk has an env")))
     }
 
     /// `actions` and `steps` have a row for each of this chunk's envs.
     pub fn step(&mut self, actions: &Batch, steps: &mut Steps) -> Result<(), Fault> {
-        self.steps_taken += 1;
+        self.steps_taken = self.steps_taken.saturating_add(1);
         steps.clear_reports();
         let first = self.first;
-        for_each_env(first..first + self.slots.len(), self.steps_taken, |index| {
-            self.slots[index - first].step(index, index - first, actions, steps)
+        self.visit(|row, slot, watch| slot.step(first + row, row, actions, steps, watch))
+    }
+
+    pub fn save(&mut self) -> Result<Vec<SavedEnv>, Fault> {
+        let mut saved = Vec::with_capacity(self.slots.len());
+        self.visit(|_, slot, _| {
+            let mut snapshot = Snapshot::default();
+            let mut state = State::saving(&mut snapshot);
+            slot.env.state(&mut state).map_err(|error| format!("in saving: {error}"))?;
+            let losses = state.losses().to_vec();
+            saved.push(SavedEnv { tally: slot.tally.clone(), state: snapshot, losses });
+            Ok(())
+        })?;
+        Ok(saved)
+    }
+
+    /// Gives the envs that had to start a new episode, each with the reasons.
+    pub fn load(
+        &mut self,
+        mut saved: Vec<SavedEnv>,
+        steps_taken: u64,
+        actions: &Layout,
+        steps: &mut Steps,
+    ) -> Result<Vec<(usize, Vec<String>)>, Fault> {
+        self.steps_taken = steps_taken;
+        let (first, mut restarted) = (self.first, Vec::new());
+        self.visit(|row, slot, watch| {
+            let SavedEnv { tally, state: snapshot, losses } = &mut saved[row];
+            if !tally.episode_reward.is_finite() {
+                return Err(format!("its episode's return is {}", tally.episode_reward).into());
+            }
+            slot.tally = tally.clone();
+            let mut state = State::loading(snapshot);
+            slot.env.state(&mut state).map_err(|error| format!("in loading: {error}"))?;
+            losses.extend_from_slice(state.losses());
+            if !losses.is_empty() {
+                restarted.push((first + row, std::mem::take(losses)));
+                let reported = steps.infos.len();
+                slot.reset(row, actions, steps, watch)?;
+                steps.infos.truncate(reported);
+            }
+            Ok(())
+        })?;
+        Ok(restarted)
+    }
+
+    /// Calls `visit` with each env's row.
+    #[inline]
+    fn visit(
+        &mut self,
+        mut visit: impl FnMut(usize, &mut Slot, &Watch) -> Result<(), EnvError>,
+    ) -> Result<(), Fault> {
+        let Self { first, slots, steps_taken, watch } = self;
+        watch.visit(*first..*first + slots.len(), *steps_taken, |env| {
+            visit(env - *first, &mut slots[env - *first], watch)
         })
     }
 }
@@ -87,10 +153,17 @@ impl Started {
 }
 
 impl Slot {
-    fn reset(&mut self, row: usize, actions: &Layout, steps: &mut Steps) -> Result<(), EnvError> {
-        (self.episode_reward, self.episode_length) = (0.0, 0);
+    fn reset(
+        &mut self,
+        row: usize,
+        actions: &Layout,
+        steps: &mut Steps,
+        watch: &Watch,
+    ) -> Result<(), EnvError> {
+        watch.beat();
+        (self.tally.episode_reward, self.tally.episode_length) = (0.0, 0);
         let mut context =
-            Context::new(&mut self.rng, &mut steps.infos, &mut steps.observations, row);
+            Context::new(&mut self.tally.rng, &mut steps.infos, &mut steps.observations, row);
         let result = self.env.reset(&mut context).and_then(|()| context.finish());
         let result = result.and_then(|()| Mask::check_choice(steps.observations.row(row), actions));
         result.map_err(|cause| format!("in reset: {cause}").into())
@@ -102,59 +175,31 @@ impl Slot {
         row: usize,
         actions: &Batch,
         steps: &mut Steps,
+        watch: &Watch,
     ) -> Result<(), EnvError> {
+        watch.beat();
         actions.layout().check("action", actions.row(row))?;
         let mut context =
-            Context::new(&mut self.rng, &mut steps.infos, &mut steps.observations, row);
+            Context::new(&mut self.tally.rng, &mut steps.infos, &mut steps.observations, row);
         let outcome = self.env.step(actions.row(row), &mut context)?;
         context.finish()?;
-        if let Some(reward) = [outcome.raw_reward, outcome.reward].iter().find(|r| !r.is_finite()) {
-            return Err(format!("the reward is {reward}").into());
-        }
+        outcome.check()?;
         // A truncated episode's last state is still valued, and so needs a legal action too.
         if !outcome.terminated {
             Mask::check_choice(steps.observations.row(row), actions.layout())?;
         }
         steps.outcomes[row] = outcome;
-        self.episode_reward += outcome.raw_reward;
-        self.episode_length += 1;
+        self.tally.episode_reward += outcome.raw_reward;
+        self.tally.episode_length = self.tally.episode_length.saturating_add(1);
         if outcome.ended() {
             steps.final_observations.copy_rows(row, &steps.observations, row..row + 1);
             steps.episodes.push(Episode {
                 env,
-                total_reward: self.episode_reward,
-                length: self.episode_length,
+                total_reward: self.tally.episode_reward,
+                length: self.tally.episode_length,
             });
-            self.reset(row, actions.layout(), steps)?;
+            self.reset(row, actions.layout(), steps, watch)?;
         }
         Ok(())
     }
-}
-
-/// Calls `visit` for each env, and turns its first error or panic into a fault that names the env.
-fn for_each_env(
-    envs: Range<usize>,
-    step: u64,
-    mut visit: impl FnMut(usize) -> Result<(), EnvError>,
-) -> Result<(), Fault> {
-    let mut env = envs.start;
-    let result = catch_unwind(AssertUnwindSafe(|| {
-        while env < envs.end {
-            visit(env)?;
-            env += 1;
-        }
-        Ok::<_, EnvError>(())
-    }));
-    let cause = match result {
-        Ok(Ok(())) => return Ok(()),
-        Ok(Err(error)) => error.to_string(),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            format!(
-                "it panicked: {}",
-                text.or(panic.downcast_ref().copied()).unwrap_or("no message")
-            )
-        }
-    };
-    Err(Fault::Env { env, step, cause })
 }

@@ -2,13 +2,18 @@
 
 mod builder;
 mod chunk;
+mod saving;
+mod watch;
 mod worker;
 
 pub use builder::VecEnvBuilder;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Batch, Env, EnvError, Layout, Outcome};
 use chunk::Chunk;
@@ -22,6 +27,8 @@ pub struct VecEnv {
     runner: Runner,
     action_layout: Arc<Layout>,
     last: Steps,
+    steps_taken: u64,
+    restarted: Vec<usize>,
     /// After a fault, the envs are part-way through a step and cannot go on.
     fault: Option<Fault>,
 }
@@ -48,7 +55,7 @@ pub struct Steps {
 }
 
 /// A finished episode.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Episode {
     /// The index of its env.
@@ -60,7 +67,7 @@ pub struct Episode {
 }
 
 /// A number that an env reported through [`Context::info`](crate::Context::info).
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Info {
     /// What it is.
@@ -73,7 +80,7 @@ pub struct Info {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
-    /// An env returned an error, panicked, or gave something invalid.
+    /// An env returned an error, panicked, took too long, or gave something invalid.
     #[error("env {env} failed at its step {step}: {cause}")]
     #[non_exhaustive]
     Env {
@@ -172,6 +179,7 @@ impl VecEnv {
                 self.action_layout.space()
             )));
         }
+        self.steps_taken = self.steps_taken.saturating_add(1);
         let result = match &mut self.runner {
             Runner::Inline(chunk) => chunk.step(actions, &mut self.last),
             Runner::Workers(workers) => {
@@ -182,6 +190,30 @@ impl VecEnv {
         };
         result.inspect_err(|fault| self.fault = Some(fault.clone()))?;
         Ok(&self.last)
+    }
+
+    /// Runs a job on each chunk, on its own thread. `job_for` is given the chunk's envs. A job
+    /// sees their observations, and may change them.
+    fn on_chunks<T: Send + 'static, Job>(
+        &mut self,
+        mut job_for: impl FnMut(Range<usize>) -> Job,
+    ) -> Result<Vec<T>, Fault>
+    where
+        Job: FnOnce(&mut Chunk, &mut Steps) -> Result<T, Fault> + Send + 'static,
+    {
+        let last = &mut self.last;
+        let results = match &mut self.runner {
+            Runner::Inline(chunk) => {
+                job_for(0..last.outcomes.len())(chunk, last).map(|result| vec![result])
+            }
+            Runner::Workers(workers) => {
+                let begin = |worker: &mut Worker| worker.begin(job_for(worker.envs()), last);
+                let results: Vec<_> = workers.iter_mut().map(begin).collect();
+                let jobs = workers.iter_mut().zip(results);
+                jobs.map(|(worker, result)| worker.finish(&result, last)).collect()
+            }
+        };
+        results.inspect_err(|fault| self.fault = Some(fault.clone()))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Mask, Outcome, Row, SettingError};
+use crate::{Context, Env, EnvError, Mask, Outcome, Row, SettingError, State, StateError};
 
 /// Takes each action this many times and adds up the rewards. It stops early when the episode
 /// ends, or when a mask makes the action illegal.
@@ -46,5 +46,9 @@ impl Wrapper for ActionRepeat {
         let masked =
             crate::Layout::of(env.observation_space()).is_ok_and(|layout| layout.mask.is_some());
         env.time_limit().map(|limit| if masked { limit } else { limit.div_ceil(self.0.into()) })
+    }
+
+    fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError};
+use crate::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 /// Keeps the reward that the agent learns from within plus or minus this. Logs keep the raw one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -25,5 +25,9 @@ impl Wrapper for ClipReward {
     ) -> Result<Outcome, EnvError> {
         let outcome = env.step(action, context)?;
         Ok(Outcome { reward: outcome.reward.clamp(-self.0, self.0), ..outcome })
+    }
+
+    fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Layout, Outcome, Row, SettingError};
+use crate::{Context, Env, EnvError, Layout, Outcome, Row, SettingError, State, StateError};
 
 /// Holds these `f32` entries of the observation at zero, or at their limit nearest to it.
 /// `HideObservation([1, 3])` hides CartPole's velocities.
@@ -46,5 +46,9 @@ impl Wrapper for Blanks {
         context: &mut Context<'_>,
     ) -> Result<Outcome, EnvError> {
         env.step(action, context).inspect(|_| self.apply(context))
+    }
+
+    fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
+        Ok(())
     }
 }

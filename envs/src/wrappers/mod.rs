@@ -10,7 +10,8 @@ pub use clip_reward::ClipReward;
 pub use hide_observation::HideObservation;
 pub use time_limit::TimeLimit;
 
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError, Space};
+use crate::env::lose_state_of;
+use crate::{Context, Env, EnvError, Outcome, Row, SettingError, Space, State, StateError};
 
 /// The settings of a wrapper.
 pub trait WrapperConfig: Send + Sync + 'static {
@@ -50,6 +51,12 @@ pub trait Wrapper<E: Env + ?Sized = Box<dyn Env>> {
     fn time_limit(&self, env: &E) -> Option<u64> {
         env.time_limit()
     }
+
+    /// See [`Env::state`]. It names only the wrapper's own fields, and is `Ok(())` if none of them
+    /// changes. By default they count as not kept.
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        lose_state_of::<Self>(state)
+    }
 }
 
 /// An env with a [`Wrapper`] around it.
@@ -85,5 +92,10 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
 
     fn time_limit(&self) -> Option<u64> {
         self.wrapper.time_limit(&self.env)
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.within("wrapper", |state| self.wrapper.state(state))?;
+        state.within("env", |state| self.env.state(state))
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError};
+use crate::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 /// Truncates each episode after this many steps.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -62,11 +62,15 @@ impl<E: Env> Wrapper<E> for Countdown {
         action: Row<'_>,
         context: &mut Context<'_>,
     ) -> Result<Outcome, EnvError> {
-        self.elapsed += 1;
+        self.elapsed = self.elapsed.saturating_add(1);
         Ok(env.step(action, context)?.truncate_if(self.elapsed >= self.limit))
     }
 
     fn time_limit(&self, _: &E) -> Option<u64> {
         Some(self.limit)
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.value("elapsed", &mut self.elapsed)
     }
 }

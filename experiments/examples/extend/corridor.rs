@@ -1,7 +1,9 @@
 //! An env: walk to whichever end of a corridor the sign points to. Each step costs 1.
 
 use serde::{Deserialize, Serialize};
-use thorndike::envs::{Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space};
+use thorndike::envs::{
+    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default)]
@@ -49,5 +51,10 @@ impl Env for Walk {
         context.info("bumps", f64::from(wanted != self.position));
         context.observe(&[self.position / self.end, self.goal / self.end])?;
         Ok(Outcome::new(-1.0).terminate_if(self.position == self.goal))
+    }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        state.value("position", &mut self.position)?;
+        state.value("goal", &mut self.goal)
     }
 }

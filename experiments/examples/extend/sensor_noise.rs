@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use thorndike::envs::wrappers::{Wrapped, Wrapper, WrapperConfig};
-use thorndike::envs::{Context, Env, EnvError, Outcome, Row, SettingError};
+use thorndike::envs::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SensorNoise(f64);
@@ -35,5 +35,9 @@ impl Wrapper for SensorNoise {
         context: &mut Context<'_>,
     ) -> Result<Outcome, EnvError> {
         env.step(action, context).inspect(|_| self.disturb(context))
+    }
+
+    fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
+        Ok(())
     }
 }

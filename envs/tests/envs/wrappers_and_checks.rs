@@ -104,6 +104,7 @@ struct Flawed {
     observe: fn(u32) -> (f32, u8),
     length: u32,
     step: u32,
+    keeps_step: bool,
 }
 
 impl EnvConfig for Flawed {
@@ -132,13 +133,25 @@ impl Env for Flawed {
         context.observe(&[x]).and(context.observe(&[1, legal]))?;
         Ok(Outcome::new(0.0).terminate_if(self.step == self.length))
     }
+
+    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        match self.keeps_step {
+            true => state.value("step", &mut self.step),
+            false => Ok(()),
+        }
+    }
 }
 
 #[test]
 fn the_checker_names_each_flaw() {
     static SHARED: AtomicU32 = AtomicU32::new(0);
-    let sound =
-        Flawed { mask_len: 2, observe: |step| (0.5, u8::from(step != 9)), length: 9, step: 0 };
+    let sound = Flawed {
+        mask_len: 2,
+        observe: |step| (0.5, u8::from(step != 9)),
+        length: 9,
+        step: 0,
+        keeps_step: true,
+    };
     assert_eq!(check_env(sound.clone()), [""; 0]);
     for (flawed, expected) in [
         (
@@ -160,6 +173,7 @@ fn the_checker_names_each_flaw() {
             },
             "not reproducible",
         ),
+        (Flawed { keeps_step: false, ..sound }, "its state is incomplete"),
         (Flawed { observe: |_| (0.5, 1), length: 0, ..sound }, "no episode ended"),
         (Flawed { observe: |_| (0.0, 1), ..sound }, "the observation never changed"),
     ] {

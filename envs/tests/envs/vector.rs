@@ -176,9 +176,56 @@ fn a_fault_names_the_env_the_step_and_the_cause() {
             let (usual, faulty) = (actions(&envs, &[0; 4]), actions(&envs, &[0, 0, 1, 1]));
             (1..10).for_each(|_| assert!(envs.step(&usual).is_ok()));
             let expected = format!("env 2 failed at its step 10: {cause}");
-            assert_eq!(envs.step(&faulty).unwrap_err().to_string(), expected);
-            assert_eq!(envs.step(&usual).unwrap_err().to_string(), expected);
+            let fault = envs.step(&faulty).unwrap_err();
+            assert_eq!(fault.to_string().split(" (at envs/tests/").next().unwrap(), expected);
+            assert_eq!(envs.step(&usual).unwrap_err(), fault);
         }
+    }
+}
+
+#[test]
+fn a_timeout_is_for_each_env_and_nobody_waits_for_a_hung_one() {
+    let timeout = Some(Duration::from_millis(400));
+    let slow = counters(|context| {
+        std::thread::sleep(Duration::from_millis(30));
+        finish(context)
+    });
+    let mut envs = slow.num_envs(20).workers(Some(0)).timeout(timeout).start().unwrap();
+    assert_eq!(envs.workers(), 1);
+    envs.step(&actions(&envs, &[1; 20])).unwrap();
+
+    let hung = counters(|_| {
+        loop {
+            std::thread::park()
+        }
+    });
+    let mut envs = hung.num_envs(4).workers(Some(2)).timeout(timeout).start().unwrap();
+    envs.step(&actions(&envs, &[0; 4])).unwrap();
+    assert_eq!(
+        envs.step(&actions(&envs, &[0, 0, 0, 1])).unwrap_err().to_string(),
+        "env 3 failed at its step 2: it timed out, taking over the 0.4 s of `env_timeout`"
+    );
+}
+
+#[test]
+fn an_env_without_a_state_method_starts_new_episodes_and_says_so() {
+    for workers in [0, 2] {
+        let builder = counters(|_| Err("stop".into())).num_envs(3).workers(Some(workers));
+        let (mut envs, mut resumed) = (builder.start().unwrap(), builder.start().unwrap());
+        let (go, mut snapshot) = (actions(&envs, &[0; 3]), Snapshot::default());
+        (0..2).for_each(|_| assert!(envs.step(&go).is_ok()));
+        let mut saving = State::saving(&mut snapshot);
+        envs.state(&mut saving).unwrap();
+        let losses = saving.losses().to_vec();
+        assert!(losses.len() == 1 && losses[0].contains("Counter"), "{losses:?}");
+
+        let mut loading = State::loading(&mut snapshot);
+        resumed.state(&mut loading).unwrap();
+        assert_eq!((loading.losses(), resumed.restarted()), (&*losses, &[0, 1, 2][..]));
+        assert_eq!(resumed.last().observations.values::<f32>(), [0.0; 3]);
+        assert!(resumed.step(&go).unwrap().episodes.is_empty());
+        let fault = resumed.step(&actions(&envs, &[0, 0, 1])).unwrap_err();
+        assert_eq!(fault.to_string(), "env 2 failed at its step 4: stop");
     }
 }
 

@@ -1,0 +1,5 @@
+//! The crate's public API, as one test binary.
+
+mod saving;
+mod vector;
+mod wrappers_and_checks;
