@@ -1,5 +1,7 @@
 //! What an agent is.
 
+use thorndike_envs::State;
+
 use crate::error::Result;
 use crate::{Collector, Metrics, Policy, Setup};
 
@@ -10,10 +12,16 @@ pub trait Agent {
 
     /// A snapshot of the greedy policy.
     fn policy(&self, collector: &Collector) -> Result<Policy>;
+
+    /// Names all that one iteration hands on to the next: models, learners and generators. The
+    /// collector sees to its own state, and has loaded it before this is called.
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()>;
 }
 
 /// The settings of an agent.
 pub trait AgentConfig: Send + Sync + 'static {
     /// The agent, or the reason why these settings cannot serve these envs.
+    ///
+    /// It is called twice. The first call only adds up memory, and its networks have no weights.
     fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>>;
 }

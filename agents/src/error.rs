@@ -1,6 +1,6 @@
 //! Why an agent could not be built or could not go on.
 
-use thorndike_envs::{Fault, SettingError};
+use thorndike_envs::{Fault, SettingError, StateError};
 
 /// Why an agent could not be built or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +12,9 @@ pub enum Error {
     /// An env failed.
     #[error(transparent)]
     Env(#[from] Fault),
+    /// State could not be saved or loaded.
+    #[error(transparent)]
+    State(#[from] StateError),
     /// A tensor operation failed.
     #[error(transparent)]
     Engine(#[from] thorndike_engine::Error),

@@ -13,10 +13,12 @@ mod distribution;
 pub mod dqn;
 mod error;
 mod evaluate;
+mod learner;
 mod metrics;
 pub mod network;
 mod off_policy;
 mod optimizer;
+mod phases;
 mod policy;
 pub mod ppo;
 mod registry;
@@ -25,6 +27,7 @@ mod schedule;
 mod setup;
 #[cfg(test)]
 mod stable_baselines_tests;
+mod state;
 mod tensors;
 mod trainer;
 
@@ -35,12 +38,15 @@ pub use collect::{Actions, Collector, Normalize, Observations, Position, Transit
 pub use distribution::{Distribution, Likelihood};
 pub use error::Error;
 pub use evaluate::{Scores, evaluate, evaluate_while};
+pub use learner::Learner;
 pub use metrics::Metrics;
 pub use off_policy::{Replay, Target};
-pub use optimizer::{AdamSettings, Learner, OptimizerConfig, SgdSettings};
+pub use optimizer::{AdamSettings, OptimizerConfig, SgdSettings};
+pub use phases::Phases;
 pub use policy::{Player, Policy, PolicySpec, StoredArray};
 pub use registry::{Named, Registry, Settings};
 pub use schedule::{Progress, Ramp, Schedule};
-pub use setup::Setup;
+pub use setup::{Plan, Setup};
+pub use state::AgentState;
 pub use tensors::{Indices, Matrix, Vector};
 pub use trainer::{Trainer, TrainerSettings};

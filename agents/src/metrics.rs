@@ -2,6 +2,12 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+use thorndike_envs::State;
+
+use crate::error::Result;
+use crate::state;
+
 /// Gathers the numbers of many iterations. What is logged is each tag's mean since the last log.
 #[derive(Debug, Default)]
 pub struct Metrics {
@@ -9,7 +15,7 @@ pub struct Metrics {
     updates: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Total {
     tag: Cow<'static, str>,
     sum: f64,
@@ -33,6 +39,14 @@ impl Metrics {
 
     pub(crate) fn updates(&self) -> u64 {
         self.updates
+    }
+
+    pub(crate) fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        state.value("totals", &mut self.totals)?;
+        self.totals
+            .iter()
+            .try_for_each(|total| state::check_count(state, "totals", total.count))?;
+        state::count(state, "updates", &mut self.updates)
     }
 
     pub(crate) fn take_means(&mut self) -> impl Iterator<Item = (Cow<'static, str>, f64)> {

@@ -1,13 +1,10 @@
-//! An optimiser as an experiment describes it, and its use by an agent.
-
-use std::fmt;
+//! An optimiser as an experiment describes it.
 
 use serde::{Deserialize, Serialize};
 use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
-use crate::error::{Error, Result};
-use crate::{Progress, Schedule};
+use crate::Schedule;
 
 /// Which optimiser to use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +75,7 @@ impl OptimizerConfig {
         *lr
     }
 
-    fn build(
+    pub(crate) fn build(
         &self,
         model: &dyn TensorCollection,
     ) -> Result<(Box<dyn Optimizer>, Schedule), SettingError> {
@@ -119,54 +116,5 @@ impl OptimizerConfig {
         lr.check("lr", 0.0..=1e38)?;
         SettingError::check_range("weight_decay", weight_decay, 0.0..=1e38)?;
         Ok((optimizer, lr))
-    }
-}
-
-/// An optimiser that follows its learning-rate schedule, and never trains on a loss that is not finite.
-pub struct Learner {
-    optimizer: Box<dyn Optimizer>,
-    lr: Schedule,
-}
-
-impl Learner {
-    /// A learner for `model`. Errors name the settings `field` and `max_grad_norm`.
-    pub fn new(
-        field: &str,
-        config: &OptimizerConfig,
-        max_grad_norm: Option<f64>,
-        model: &dyn TensorCollection,
-    ) -> Result<Self> {
-        let (mut optimizer, lr) = config.build(model).map_err(|error| error.within(field))?;
-        max_grad_norm
-            .map_or(Ok(()), |limit| SettingError::check_positive("max_grad_norm", limit))?;
-        optimizer.set_max_grad_norm(max_grad_norm);
-        Ok(Self { optimizer, lr })
-    }
-
-    /// Takes one step, and returns the loss.
-    pub fn update<Report>(
-        &mut self,
-        model: &mut dyn TensorCollection,
-        batch: &BatchGradients<AnyFloat, AnyDevice, Report>,
-        progress: Progress,
-    ) -> Result<f64> {
-        let loss = batch.loss.item();
-        if !loss.is_finite() {
-            return Err(Error::Diverged { what: "the loss".into(), value: loss });
-        }
-        self.optimizer.set_learning_rate(self.learning_rate(progress));
-        self.optimizer.update(model, &batch.gradients)?;
-        Ok(loss)
-    }
-
-    /// The learning rate at this point of the run.
-    pub fn learning_rate(&self, progress: Progress) -> f64 {
-        self.lr.at(progress)
-    }
-}
-
-impl fmt::Debug for Learner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Learner").field("lr", &self.lr).finish_non_exhaustive()
     }
 }

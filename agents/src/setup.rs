@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Layout, Rng, SettingError, VecEnv};
+use thorndike_envs::{Layout, Rng, SettingError, Space, VecEnv};
 
 use crate::TrainerSettings;
 use crate::budget::Budget;
 use crate::collect::{Buffer, Encoder, Frames, Moments};
 use crate::error::Result;
-use crate::network::{Network, NetworkSpec};
+use crate::network::{LayerSummary, Network, NetworkSpec};
 use crate::policy::Start;
 
 /// What an agent is built for. A setting is named here as a field of the agent's own config.
@@ -28,11 +28,34 @@ pub struct Setup {
     /// In vector steps.
     pub(crate) kept_steps: usize,
     pub(crate) warnings: Vec<SettingError>,
+    networks: Vec<(String, Vec<LayerSummary>)>,
+    buffer_bytes: u64,
+}
+
+/// What an agent was built of, and the memory that it will come to need.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// One env's observations.
+    pub observations: Space,
+    /// One env's actions.
+    pub actions: Space,
+    /// Each network that is trained: the setting that lists its layers, and those with its head.
+    pub networks: Vec<(String, Vec<LayerSummary>)>,
+    /// The bytes of the replay or the rollout, once it is full.
+    pub buffer_bytes: u64,
+    /// An estimate, on the high side, of the bytes of everything but the envs' own.
+    pub total_bytes: u64,
 }
 
 impl Setup {
     /// `envs` is a sample of the `num_envs` that will run.
-    pub(crate) fn new(envs: &VecEnv, num_envs: usize, settings: &TrainerSettings) -> Result<Self> {
+    pub(crate) fn new(
+        envs: &VecEnv,
+        num_envs: usize,
+        settings: &TrainerSettings,
+        mut budget: Budget,
+    ) -> Result<Self> {
         SettingError::check_range("steps", settings.steps, 1..=1_000_000_000_000_000)?;
         SettingError::check_range("frame_stack", settings.frame_stack, Frames::DEPTHS)?;
         let (layout, normalize) = (envs.observation_layout(), settings.normalize);
@@ -49,7 +72,6 @@ impl Setup {
             ),
         };
         let encoder = Encoder::new(layout, settings.frame_stack, moments);
-        let mut budget = Budget::new(settings.memory);
         // A step's frames, its features on the host and as a tensor, and the envs' own buffers.
         budget.reserve("num_envs", &[num_envs, encoder.features().len, 20])?;
         Ok(Self {
@@ -65,7 +87,19 @@ impl Setup {
             budget,
             kept_steps: 1,
             warnings: Vec::new(),
+            networks: Vec::new(),
+            buffer_bytes: 0,
         })
+    }
+
+    pub(crate) fn plan(&self) -> Plan {
+        Plan {
+            observations: self.encoder.layout().space().clone(),
+            actions: self.action_layout.space().clone(),
+            networks: self.networks.clone(),
+            buffer_bytes: self.buffer_bytes,
+            total_bytes: self.budget.reserved(),
+        }
     }
 
     /// Where the agent's tensors live.
@@ -133,6 +167,7 @@ impl Setup {
         let row_bytes = Buffer::row_bytes(self.encoder.layout(), &self.action_layout);
         self.budget.reserve(setting, &[steps, self.num_envs, row_bytes])?;
         self.kept_steps = self.kept_steps.max(steps);
+        self.buffer_bytes = (self.kept_steps * self.num_envs * row_bytes) as u64;
         Ok(())
     }
 
@@ -164,14 +199,17 @@ impl Setup {
     /// Builds any other network that reads observations. `field` is the setting that lists its layers.
     pub fn network(&mut self, field: &str, spec: NetworkSpec) -> Result<Network> {
         let network = Network::build(spec, self.encoder.features(), &self.device, &mut self.budget);
-        network.map_err(|error| error.within(field))
+        let network = network.map_err(|error| error.within(field))?;
+        self.networks.push((field.to_owned(), network.summary().to_vec()));
+        Ok(network)
     }
 
     /// Checks that `rows` at a time, as `setting` asks, can be trained through `network`.
     pub fn reserve_batch(&mut self, setting: &str, rows: usize, network: &Network) -> Result<()> {
         SettingError::check_range(setting, rows, 1..)?;
         // Each piece of the batch has gradients of its own.
-        self.budget.reserve(setting, &[rows.div_ceil(64).min(64), network.num_parameters(), 8])?;
+        let parameters = network.summary().iter().map(|layer| layer.parameters).sum();
+        self.budget.reserve(setting, &[rows.div_ceil(64).min(64), parameters, 8])?;
         // Each activation has a gradient, and both may be f64.
         Ok(self.budget.reserve(setting, &[rows, network.activations_per_row(), 16])?)
     }

@@ -65,7 +65,9 @@ impl Case {
         let envs = VecEnv::builder(move || Ok::<_, EnvError>(OnlySpaces(actions.clone())))
             .start()
             .unwrap();
-        let mut setup = Setup::new(&envs, 1, &TrainerSettings::new(1000)).unwrap();
+        let mut setup =
+            Setup::new(&envs, 1, &TrainerSettings::new(1000), crate::budget::Budget::new(1 << 30))
+                .unwrap();
         let agent = build(&mut setup).unwrap();
         (Self { recording, collector: Collector::new(envs, setup) }, agent)
     }

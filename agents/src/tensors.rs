@@ -4,6 +4,8 @@ use thorndike_engine::prelude::*;
 
 use crate::error::Result;
 
+pub(crate) type Single = Tensor<Rank0, AnyFloat, AnyDevice>;
+
 /// A number for each row of a batch.
 pub type Vector<T = NoneTape> = Tensor<(usize,), AnyFloat, AnyDevice, T>;
 

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Episode, Rng, SettingError, VecEnvBuilder};
+use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 
+use crate::budget::Budget;
 use crate::error::{Error, Result};
-use crate::{Agent, AgentConfig, Collector, Metrics, Normalize, Policy, Setup};
+use crate::{Agent, AgentConfig, Collector, Metrics, Normalize, Phases, Plan, Policy, Setup};
 
 /// What a [`Trainer`] needs to know beyond its envs and its agent.
 #[derive(Clone, Debug)]
@@ -62,6 +63,7 @@ pub struct Trainer {
     collector: Collector,
     metrics: Metrics,
     warnings: Vec<SettingError>,
+    plan: Plan,
 }
 
 impl Trainer {
@@ -73,9 +75,12 @@ impl Trainer {
     ) -> Result<Self> {
         // One env is enough to check every setting against, before thousands are made.
         let sample = envs.clone().num_envs(1).workers(Some(0)).start()?;
-        let mut setup = Setup::new(&sample, envs.count(), settings)?;
+        let (agent, mut setup) = Budget::rehearsed(settings.memory, |budget| {
+            let mut setup = Setup::new(&sample, envs.count(), settings, budget)?;
+            let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
+            Ok::<_, Error>((agent, setup))
+        })?;
         drop(sample);
-        let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
         let mut warnings: Vec<_> =
             setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();
         if settings.normalize.observations && setup.encoder.layout().width::<f32>() == 0 {
@@ -84,9 +89,9 @@ impl Trainer {
                 "has no effect, since none of them is a `Box`",
             ));
         }
-        let start = setup.start_from.clone();
+        let (start, plan) = (setup.start_from.clone(), setup.plan());
         let collector = Collector::new(envs.start()?, setup);
-        let trainer = Self { agent, collector, metrics: Metrics::default(), warnings };
+        let trainer = Self { agent, collector, metrics: Metrics::default(), warnings, plan };
         start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
         Ok(trainer)
     }
@@ -96,11 +101,25 @@ impl Trainer {
         &self.warnings
     }
 
+    /// Its networks and its memory.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Saves or loads all that the run needs to go on exactly. Only a new trainer of the same
+    /// settings may load, though its `steps` may be more. After a failed load it is of no use.
+    pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        state.within("collector", |state| self.collector.state(state))?;
+        state.within("metrics", |state| self.metrics.state(state))?;
+        state.within("agent", |state| self.agent.state(state, &self.collector))
+    }
+
     /// Runs one iteration of the agent.
     pub fn iterate(&mut self) -> Result<()> {
         let before = self.steps();
         self.collector.begin_iteration();
         self.agent.iterate(&mut self.collector, &mut self.metrics)?;
+        self.collector.stopwatch.lap(|phases| &mut phases.updating);
         if self.steps() == before {
             return Err(Error::Other("the agent's iteration did not step the envs".into()));
         }
@@ -110,6 +129,11 @@ impl Trainer {
     /// The env steps so far, summed over envs.
     pub fn steps(&self) -> u64 {
         self.collector.progress().steps
+    }
+
+    /// Where the time of the iterations so far has gone.
+    pub fn phases(&self) -> Phases {
+        self.collector.stopwatch.phases
     }
 
     /// The minibatches trained on so far.

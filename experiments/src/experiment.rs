@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use thorndike_agents::{
@@ -11,6 +12,7 @@ use thorndike_engine::shapes::Precision;
 use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
 use thorndike_envs::{Env, EnvConfig, Rng, SettingError, VecEnv, VecEnvBuilder};
 
+use crate::Checkpoint;
 use crate::error::Result;
 use crate::file::{self, Document};
 
@@ -59,6 +61,10 @@ pub struct Experiment {
     /// The most compute threads; by default, one for each core.
     #[serde(default)]
     pub threads: Option<usize>,
+    /// The seconds that an env may take over one step or reset; unlimited by default. Setting it
+    /// puts the envs on workers.
+    #[serde(default)]
+    pub env_timeout: Option<f64>,
     /// The learning algorithm.
     pub agent: Named<dyn AgentConfig>,
     /// How the greedy policy is scored.
@@ -66,7 +72,7 @@ pub struct Experiment {
     pub evaluation: Evaluation,
     /// When the run's state is saved.
     #[serde(default)]
-    pub checkpoint: Option<Checkpoint>,
+    pub checkpoint: Checkpoint,
 }
 
 fn one() -> usize {
@@ -126,14 +132,6 @@ impl Default for Evaluation {
     }
 }
 
-/// When the run's state is saved. This version saves only the policy, at the end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Checkpoint {
-    /// It must be `AtEnd`.
-    pub every: Every,
-}
-
 impl Experiment {
     /// An experiment with the defaults for everything else.
     pub fn new(
@@ -154,9 +152,10 @@ impl Experiment {
             start_from: None,
             workers: None,
             threads: None,
+            env_timeout: None,
             agent: Named::new(agent),
             evaluation: Evaluation::default(),
-            checkpoint: None,
+            checkpoint: Checkpoint::default(),
         }
     }
 
@@ -213,7 +212,9 @@ impl Experiment {
                 None => Ok(env),
             }
         };
-        VecEnv::builder(factory).num_envs(count).seed(seed).workers(self.workers)
+        let timeout =
+            self.env_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        VecEnv::builder(factory).num_envs(count).seed(seed).workers(self.workers).timeout(timeout)
     }
 
     fn build_env(&self) -> Result<Box<dyn Env>, SettingError> {
@@ -241,9 +242,13 @@ impl Experiment {
         }
         SettingError::check_range("evaluation.episodes", episodes, 1..=MOST_EPISODES)?;
         SettingError::check_range("evaluation.max_episode_steps", max_episode_steps, 1..)?;
-        if self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.every != Every::AtEnd) {
-            let problem = "this version saves only the policy, at the end; use `AtEnd`";
-            return Err(SettingError::new("checkpoint.every", problem));
+        self.checkpoint.check().map_err(|error| error.within("checkpoint"))?;
+        if let Some(seconds) = self.env_timeout {
+            SettingError::check_range("env_timeout", seconds, 1e-3..=1e9)?;
+            if self.workers == Some(0) {
+                let problem = "needs the envs on workers, but `workers` is 0";
+                return Err(SettingError::new("env_timeout", problem));
+            }
         }
         self.build_env().map(drop)
     }

@@ -1,6 +1,6 @@
 //! The folder that a run writes.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -11,41 +11,73 @@ pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const METRICS: &str = "metrics.csv";
 pub(crate) const POLICY: &str = "policy.safetensors";
 pub(crate) const BEST_POLICY: &str = "best.safetensors";
+pub(crate) const CHECKPOINTS: &str = "checkpoints";
+const LOCK: &str = ".lock";
 
 /// Where runs go when no folder is named.
 pub(crate) const DEFAULT_PARENT: &str = "runs";
 
-/// Takes `out` for a new run, or else the next free `runs/<name>-<number>`, and writes the
-/// resolved experiment into it.
-pub(crate) fn claim(out: Option<&Path>, name: &str, experiment: &str) -> Result<PathBuf> {
-    let unusable = |path: &Path, error| {
-        Error::Input(format!("cannot use {} for the run: {error}", path.display()))
-    };
-    let folder = match out {
-        Some(out) => fs::create_dir_all(out)
-            .map(|()| out.to_owned())
-            .map_err(|error| unusable(out, error))?,
-        None => create_numbered(name).map_err(|error| unusable(DEFAULT_PARENT.as_ref(), error))?,
-    };
-    let taken = |file: &str| {
-        Error::Input(format!(
-            "{} already holds a run (it has {file}); choose another --out",
-            folder.display()
-        ))
-    };
-    if let Some(file) =
-        [SUMMARY, METRICS, POLICY, BEST_POLICY].iter().find(|file| folder.join(file).exists())
-    {
-        return Err(taken(file));
+/// A run's folder, which no other process can take while this lives. The system lets go of the
+/// lock however the process ends.
+pub(crate) struct RunFolder {
+    pub path: PathBuf,
+    lock: File,
+}
+
+impl RunFolder {
+    /// Takes `out` for a new run, or else the next free `runs/<name>-<number>`.
+    pub fn create(out: Option<&Path>, name: &str) -> Result<Self> {
+        let folder = match out {
+            Some(out) => {
+                fs::create_dir_all(out).map_err(unusable(out))?;
+                Self::open(out)?
+            }
+            None => Self::open(&create_numbered(name).map_err(unusable(DEFAULT_PARENT.as_ref()))?)?,
+        };
+        let files = [EXPERIMENT, SUMMARY, METRICS, POLICY, BEST_POLICY, CHECKPOINTS];
+        match files.iter().find(|file| folder.path.join(file).exists()) {
+            Some(file) => Err(Error::Input(format!(
+                "{} already holds a run (it has {file}); pass --resume to continue it, or choose \
+                 another --out",
+                folder.path.display()
+            ))),
+            None => Ok(folder),
+        }
     }
-    // Of two processes that race for one folder, only one can create this file.
-    let path = folder.join(EXPERIMENT);
-    match File::create_new(&path) {
-        Ok(mut file) => file.write_all(experiment.as_bytes()).map_err(Error::writing(&path))?,
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(taken(EXPERIMENT)),
-        Err(error) => return Err(unusable(&folder, error)),
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let lock = File::options().append(true).create(true).open(path.join(LOCK));
+        let lock = lock.map_err(unusable(path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.to_owned(), lock }),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::Input(format!("{} is in use by another run", path.display())))
+            }
+            Err(TryLockError::Error(error)) => Err(unusable(path)(error)),
+        }
     }
-    Ok(folder)
+
+    /// Sets room aside in the lock file, so that a run that fills the disk can still say so.
+    pub fn reserve_room(&mut self) {
+        // If there is none, the run's first real write reports it.
+        let _ = self.lock.set_len(0).and_then(|()| self.lock.write_all(&[b'\n'; 16 * 1024]));
+    }
+
+    pub fn release_room(&self) {
+        // Likewise for the summary's.
+        let _ = self.lock.set_len(0);
+    }
+}
+
+impl Drop for RunFolder {
+    /// A process that another thread is starting shares the file for a moment, and so its lock.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+fn unusable(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::Input(format!("cannot use {} for the run: {error}", path.display()))
 }
 
 fn create_numbered(name: &str) -> io::Result<PathBuf> {
@@ -60,11 +92,46 @@ fn create_numbered(name: &str) -> io::Result<PathBuf> {
     }
 }
 
+/// The files whose name is a number between `prefix` and `suffix`, in the order of the numbers.
+pub(crate) fn numbered_files(
+    folder: &Path,
+    prefix: &str,
+    suffix: &str,
+) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let name = path.file_name().and_then(|name| name.to_str());
+        let number = name.and_then(|name| name.strip_prefix(prefix)?.strip_suffix(suffix));
+        files.extend(number.and_then(|number| number.parse().ok()).zip(Some(path.clone())));
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Removes a file, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(Error::Failed(format!("cannot remove {}: {error}", path.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Writes a whole file or none of it: a reader, or a crash, never leaves half of one.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// Like [`replace`], for contents that are written bit by bit.
+pub(crate) fn replace_with(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
     let partial = path.with_added_extension("partial");
     let written = File::create(&partial).and_then(|mut file| {
-        file.write_all(bytes)?;
+        write(&mut file)?;
         file.sync_all()
     });
     written.and_then(|()| fs::rename(&partial, path)).map_err(|error| {
@@ -72,4 +139,9 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         let _ = fs::remove_file(&partial);
         Error::writing(path)(error)
     })
+}
+
+/// Makes the names in a folder survive a power cut, on the systems that allow it.
+pub(crate) fn sync_names(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }

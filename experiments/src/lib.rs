@@ -18,7 +18,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod array_file;
 mod bundled;
+mod checkpoint;
 mod cli;
 mod error;
 mod experiment;
@@ -32,9 +34,10 @@ mod run;
 pub mod study;
 mod summary;
 
+pub use checkpoint::{Checkpoint, CheckpointInterval};
 pub use cli::{thorndike_main, train_main};
 pub use error::Error;
-pub use experiment::{Checkpoint, Device, Dtype, Evaluation, Every, Experiment};
+pub use experiment::{Device, Dtype, Evaluation, Every, Experiment};
 pub use policy_file::{load_policy, save_policy};
 pub use run::{RunOptions, train};
 pub use summary::{Status, Summary};

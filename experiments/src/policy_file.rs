@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 use thorndike_agents::{Policy, PolicySpec, Registry, StoredArray};
 use thorndike_engine::prelude::{AnyDevice, Cpu, Precision};
 
+use crate::array_file::{ArrayFile, Cause};
 use crate::error::{Error, Result};
 use crate::file::{self, Document, Flat};
 use crate::folder;
@@ -16,8 +17,6 @@ use crate::folder;
 /// The only metadata key, because safetensors writes several in a random order.
 const KEY: &str = "thorndike_policy";
 const FORMAT: u32 = 1;
-
-type Cause = Box<dyn std::error::Error>;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -27,22 +26,24 @@ struct Header {
 
 /// Writes a policy, complete in itself. The same policy always gives the same bytes.
 pub fn save_policy(policy: &Policy, path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    let failed = |cause| Error::Failed(format!("cannot write {}: {cause}", path.display()));
-    folder::replace(path, &encode(policy).map_err(failed)?)
+    folder::replace(path.as_ref(), &encode(policy)?)
 }
 
 /// Reads a policy onto the CPU. `registry` must know its layers.
 pub fn load_policy(path: impl AsRef<Path>, registry: &Registry) -> Result<Policy> {
     let path = path.as_ref();
-    let policy =
-        std::fs::read(path).map_err(Cause::from).and_then(|bytes| decode(&bytes, registry));
+    let policy = ArrayFile::open(path).and_then(|file| decode(file, registry));
     policy.map_err(|cause| {
         Error::Input(format!("cannot load the policy {}: {cause}", path.display()))
     })
 }
 
-fn encode(policy: &Policy) -> Result<Vec<u8>, Cause> {
+/// The contents of a policy's file.
+pub(crate) fn encode(policy: &Policy) -> Result<Vec<u8>> {
+    serialize(policy).map_err(|cause| Error::Failed(format!("cannot store the policy: {cause}")))
+}
+
+fn serialize(policy: &Policy) -> Result<Vec<u8>, Cause> {
     let header = file::write(&Header { format: FORMAT, policy: policy.spec() })?;
     let arrays = policy.arrays()?;
     let bytes_of = |array: &StoredArray| match array.precision {
@@ -59,11 +60,9 @@ fn encode(policy: &Policy) -> Result<Vec<u8>, Cause> {
     Ok(safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(metadata))?)
 }
 
-fn decode(bytes: &[u8], registry: &Registry) -> Result<Policy, Cause> {
-    let (_, metadata) = SafeTensors::read_metadata(bytes)
-        .map_err(|error| format!("it is damaged, or not safetensors: {error}"))?;
-    let header = metadata.metadata().as_ref().and_then(|entries| entries.get(KEY));
-    let header = Document::parse("its metadata", header.ok_or("it is not a Thorndike policy")?)?;
+fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
+    let header = file.note(KEY).ok_or("it is not a Thorndike policy")?;
+    let header = Document::parse("its metadata", header)?;
     // A later format may have other fields, so its number is looked at before they are.
     for (path, value) in header.flatten() {
         if let ("format", Flat::Number(format)) = (path.as_str(), value)
@@ -75,22 +74,25 @@ fn decode(bytes: &[u8], registry: &Registry) -> Result<Policy, Cause> {
     let Header { policy, .. } = header.read(registry)?;
 
     let mut arrays = Vec::new();
-    for (name, view) in SafeTensors::deserialize(bytes)?.tensors() {
-        let (precision, values): (_, Vec<f64>) = match view.dtype() {
+    for name in file.header.offset_keys() {
+        let info = file.header.info(&name).ok_or("an array is missing")?.clone();
+        let mut bytes = vec![0; info.data_offsets.1 - info.data_offsets.0];
+        file.read(&name, &mut bytes)?;
+        let (precision, values): (_, Vec<f64>) = match info.dtype {
             Dtype::F32 => (
                 Precision::F32,
-                view.data().as_chunks().0.iter().map(|&x| f32::from_le_bytes(x).into()).collect(),
+                bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x).into()).collect(),
             ),
             Dtype::F64 => (
                 Precision::F64,
-                view.data().as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect(),
+                bytes.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect(),
             ),
             other => return Err(format!("`{name}` is {other}, and not F32 or F64").into()),
         };
         if values.iter().any(|value| !value.is_finite()) {
             return Err(format!("`{name}` holds a number that is not finite").into());
         }
-        arrays.push(StoredArray { name, precision, dims: view.shape().to_vec(), values });
+        arrays.push(StoredArray { name, precision, dims: info.shape, values });
     }
     // Only the weights of an f32 policy are ever stored as f32.
     let single = arrays.iter().any(|array| array.precision == Precision::F32);

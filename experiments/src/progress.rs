@@ -11,8 +11,13 @@ const RECENT_EPISODES: usize = 20;
 const REDRAW: Duration = Duration::from_millis(100);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
+pub(crate) type Warn = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
+
 pub(crate) struct Progress {
     style: Style,
+    on_warning: Option<Warn>,
+    /// Where a resumed run began.
+    first_steps: u64,
     total: u64,
     recent_returns: VecDeque<f64>,
     started: Instant,
@@ -33,7 +38,10 @@ pub(crate) fn say(line: impl Display) {
 }
 
 impl Progress {
-    pub fn new(total: u64, quiet: bool) -> Self {
+    pub fn new(first_steps: u64, total: u64, quiet: bool, on_warning: Option<Warn>) -> Self {
+        if first_steps > 0 && !quiet {
+            say(format_args!("Resuming from step {}", HumanCount(first_steps)));
+        }
         let layout =
             ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is valid");
         let bar = ProgressBar::new(total).with_style(layout);
@@ -45,11 +53,13 @@ impl Progress {
         let now = Instant::now();
         Self {
             style,
+            on_warning,
+            first_steps,
             total,
             recent_returns: VecDeque::new(),
             started: now,
             shown_at: now,
-            shown_steps: 0,
+            shown_steps: first_steps,
         }
     }
 
@@ -61,7 +71,7 @@ impl Progress {
     }
 
     pub fn advance(&mut self, steps: u64, now: Instant) {
-        let tenths = |steps: u64| 10 * steps / self.total;
+        let tenths = |steps: u64| steps.saturating_mul(10) / self.total;
         match &self.style {
             Style::Bar(bar) if now - self.shown_at >= REDRAW => {
                 bar.set_position(steps);
@@ -81,14 +91,15 @@ impl Progress {
     /// Warnings are shown even when progress is not.
     pub fn warn(&self, warning: impl Display) {
         let line = format_args!("warning: {warning}");
-        match &self.style {
-            Style::Bar(bar) => bar.suspend(|| say(line)),
+        match (&self.on_warning, &self.style) {
+            (Some(report), _) => report(&warning.to_string()),
+            (None, Style::Bar(bar)) => bar.suspend(|| say(line)),
             _ => say(line),
         }
     }
 
     fn describe(&self, steps: u64, now: Instant) -> String {
-        let speed = steps as f64 / (now - self.started).as_secs_f64();
+        let speed = (steps - self.first_steps) as f64 / (now - self.started).as_secs_f64();
         let left = Duration::try_from_secs_f64(self.total.saturating_sub(steps) as f64 / speed)
             .unwrap_or_default();
         let recent = match self.recent_returns.len() {

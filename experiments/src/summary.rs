@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use thorndike_agents::Phases;
 
 use crate::error::{Error, Result};
 use crate::folder;
@@ -33,14 +34,24 @@ pub struct Summary {
     pub steps: u64,
     /// Minibatches trained on.
     pub updates: u64,
-    /// The time in the training loop with its logging, less evaluation and saving.
+    /// The time in the training loop with its logging, less evaluation and checkpoints. A resumed
+    /// run's includes the time up to its checkpoint.
     pub train_seconds: f64,
+    /// The parts of `train_seconds`. The rest is logging.
+    pub phase_seconds: Phases,
+    /// The time spent on evaluation.
+    pub evaluation_seconds: f64,
+    /// The time spent on checkpoints.
+    pub checkpoint_seconds: f64,
     /// `steps / train_seconds`.
     pub steps_per_second: f64,
     /// The mean raw return of the last evaluation, if there was one.
     pub return_mean: Option<f64>,
     /// The standard deviation of those returns.
     pub return_std: Option<f64>,
+    /// For each resume that could not be exact, the reason. It is empty if the run is that of an
+    /// unbroken one.
+    pub inexact: Vec<String>,
     /// The version of Thorndike.
     pub version: String,
     /// The run's folder.

@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use thorndike_envs::{Batch, Layout, Row, Steps};
+use thorndike_envs::{Batch, Layout, Row, State, StateError, Steps};
 
-use super::Frames;
+use super::frames::{Frames, rows_state};
 
 /// Where a transition is kept. It is valid until the collector overwrites that transition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Ending {
-    Continues,
-    Terminated,
-    /// With the row of `finals` that holds the episode's last observation.
-    Truncated(u32),
-}
+/// How a step ended. A truncation is `TRUNCATED` plus the row of `finals` that holds the
+/// episode's last observation.
+type Ending = u32;
+const CONTINUES: Ending = 0;
+const TERMINATED: Ending = 1;
+const TRUNCATED: Ending = 2;
 
 /// Row `i` of each column is the step that was taken from row `i` of `frames`. The newest slot of
 /// `frames` has no step yet.
@@ -65,7 +64,7 @@ impl Buffer {
         Self {
             actions: Batch::zeros(actions, frames.rows()),
             rewards: vec![0.0; frames.rows()],
-            endings: vec![Ending::Continues; frames.rows()],
+            endings: vec![CONTINUES; frames.rows()],
             finals: Batch::zeros(layout, 0),
             unused_finals: Vec::new(),
             len: 0,
@@ -83,18 +82,50 @@ impl Buffer {
         let rows = self.frames.newest();
         self.actions.copy_rows(rows.start, actions, 0..rows.len());
         for (env, (row, outcome)) in rows.zip(&steps.outcomes).enumerate() {
-            if let Ending::Truncated(overwritten) = self.endings[row] {
-                self.unused_finals.push(overwritten);
-            }
+            self.unused_finals.extend(self.endings[row].checked_sub(TRUNCATED));
             self.rewards[row] = outcome.reward;
             self.endings[row] = match (outcome.terminated, outcome.truncated) {
-                (true, _) => Ending::Terminated,
-                (false, true) => Ending::Truncated(self.keep_final(&steps.final_observations, env)),
-                (false, false) => Ending::Continues,
+                (true, _) => TERMINATED,
+                (false, true) => TRUNCATED + self.keep_final(&steps.final_observations, env),
+                (false, false) => CONTINUES,
             };
         }
         self.frames.push(&steps.observations, |env| steps.outcomes[env].ended());
         self.len = self.capacity.min(self.len + self.frames.envs());
+    }
+
+    /// Cuts an env's episode short where it stands, and begins another at its row of `observations`.
+    pub fn restart(&mut self, env: usize, observations: &Batch) {
+        let newest = self.frames.newest().start + env;
+        let last_step = self.frames.earlier(newest, self.frames.envs());
+        if self.len > 0 && self.endings[last_step] == CONTINUES {
+            let mut last = Batch::zeros(observations.layout(), 1);
+            last.copy_rows(0, self.frames.observations(), newest..newest + 1);
+            self.endings[last_step] = TRUNCATED + self.keep_final(&last, 0);
+        }
+        self.frames.restart(env, observations);
+    }
+
+    /// `pushes` is the number of vector steps so far.
+    pub fn state(&mut self, pushes: u64, state: &mut State<'_>) -> Result<(), StateError> {
+        // The first observations took a slot of the frames too.
+        self.frames.state(pushes + 1, state)?;
+        let used = self.frames.used_rows(pushes);
+        self.len = used.min(self.capacity);
+        rows_state(&mut self.actions, used, "action", state)?;
+        state.array("rewards", &mut self.rewards[..used])?;
+        state.array("endings", &mut self.endings[..used])?;
+        state.list("unused_finals", &mut self.unused_finals)?;
+
+        // Each row of `finals` belongs to one step or is unused.
+        let taken = self.endings[..used].iter().filter_map(|ending| ending.checked_sub(TRUNCATED));
+        let rows = taken.chain(self.unused_finals.iter().copied());
+        let count = rows.clone().count();
+        if count > used || rows.into_iter().any(|row| row as usize >= count) {
+            return Err(state.refuse("endings", "they do not fit the final observations"));
+        }
+        self.finals.resize(count);
+        rows_state(&mut self.finals, count, "final_observation", state)
     }
 
     fn keep_final(&mut self, finals: &Batch, env: usize) -> u32 {
@@ -134,18 +165,18 @@ impl Buffer {
         let (mut reward, mut discount) = (scaled(self.rewards[row]), gamma);
         for _ in 1..n_step {
             let next = self.frames.later(row, self.frames.envs());
-            if self.endings[row] != Ending::Continues || self.frames.newest().contains(&next) {
+            if self.endings[row] != CONTINUES || self.frames.newest().contains(&next) {
                 break;
             }
             row = next;
             reward += discount * scaled(self.rewards[row]);
             discount *= gamma;
         }
-        let discount = if self.endings[row] == Ending::Terminated { 0.0 } else { discount };
+        let discount = if self.endings[row] == TERMINATED { 0.0 } else { discount };
         Window {
             reward,
             discount,
-            ends_episode: self.endings[row] != Ending::Continues,
+            ends_episode: self.endings[row] != CONTINUES,
             last: Position(row),
         }
     }
@@ -158,9 +189,9 @@ impl Buffer {
     /// The observation that a step led to. After a termination it is some valid observation,
     /// whose value the zero discount cancels.
     pub fn stack_after(&self, Position(row): Position) -> impl Iterator<Item = Row<'_>> + Clone {
-        let newest = match self.endings[row] {
-            Ending::Truncated(kept) => self.finals.row(kept as usize),
-            _ => self.frames.frame(self.frames.later(row, self.frames.envs())),
+        let newest = match self.endings[row].checked_sub(TRUNCATED) {
+            Some(kept) => self.finals.row(kept as usize),
+            None => self.frames.frame(self.frames.later(row, self.frames.envs())),
         };
         self.frames.stack(row).skip(1).chain([newest])
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use thorndike_envs::{Batch, Layout, Row};
+use thorndike_envs::{Batch, Layout, Row, State, StateError};
 
 /// Time-major: a slot holds one row for each env, and the slot after the last is the first.
 pub(crate) struct Frames {
@@ -43,6 +43,29 @@ impl Frames {
         }
     }
 
+    /// Makes an env's newest frame the start of an episode, and this observation.
+    pub fn restart(&mut self, env: usize, observations: &Batch) {
+        self.observations.copy_rows(self.newest + env, observations, env..env + 1);
+        self.ages[self.newest + env] = 0;
+    }
+
+    /// The rows that have been written after this many pushes, from the first on.
+    pub fn used_rows(&self, pushes: u64) -> usize {
+        pushes.min((self.rows() / self.envs) as u64) as usize * self.envs
+    }
+
+    /// Only the rows in use are saved, so a ring that has not come round loads into a larger one.
+    pub fn state(&mut self, pushes: u64, state: &mut State<'_>) -> Result<(), StateError> {
+        let used = self.used_rows(pushes);
+        self.newest = ((pushes - 1) % (self.rows() / self.envs) as u64) as usize * self.envs;
+        rows_state(&mut self.observations, used, "observation", state)?;
+        state.array("ages", &mut self.ages[..used])
+    }
+
+    pub fn observations(&self) -> &Batch {
+        &self.observations
+    }
+
     pub fn rows(&self) -> usize {
         self.ages.len()
     }
@@ -77,4 +100,18 @@ impl Frames {
             .rev()
             .map(move |back| self.frame(self.earlier(row, back.min(age) * self.envs)))
     }
+}
+
+/// The first `rows` of a batch, under the plural of `what`. Loaded ones must fit their space.
+pub(super) fn rows_state(
+    batch: &mut Batch,
+    rows: usize,
+    what: &str,
+    state: &mut State<'_>,
+) -> Result<(), StateError> {
+    let name = format!("{what}s");
+    state.within(&name, |state| batch.state(rows, state))?;
+    let loaded = if state.is_loading() { 0..rows } else { 0..0 };
+    let mut checks = loaded.map(|row| batch.layout().check(what, batch.row(row)));
+    checks.find_map(Result::err).map_or(Ok(()), |problem| Err(state.refuse(&name, problem)))
 }

@@ -18,11 +18,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
+use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, State, VecEnv};
 
 use crate::error::Result;
+use crate::phases::Stopwatch;
 use crate::tensors::Upload;
-use crate::{Metrics, Progress, Setup, actions};
+use crate::{Metrics, Progress, Setup, actions, state};
 use batches::ActionUpload;
 use moments::RewardScale;
 
@@ -46,6 +47,7 @@ pub struct Collector {
     /// Those that ended in this iteration, each with the number of its last step.
     pub(crate) episodes: Vec<(u64, Episode)>,
     pub(crate) infos: Metrics,
+    pub(crate) stopwatch: Stopwatch,
     uploads: Uploads,
 }
 
@@ -82,6 +84,7 @@ impl Collector {
             progress: Progress { steps: 0, total: setup.total_steps },
             episodes: Vec::new(),
             infos: Metrics::default(),
+            stopwatch: Stopwatch::new(),
             uploads: Uploads::default(),
         };
         collector.take_in_last_step();
@@ -122,7 +125,9 @@ impl Collector {
     /// Steps each env with its row of `actions`, and keeps the transitions. A continuous entry
     /// with finite limits runs from -1 to 1 here; it is kept as it is, and clipped for the env.
     pub fn step(&mut self, actions: &Batch) -> Result<&[Outcome]> {
+        self.stopwatch.lap(|phases| &mut phases.acting);
         let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
+        self.stopwatch.lap(|phases| &mut phases.envs);
         self.buffer.push(actions, steps);
         if let Some(scale) = &mut self.reward_scale {
             scale.add(&steps.outcomes);
@@ -185,9 +190,45 @@ impl Collector {
         })
     }
 
+    /// While state is being loaded, the envs whose episodes could not be restored. Their last
+    /// steps now count as truncated, and an agent with memory must forget their past.
+    pub fn restarted(&self) -> &[usize] {
+        self.envs.restarted()
+    }
+
+    pub(crate) fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        let mut pushes = self.progress.steps / self.num_envs() as u64;
+        state::count(state, "vector_steps", &mut pushes)?;
+        self.progress.steps = pushes.saturating_mul(self.num_envs() as u64);
+        state::check_count(state, "vector_steps", self.progress.steps)?;
+        state.within("envs", |state| self.envs.state(state))?;
+        state.within("buffer", |state| self.buffer.state(pushes, state))?;
+        state.value("seconds", &mut self.stopwatch.phases)?;
+        state.within("infos", |state| self.infos.state(state))?;
+        for (name, moments) in [
+            ("observations", &mut self.encoder.moments),
+            ("latest_observations", &mut self.latest_moments),
+        ] {
+            moments
+                .iter_mut()
+                .try_for_each(|kept| state.within(name, |state| kept.state(state)))?;
+        }
+        if let Some(scale) = &mut self.reward_scale {
+            state.within("returns", |state| scale.state(state))?;
+        }
+        if state.is_loading() {
+            for &env in self.envs.restarted() {
+                self.buffer.restart(env, &self.envs.last().observations);
+                self.reward_scale.iter_mut().for_each(|scale| scale.end_episode(env));
+            }
+        }
+        Ok(())
+    }
+
     /// Observations are normalised in one way for a whole iteration, so that an on-policy agent
     /// trains on exactly what it acted on.
     pub(crate) fn begin_iteration(&mut self) {
+        self.stopwatch.restart();
         self.episodes.clear();
         self.is_gathering_first_moments &= self.progress.steps == 0;
         self.encoder.moments.clone_from(&self.latest_moments);

@@ -1,7 +1,10 @@
 //! Running statistics that bring observations and rewards to a standard scale.
 
 use serde::{Deserialize, Serialize};
-use thorndike_envs::Outcome;
+use thorndike_envs::{Outcome, State};
+
+use crate::error::Result;
+use crate::state::finite_array;
 
 /// These two are Stable-Baselines3's.
 const VARIANCE_FLOOR: f64 = 1e-8;
@@ -62,6 +65,14 @@ impl Moments {
         self.rescale();
     }
 
+    pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        finite_array(state, "count", std::slice::from_mut(&mut self.count))?;
+        finite_array(state, "mean", &mut self.mean)?;
+        finite_array(state, "variance", &mut self.variance)?;
+        self.rescale();
+        Ok(())
+    }
+
     fn rescale(&mut self) {
         for (scale, variance) in self.scale.iter_mut().zip(&self.variance) {
             *scale = (variance + VARIANCE_FLOOR).sqrt().recip();
@@ -96,6 +107,15 @@ impl RewardScale {
         for (total, _) in self.returns.iter_mut().zip(outcomes).filter(|pair| pair.1.ended()) {
             *total = 0.0;
         }
+    }
+
+    pub fn end_episode(&mut self, env: usize) {
+        self.returns[env] = 0.0;
+    }
+
+    pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        self.moments.state(state)?;
+        finite_array(state, "unfinished", &mut self.returns)
     }
 
     pub fn apply(&self, reward: f64) -> f64 {

@@ -6,12 +6,14 @@ mod targets;
 pub use config::{Dqn, Loss};
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Batch, Rng, SettingError};
+use thorndike_envs::{Batch, Rng, SettingError, State};
 
 use crate::error::Result;
 use crate::network::{Network, NetworkSpec};
 use crate::off_policy::{Cadence, Due, Sample, Sampler};
-use crate::{Agent, AgentConfig, Collector, Greedy, Learner, Metrics, Policy, Setup, Vector};
+use crate::{
+    Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Metrics, Policy, Setup, Vector,
+};
 use targets::{atoms_of, best_actions, quantile_losses, target_atoms};
 
 pub(crate) struct DqnAgent {
@@ -62,6 +64,15 @@ impl Agent for DqnAgent {
 
     fn policy(&self, collector: &Collector) -> Result<Policy> {
         Policy::new(collector, &self.online, Greedy::Values(self.atoms()))
+    }
+
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        state.model("online", &mut self.online)?;
+        state.model("target", &mut self.target)?;
+        state.learner("learner", &mut self.learner, &self.online)?;
+        state.value("exploration", &mut self.exploration)?;
+        state.value("noise", &mut self.noise)?;
+        self.sampler.state(state, collector)
     }
 }
 

@@ -61,17 +61,17 @@ impl LayerConfig for Conv {
             .into());
         }
         site.reserve(&[channels, inputs, kernel, kernel])?;
-        let mut module =
-            Convolution::new(site.device(), (inputs, channels), kernel, stride, padding)?;
-        site.initialise(&mut module, &[SQRT_2])?;
         let [rows, columns] =
             [height, width].map(|side| (side + 2 * padding - kernel) / stride + 1);
         site.count_activations(&[rows, columns, inputs * kernel * kernel + 2 * channels]);
         site.set_shape(&[channels, rows, columns]);
-        Ok(Box::new(Adapted {
-            module,
-            how: AsImage { from: [inputs, height, width], to: channels * rows * columns },
-        }))
+        let how = AsImage { from: [inputs, height, width], to: channels * rows * columns };
+        site.allocate(how.to, |site| {
+            let mut module =
+                Convolution::new(site.device(), (inputs, channels), kernel, stride, padding)?;
+            site.initialise(&mut module, &[SQRT_2])?;
+            Ok(Box::new(Adapted { module, how }))
+        })
     }
 }
 

@@ -99,6 +99,23 @@ impl<T: Tape, M: RowModule<T>> Module<Matrix<T>> for Adapted<M, AsRows> {
     }
 }
 
+/// Gives zeros, in place of a layer that is not made yet.
+#[derive(Clone)]
+pub(super) struct StandIn {
+    pub width: usize,
+    pub device: AnyDevice,
+}
+
+impl<T: Tape, M> Module<Matrix<T>> for Adapted<M, StandIn> {
+    type Output = Matrix<T>;
+    type Error = EngineError;
+
+    fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        let zeros: Matrix = self.how.device.try_zeros_like(&(x.shape().0, self.how.width))?;
+        Ok(zeros.with_tape())
+    }
+}
+
 impl<M: TensorCollection, How> TensorCollection for Adapted<M, How> {
     fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
         self.module.visit(visitor);

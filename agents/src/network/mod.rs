@@ -18,6 +18,7 @@ pub use site::Site;
 pub use spec::NetworkSpec;
 
 use std::fmt;
+use std::sync::Arc;
 
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Rng, SettingError};
@@ -42,6 +43,19 @@ pub struct Network {
     spec: NetworkSpec,
     stages: Vec<Stage>,
     activations_per_row: usize,
+    summary: Arc<[LayerSummary]>,
+}
+
+/// One layer of a network, as a table would show it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LayerSummary {
+    /// The name that it is registered under, or `head`.
+    pub name: &'static str,
+    /// The shape of one item of its output.
+    pub shape: Vec<usize>,
+    /// How many numbers it learns.
+    pub parameters: usize,
 }
 
 /// Consecutive layers that are applied in one way.
@@ -75,12 +89,14 @@ impl Network {
             return Err(SettingError::new("", format!("has over {MOST_LAYERS} layers")).into());
         }
         let mut site = Site::new(&spec, features, device, budget);
-        let mut stages: Vec<Stage> = Vec::new();
+        let (mut stages, mut summary) = (Vec::<Stage>::new(), Vec::new());
         for index in 0..=spec.layers.len() {
             let layer = match spec.layers.get(index) {
                 Some(layer) => layer.build(&mut site).map_err(|error| error.within(index))?,
                 None => site.head()?,
             };
+            let name = spec.layers.get(index).map_or("head", LayerSpec::name);
+            summary.push(site.summarize(name, &*layer));
             let wiring = site.take_wiring();
             match stages.last_mut() {
                 Some(stage)
@@ -91,7 +107,12 @@ impl Network {
                 _ => stages.push(Stage { layers: vec![layer], wiring }),
             }
         }
-        Ok(Self { activations_per_row: site.activations_per_row(), spec, stages })
+        Ok(Self {
+            activations_per_row: site.activations_per_row(),
+            spec,
+            stages,
+            summary: summary.into(),
+        })
     }
 
     /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
@@ -134,6 +155,10 @@ impl Network {
 
     pub(crate) fn spec(&self) -> &NetworkSpec {
         &self.spec
+    }
+
+    pub(crate) fn summary(&self) -> &[LayerSummary] {
+        &self.summary
     }
 
     pub(crate) fn activations_per_row(&self) -> usize {

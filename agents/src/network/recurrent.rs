@@ -24,7 +24,10 @@ macro_rules! recurrent_layer {
                 let inputs = site.flatten();
                 site.reserve(&[$gates, self.0, inputs.saturating_add(self.0)])?;
                 site.remember($states * self.0, self.0)?;
-                Ok(Box::new(Adapted { module: $cell::new(site.device(), inputs, self.0)?, how: AsCell { inputs } }))
+                site.allocate($states * self.0, |site| {
+                    let module = $cell::new(site.device(), inputs, self.0)?;
+                    Ok(Box::new(Adapted { module, how: AsCell { inputs } }))
+                })
             }
         }
     };

@@ -7,9 +7,9 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
 use super::dueling::Dueling;
-use super::layer::{Adapted, AsRows, Layer, RowModule};
+use super::layer::{Adapted, AsRows, Layer, RowModule, StandIn};
 use super::noisy::NoisyLinear;
-use super::{NetworkSpec, Wiring, orthogonal};
+use super::{LayerSummary, NetworkSpec, Wiring, orthogonal};
 use crate::budget::Budget;
 use crate::collect::Features;
 use crate::error::Result;
@@ -28,6 +28,8 @@ pub struct Site<'a> {
     waiting: usize,
     wiring: Wiring,
     activations_per_row: usize,
+    /// By the layer that is being built.
+    reserved_parameters: usize,
 }
 
 impl<'a> Site<'a> {
@@ -41,7 +43,16 @@ impl<'a> Site<'a> {
         let shape = features.image.map_or(vec![len], Vec::from);
         let seen = shape.iter().product();
         let wiring = if seen < len { Wiring::Pixels(seen) } else { Wiring::WholeRow };
-        Self { spec, device, budget, shape, waiting: len - seen, wiring, activations_per_row: len }
+        Self {
+            spec,
+            device,
+            budget,
+            shape,
+            waiting: len - seen,
+            wiring,
+            activations_per_row: len,
+            reserved_parameters: 0,
+        }
     }
 
     /// Where parameters are made, and whose random numbers initialise them.
@@ -72,7 +83,29 @@ impl<'a> Site<'a> {
         // The value, a target's and a policy's copy, two moments and a few pieces' gradients.
         const COPIES: usize = 8;
         let bytes = if self.device.precision() == Precision::F32 { 4 } else { 8 };
-        Ok(self.budget.reserve("", &[dims, &[COPIES, bytes]].concat())?)
+        self.budget.reserve("", &[dims, &[COPIES, bytes]].concat())?;
+        self.reserved_parameters += dims.iter().product::<usize>();
+        Ok(())
+    }
+
+    /// Builds a layer whose parameters are reserved, and whose output has `width` numbers. While
+    /// memory is only being added up, it gives a stand-in of that width.
+    pub(super) fn allocate(
+        &self,
+        width: usize,
+        build: impl FnOnce(&Self) -> Result<Box<dyn Layer>>,
+    ) -> Result<Box<dyn Layer>> {
+        if self.budget.is_rehearsal {
+            let how = StandIn { width, device: self.device.clone() };
+            return Ok(Box::new(Adapted { module: ReLU, how }));
+        }
+        build(self)
+    }
+
+    pub(super) fn summarize(&mut self, name: &'static str, layer: &dyn Layer) -> LayerSummary {
+        let reserved = std::mem::take(&mut self.reserved_parameters);
+        let parameters = if self.budget.is_rehearsal { reserved } else { layer.num_parameters() };
+        LayerSummary { name, shape: self.shape.clone(), parameters }
     }
 
     /// Makes a layer of any module that takes a flat row, such as a tuple model of the engine.
@@ -117,12 +150,14 @@ impl<'a> Site<'a> {
 
     fn dense(&mut self, inputs: usize, outputs: usize, gains: &[f64]) -> Result<Box<dyn Layer>> {
         self.reserve(&[inputs.saturating_add(1), outputs, 1 + usize::from(self.spec.noisy)])?;
-        let mut dense = Dense::new(self.device, inputs, outputs)?;
-        self.initialise(&mut dense, gains)?;
-        Ok(if self.spec.noisy {
-            Box::new(NoisyLinear::new(self.device, dense)?)
-        } else {
-            Box::new(dense)
+        self.allocate(outputs, |site| {
+            let mut dense = Dense::new(site.device, inputs, outputs)?;
+            site.initialise(&mut dense, gains)?;
+            Ok(if site.spec.noisy {
+                Box::new(NoisyLinear::new(site.device, dense)?)
+            } else {
+                Box::new(dense)
+            })
         })
     }
 

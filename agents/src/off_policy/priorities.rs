@@ -32,6 +32,10 @@ impl Priorities {
         }
     }
 
+    pub fn get(&self, slot: usize) -> f64 {
+        self.0[self.slots() + slot].sum
+    }
+
     /// The slot that lies the fraction `place` of the way through the total. It is always in use.
     pub fn find(&self, place: f64) -> usize {
         let (mut node, mut left_over) = (1, place * self.0[1].sum);
@@ -47,7 +51,7 @@ impl Priorities {
 
     /// The importance weight of a slot, which is 1 for the least likely one.
     pub fn weight(&self, slot: usize, beta: f64) -> f64 {
-        libm::pow(self.0[1].min / self.0[self.slots() + slot].sum, beta)
+        libm::pow(self.0[1].min / self.get(slot), beta)
     }
 }
 

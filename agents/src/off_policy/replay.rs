@@ -1,12 +1,12 @@
 //! Drawing batches of past transitions.
 
 use serde::{Deserialize, Serialize};
-use thorndike_envs::{Rng, SettingError};
+use thorndike_envs::{Rng, SettingError, State};
 
 use super::priorities::Priorities;
 use crate::error::Result;
 use crate::tensors::Upload;
-use crate::{Collector, Schedule, Setup, Transitions, Vector};
+use crate::{Collector, Schedule, Setup, Transitions, Vector, state};
 
 /// Keeps a transition with no error from never being drawn again.
 const LEAST_ERROR: f64 = 1e-6;
@@ -103,7 +103,7 @@ impl Sampler {
             beta.check("replay.beta", 0.0..=1.0)?;
             let slots = kept * setup.num_envs();
             setup.budget.reserve("replay.capacity", &[slots, Priorities::BYTES_PER_SLOT])?;
-            let tree = Priorities::new(slots);
+            let tree = Priorities::new(if setup.budget.is_rehearsal { 1 } else { slots });
             prioritized = Some(Prioritized {
                 tree,
                 alpha,
@@ -130,6 +130,13 @@ impl Sampler {
         Ok(Sample { transitions: collector.transitions(&positions, self.n_step)?, weights })
     }
 
+    pub fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        state.within("sampler", |state| {
+            state.value("rng", &mut self.rng)?;
+            self.prioritized.as_mut().map_or(Ok(()), |kept| kept.state(state, collector))
+        })
+    }
+
     /// Takes the error of each row of the last draw.
     pub fn reprioritize(&mut self, errors: impl Iterator<Item = f64>) {
         let Some(Prioritized { tree, alpha, highest, drawn, .. }) = &mut self.prioritized else {
@@ -144,6 +151,25 @@ impl Sampler {
 }
 
 impl Prioritized {
+    /// The slots in use are saved, and the tree over them is built again.
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        state::count(state, "seen", &mut self.seen)?;
+        state.value("highest", &mut self.highest)?;
+        let used = self.seen.min(self.tree.slots() as u64) as usize;
+        let mut priorities: Vec<_> = (0..used).map(|slot| self.tree.get(slot)).collect();
+        state.array("priorities", &mut priorities)?;
+        if state.is_loading() {
+            let is_sound = |priority: &f64| (f64::MIN_POSITIVE..f64::INFINITY).contains(priority);
+            if self.seen > collector.progress().steps
+                || !priorities.iter().chain([&self.highest]).all(is_sound)
+            {
+                return Err(state.refuse("priorities", "they do not fit the replay").into());
+            }
+            priorities.into_iter().enumerate().for_each(|(slot, kept)| self.tree.set(slot, kept));
+        }
+        Ok(())
+    }
+
     /// One index into the collector's transitions from each of `rows` equal shares of the total.
     fn draw(&mut self, collector: &Collector, rows: usize, rng: &mut Rng) -> Vec<usize> {
         let (slots, progress) = (self.tree.slots(), collector.progress());

@@ -9,6 +9,7 @@ use crate::budget::Budget;
 use crate::collect::{Encoder, Frames, Moments};
 use crate::error::{Error, Result};
 use crate::network::{Network, NetworkSpec};
+use crate::state::join;
 use crate::{Greedy, Normalize};
 
 const OBSERVATIONS: &str = "observations";
@@ -88,7 +89,7 @@ impl Policy {
         SettingError::check_range("frame_stack", spec.frame_stack, Frames::DEPTHS)?;
         // A damaged spec must not be able to ask for much more memory than the arrays have.
         let values: usize = arrays.iter().map(|array| array.values.len()).sum();
-        let mut budget = Budget::new(1000 * values as u64 + (1 << 24));
+        let limit = 128 * values as u64 + (1 << 24);
 
         let (mut kept, arrays): (Vec<_>, _) =
             arrays.into_iter().partition(|array| array.name.starts_with(KEPT));
@@ -101,7 +102,13 @@ impl Policy {
         let encoder = Encoder::new(&layout, spec.frame_stack, moments.transpose()?);
         let return_moments =
             spec.normalize.rewards.then(|| arrays.moments(RETURNS, 1)).transpose()?;
-        let mut network = Network::build(spec.network, encoder.features(), device, &mut budget)?;
+        let build = |mut budget| {
+            Network::build(spec.network.clone(), encoder.features(), device, &mut budget)
+        };
+        let mut network = Budget::rehearsed(limit, build).map_err(|error| match error {
+            Error::Setting(error) => Error::Other(format!("its network cannot be built: {error}")),
+            other => other,
+        })?;
         arrays.fill("", &mut network)?;
         Ok(Self {
             device: device.clone(),
@@ -113,12 +120,6 @@ impl Policy {
             action_layout,
         })
     }
-}
-
-/// A parameter's name, within a part whose own name may be empty.
-fn join(part: &str, parameter: &str) -> String {
-    let dot = if part.is_empty() || parameter.is_empty() { "" } else { "." };
-    format!("{part}{dot}{parameter}")
 }
 
 pub(super) fn arrays_of(

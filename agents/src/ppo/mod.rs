@@ -7,12 +7,13 @@ pub(crate) mod rollout;
 pub use config::Ppo;
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Batch, Rng};
+use thorndike_envs::{Batch, Rng, State};
 
 use crate::error::Result;
-use crate::tensors::Upload;
+use crate::tensors::{Single, Upload};
 use crate::{
-    Agent, AgentConfig, Collector, Greedy, Learner, Metrics, Policy, Progress, Setup, Vector,
+    Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Metrics, Policy, Progress, Setup,
+    Vector,
 };
 use model::ActorCritic;
 use rollout::{Minibatch, Rollout};
@@ -26,8 +27,6 @@ const REPORTED: [&str; 5] = [
     "losses/clipfrac",
 ];
 const KL: usize = 3;
-
-type Scalar = Tensor<Rank0, AnyFloat, AnyDevice>;
 
 pub(crate) struct PpoAgent {
     config: Ppo,
@@ -45,9 +44,9 @@ pub(crate) struct PpoAgent {
 
 /// The scheduled numbers in the loss.
 struct Rates {
-    lowest_ratio: Scalar,
-    highest_ratio: Scalar,
-    entropy_coef: Scalar,
+    lowest_ratio: Single,
+    highest_ratio: Single,
+    entropy_coef: Single,
 }
 
 impl AgentConfig for Ppo {
@@ -98,6 +97,20 @@ impl Agent for PpoAgent {
         Policy::new(collector, actor, Greedy::Mode)?
             .keeping("distribution", distribution)?
             .keeping("critic", critic)
+    }
+
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        state.model("model", &mut self.model)?;
+        match &mut self.critic_learner {
+            None => state.learner("learner", &mut self.learner, &self.model)?,
+            Some(critic_learner) => {
+                state.learner("learner", &mut self.learner, &self.model.actor)?;
+                state.learner("critic_learner", critic_learner, &self.model.critic)?;
+            }
+        }
+        state.value("exploration", &mut self.exploration)?;
+        state.value("shuffling", &mut self.shuffling)?;
+        self.rollout.state(state, collector)
     }
 }
 
@@ -223,7 +236,7 @@ impl PpoAgent {
         let (outputs, values) = self.model.outputs_and_values(features, batch.recall.as_ref())?;
         let likelihood =
             self.model.distribution().likelihood(&outputs, &batch.observations, &batch.actions)?;
-        let each_row = |rate: &Scalar| rate.clone().broadcast_like(&batch.returns);
+        let each_row = |rate: &Single| rate.clone().broadcast_like(&batch.returns);
 
         let log_ratio = likelihood.log_probability - batch.log_probabilities.clone();
         let ratio = log_ratio.clone().exp();

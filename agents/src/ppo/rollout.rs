@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::Outcome;
+use thorndike_envs::{Outcome, State};
 
 use super::model::{ActorCritic, Recall};
 use crate::error::Result;
@@ -59,6 +59,17 @@ impl Rollout {
         self.memories.drain(..self.len() * self.memory_len);
         self.continues.drain(..self.len());
         self.log_probabilities.clear();
+    }
+
+    /// Between iterations, only the memory matters.
+    pub fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        self.restart();
+        state.array("memory", &mut self.memories)?;
+        state.array("continues", &mut self.continues)?;
+        if state.is_loading() {
+            collector.restarted().iter().for_each(|&env| self.continues[env] = 0.0);
+        }
+        Ok(())
     }
 
     /// What the next vector step starts from.

@@ -6,20 +6,19 @@ mod squashed;
 pub use config::{Sac, Temperature};
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Batch, Rng, SettingError};
+use thorndike_envs::{Batch, Rng, SettingError, State};
 
 use crate::error::Result;
 use crate::network::{Network, NetworkSpec, Runs};
 use crate::off_policy::{Cadence, Due, Sample, Sampler};
-use crate::tensors::Upload;
+use crate::tensors::{Single, Upload};
 use crate::{
-    Agent, AgentConfig, Collector, Greedy, Learner, Matrix, Metrics, OptimizerConfig, Policy,
-    Setup, Vector,
+    Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Matrix, Metrics, OptimizerConfig,
+    Policy, Setup, Vector,
 };
 use squashed::Squashed;
 
 type Twins = (Network, Network);
-type Scalar = Tensor<Rank0, AnyFloat, AnyDevice>;
 
 pub(crate) struct SacAgent {
     config: Sac,
@@ -80,6 +79,21 @@ impl Agent for SacAgent {
         Policy::new(collector, &self.actor, Greedy::Squashed)?
             .keeping("critics", &self.critics)?
             .keeping("log_alpha", &self.log_alpha)
+    }
+
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+        state.model("actor", &mut self.actor)?;
+        state.model("critics", &mut self.critics)?;
+        state.model("targets", &mut self.targets)?;
+        state.model("log_alpha", &mut self.log_alpha)?;
+        state.learner("actor_learner", &mut self.actor_learner, &self.actor)?;
+        state.learner("critic_learner", &mut self.critic_learner, &self.critics)?;
+        if let Some((learner, _)) = &mut self.alpha_learner {
+            state.learner("alpha_learner", learner, &self.log_alpha)?;
+        }
+        state.value("exploration", &mut self.exploration)?;
+        state.value("update_noise", &mut self.update_noise)?;
+        self.sampler.state(state, collector)
     }
 }
 
@@ -235,7 +249,7 @@ impl SacAgent {
         &self,
         sample: &Sample,
         noise: Matrix,
-        alpha: &Scalar,
+        alpha: &Single,
     ) -> Result<(Vector<OwnedTape>, CriticReport), EngineError> {
         let batch = &sample.transitions;
         let (next_values, _) = soft_values(
@@ -272,8 +286,8 @@ impl SacAgent {
         &self,
         features: Matrix,
         noise: Matrix,
-        alpha: &Scalar,
-    ) -> Result<(Vector<OwnedTape>, Scalar), EngineError> {
+        alpha: &Single,
+    ) -> Result<(Vector<OwnedTape>, Single), EngineError> {
         let (values, log_probabilities) =
             soft_values(&self.actor, &self.critics, features.taped(), noise, alpha)?;
         Ok((-values, log_probabilities.detach().sum()))
@@ -286,7 +300,7 @@ fn soft_values<T: Runs>(
     critics: &Twins,
     features: Matrix<T>,
     noise: Matrix,
-    alpha: &Scalar,
+    alpha: &Single,
 ) -> Result<(Vector<T>, Vector<T>), EngineError> {
     let drawn = Squashed::draw(&actor.try_forward(features.clone())?, noise);
     let log_p = drawn.log_probability();

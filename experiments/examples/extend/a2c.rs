@@ -6,11 +6,11 @@
 use serde::{Deserialize, Serialize};
 use thorndike::agents::network::{LayerSpec, Network, NetworkSpec, Tanh, mlp};
 use thorndike::agents::{
-    Agent, AgentConfig, Collector, Distribution, Error, Greedy, Learner, Metrics, OptimizerConfig,
-    Policy, Setup, Vector, generalized_advantages,
+    Agent, AgentConfig, AgentState, Collector, Distribution, Error, Greedy, Learner, Metrics,
+    OptimizerConfig, Policy, Setup, Vector, generalized_advantages,
 };
 use thorndike::engine::prelude::*;
-use thorndike::envs::{Batch, Rng, SettingError};
+use thorndike::envs::{Batch, Rng, SettingError, State};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
@@ -116,5 +116,11 @@ impl Agent for A2cAgent {
 
     fn policy(&self, collector: &Collector) -> Result<Policy, Error> {
         Policy::new(collector, &self.model.0, Greedy::Mode)
+    }
+
+    fn state(&mut self, state: &mut State<'_>, _: &Collector) -> Result<(), Error> {
+        state.model("model", &mut self.model)?;
+        state.learner("learner", &mut self.learner, &self.model)?;
+        Ok(state.value("rng", &mut self.rng)?)
     }
 }

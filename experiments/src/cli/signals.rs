@@ -40,6 +40,9 @@ impl Signals {
             flag::register_usize(signal, Arc::clone(&self.number), signal as usize)?;
             flag::register(signal, self.stop_flag())?;
         }
+        // Caught, a file-size limit fails the write that meets it, and does not kill the process.
+        #[cfg(unix)]
+        flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
         Ok(())
     }
 }

@@ -14,10 +14,18 @@ use tensorboard_proto::summary::Summary;
 use tensorboard_rs::record_writer::RecordWriter;
 
 use crate::error::{Error, Result};
+use crate::folder;
+
+const PREFIX: &str = "events.out.tfevents.";
+const SUFFIX: &str = ".thorndike";
 
 pub(super) struct EventFile {
     records: RecordWriter<BufWriter<File>>,
-    path: PathBuf,
+    /// The same file, which the writer does not give back.
+    pub file: File,
+    pub path: PathBuf,
+    /// The time in its name.
+    pub stamp: u64,
 }
 
 pub(super) fn unix_seconds() -> f64 {
@@ -25,15 +33,24 @@ pub(super) fn unix_seconds() -> f64 {
 }
 
 impl EventFile {
-    pub fn create(folder: &Path) -> Result<Self> {
-        let path =
-            folder.join(format!("events.out.tfevents.{:.0}.thorndike", unix_seconds().floor()));
-        let file = File::create_new(&path).map_err(Error::writing(&path))?;
-        let mut events = Self { records: RecordWriter::new(BufWriter::new(file)), path };
+    /// A run's event files with their stamps, in the order in which TensorBoard reads them.
+    pub fn all(run: &Path) -> Result<Vec<(u64, PathBuf)>> {
+        folder::numbered_files(run, PREFIX, SUFFIX).map_err(Error::writing(run))
+    }
+
+    /// Its name sorts after the stamp `after`. A TensorBoard that is already running forgets what
+    /// it has read from `first_step` on.
+    pub fn create(run: &Path, after: u64, first_step: u64) -> Result<Self> {
+        let stamp = (unix_seconds() as u64).max(after.saturating_add(1));
+        let path = run.join(format!("{PREFIX}{stamp}{SUFFIX}"));
+        let opened = File::create_new(&path).and_then(|file| Ok((file.try_clone()?, file)));
+        let (writer, file) = opened.map_err(Error::writing(&path))?;
+        let mut events =
+            Self { records: RecordWriter::new(BufWriter::new(writer)), file, path, stamp };
         events.record(0, |event| event.set_file_version("brain.Event:2".into()))?;
-        // TensorBoard drops stale points at a later start marker only if it saw one here.
+        // TensorBoard heeds a later start marker only if the first file had one too.
         let start = SessionLog { status: SessionLog_SessionStatus::START, ..SessionLog::default() };
-        events.record(0, |event| event.set_session_log(start))?;
+        events.record(first_step, |event| event.set_session_log(start))?;
         Ok(events)
     }
 

@@ -4,8 +4,7 @@ use crate::sandbox::{Finished, SHORT, Sandbox};
 
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, finished: &Finished, expected: &str) {
-    assert!(finished.stderr.contains(expected), "expected {expected}\n{}", finished.stderr);
-    assert_eq!((finished.status, finished.stdout.as_str()), (Some(2), ""), "{expected}");
+    finished.assert_refused(expected);
     assert!(!sandbox.path("out").exists() && !sandbox.path("runs").exists(), "{expected}");
 }
 

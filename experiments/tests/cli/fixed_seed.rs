@@ -2,22 +2,10 @@
 //!
 //! An exact value also preserves a bug, so `learning.rs` checks the same agents over many seeds.
 
-use crate::sandbox::{SHORT, SHORT_PPO, SHORT_SAC, Sandbox};
+use crate::sandbox::{SHORT, SHORT_PPO, Sandbox};
+use crate::variants::{self, RAINBOW, RECURRENT};
 
 const DQN: &str = include_str!("../../dqn.ron");
-
-const RAINBOW: [&str; 8] = [
-    "env=Catch",
-    "frame_stack=2",
-    "agent.network=[Conv(channels: 3, kernel: 3, stride: 2, padding: 1), Relu, Flatten, Linear(9), Relu]",
-    "agent.dueling=true",
-    "agent.noisy=true",
-    "agent.quantiles=3",
-    "agent.n_step=3",
-    "agent.replay=Prioritized(capacity: 300)",
-];
-const RECURRENT: [&str; 2] =
-    ["agent.network=[Gru(6), Lstm(5)]", "normalize=(observations: true, rewards: true)"];
 
 /// The return of the last evaluation, the sum of the training returns, and an FNV-1a hash of the
 /// final weights.
@@ -82,21 +70,11 @@ fn sac_on_pendulum() {
 
 #[test]
 fn settings_that_only_change_speed_change_no_weight_and_no_log() {
-    for (text, variant) in [
-        (SHORT, &["agent.n_step=3"][..]),
-        (SHORT, &RAINBOW),
-        (SHORT_PPO, &["env=Taxi"]),
-        (SHORT_PPO, &RECURRENT),
-        (SHORT_SAC, &["normalize.observations=true"]),
-    ] {
+    for (text, variant) in variants::all() {
         let run = |setting| {
-            let run = Sandbox::with(text)
-                .train(&[variant, &["num_envs=7", "wrappers=[TimeLimit(9)]", setting]].concat());
-            let lines = run.text("out/metrics.csv");
-            let logged: Vec<_> = lines
-                .lines()
-                .filter(|line| !line.contains("SPS") && !line.contains("eval/"))
-                .collect();
+            let run = Sandbox::with(text).train(&[&variant[..], &[setting]].concat());
+            let lines = run.untimed_table();
+            let logged: Vec<_> = lines.lines().filter(|line| !line.contains("eval/")).collect();
             (run.weights(), logged.join("\n"))
         };
         let inline = run("workers=0");
@@ -108,6 +86,8 @@ fn settings_that_only_change_speed_change_no_weight_and_no_log() {
             "threads=1",
             "threads=2",
             "threads=3",
+            "env_timeout=100",
+            "checkpoint.every=Steps(100)",
             "evaluation=(every: Steps(50), episodes: 5)",
         ] {
             assert!(run(setting) == inline, "{setting} with {variant:?}");

@@ -1,10 +1,15 @@
 //! The product as users meet it: real processes and real files. One binary, to keep the build short.
 
 mod bad_input;
+mod check;
+mod checkpoints;
+mod faults;
 mod files;
 mod fine_tuning;
 mod fixed_seed;
 mod learning;
 mod policies;
+mod resume;
 mod run_folder;
 mod sandbox;
+mod variants;

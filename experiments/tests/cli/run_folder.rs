@@ -1,8 +1,5 @@
 //! What a run leaves behind and prints, whether it finishes, fails or is stopped.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
 use crate::sandbox::{SHORT, Sandbox};
 
 #[test]
@@ -12,10 +9,18 @@ fn a_finished_run_has_its_files_and_its_numbers_agree() {
     let mut names: Vec<_> =
         run.path("out").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
-    assert!(names.remove(1).to_string_lossy().starts_with("events.out.tfevents."));
+    assert!(names.remove(3).to_string_lossy().starts_with("events.out.tfevents."));
     assert_eq!(
         names,
-        ["best.safetensors", "experiment.ron", "metrics.csv", "policy.safetensors", "summary.json"]
+        [
+            ".lock",
+            "best.safetensors",
+            "checkpoints",
+            "experiment.ron",
+            "metrics.csv",
+            "policy.safetensors",
+            "summary.json"
+        ]
     );
 
     let summary = run.summary();
@@ -26,6 +31,17 @@ fn a_finished_run_has_its_files_and_its_numbers_agree() {
     let number = |key: &str| summary[key].as_f64().unwrap();
     assert_eq!((number("steps"), number("updates")), (1004.0, 201.0));
     assert_eq!(number("steps_per_second"), 1004.0 / number("train_seconds"));
+
+    let phases =
+        [("envs", "env"), ("acting", "acting"), ("updating", "updating")].map(|(key, tag)| {
+            let seconds = summary["phase_seconds"][key].as_f64().unwrap();
+            assert_eq!(run.curve(&format!("time/{tag}_seconds")).last(), Some(&(1004, seconds)));
+            seconds
+        });
+    assert!(
+        phases.iter().all(|&part| part > 0.0)
+            && phases.iter().sum::<f64>() < number("train_seconds")
+    );
 
     let steps = |tag| run.curve(tag).into_iter().map(|point| point.0).collect::<Vec<_>>();
     assert_eq!(steps("eval/return_mean"), [400, 800, 1004]);
@@ -76,9 +92,7 @@ fn runs_get_new_folders_and_say_where_they_are() {
 #[test]
 fn the_thorndike_command_trains_the_same_weights() {
     let sandbox = Sandbox::with(SHORT);
-    let mut command = Command::new(env!("CARGO_BIN_EXE_thorndike"));
-    command.args(["train", "e.ron", "--out", "out"]).current_dir(sandbox.path(""));
-    assert!(command.output().unwrap().status.success());
+    sandbox.thorndike(&["train", "e.ron", "--out", "out"]).assert_success();
     assert!(sandbox.weights() == crate::sandbox::weights(SHORT, &[]));
 }
 
@@ -137,31 +151,5 @@ fn divergence_fails_the_run_and_saves_no_policy() {
         assert_eq!(sandbox.summary()["status"], "failed");
         assert!(finished.stderr.contains(sandbox.summary()["error"].as_str().unwrap()));
         assert!(!sandbox.path("out/policy.safetensors").exists());
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn a_signal_stops_the_run_with_its_policy_and_summary() {
-    // The second run spends all of its time on its evaluation.
-    for (signal, status, long) in
-        [("-INT", 130, "steps=1e12"), ("-TERM", 143, "evaluation.episodes=1e6")]
-    {
-        let sandbox = Sandbox::with(SHORT);
-        // The warning comes once the run has begun, and so once signals are being handled.
-        let arguments =
-            ["e.ron", "--out", "out", "--set", long, "--set", "agent.learning_starts=1e13"];
-        let mut child = sandbox
-            .command(&arguments)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-        let kill = format!("kill {signal} {}", child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert_eq!(child.wait().unwrap().code(), Some(status));
-        assert_eq!(sandbox.summary()["status"], "interrupted");
-        assert!(!sandbox.weights().is_empty());
     }
 }

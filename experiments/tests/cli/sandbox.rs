@@ -38,6 +38,26 @@ pub struct Finished {
     pub stderr: String,
 }
 
+impl Finished {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn assert_success(&self) {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, expected: &str) {
+        assert!(self.stderr.contains(expected), "expected {expected}\n{}", self.stderr);
+        assert_eq!((self.status, self.stdout.as_str()), (Some(2), ""), "{expected}");
+    }
+}
+
 impl Sandbox {
     /// Holds `text` as `e.ron`.
     pub fn with(text: impl AsRef<[u8]>) -> Self {
@@ -56,17 +76,28 @@ impl Sandbox {
         command
     }
 
-    pub fn run(&self, arguments: &[&str]) -> Finished {
-        let output = self.command(arguments).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Finished { status: output.status.code(), stdout, stderr }
+    /// For `e.ron` into `out`, with each of `settings` as a `--set`.
+    pub fn command_with(&self, flags: &[&str], settings: &[&str]) -> Command {
+        let mut command = self.command(&["e.ron", "--out", "out", "--quiet"]);
+        command.args(flags).args(settings.iter().flat_map(|setting| ["--set", setting]));
+        command
     }
 
-    /// Runs `e.ron` into `out`, with each of `settings` as a `--set`.
+    pub fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(&mut self.command(arguments))
+    }
+
     pub fn run_with(&self, settings: &[&str]) -> Finished {
-        let sets = settings.iter().flat_map(|setting| ["--set", setting]);
-        self.run(&["e.ron", "--out", "out", "--quiet"].into_iter().chain(sets).collect::<Vec<_>>())
+        Finished::of(&mut self.command_with(&[], settings))
+    }
+
+    pub fn resume(&self, settings: &[&str]) -> Finished {
+        Finished::of(&mut self.command_with(&["--resume"], settings))
+    }
+
+    pub fn thorndike(&self, arguments: &[&str]) -> Finished {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_thorndike"));
+        Finished::of(command.current_dir(self.0.path()).args(arguments))
     }
 
     /// Like [`Self::run_with`], and it must succeed.
@@ -96,6 +127,34 @@ impl Sandbox {
 
     pub fn summary(&self) -> Value {
         serde_json::from_str(&self.text("out/summary.json")).unwrap()
+    }
+
+    /// The names in `out/checkpoints`, in order.
+    pub fn checkpoints(&self) -> Vec<String> {
+        let entries = self.path("out/checkpoints").read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// Both policies, the table and the summary, without their timings.
+    pub fn results(&self) -> (Vec<u8>, Vec<u8>, String) {
+        let mut summary = self.summary();
+        summary.as_object_mut().unwrap().retain(|key, _| !key.contains("second"));
+        let best = std::fs::read(self.path("out/best.safetensors")).unwrap();
+        (self.weights(), best, format!("{}{summary}", self.untimed_table()))
+    }
+
+    /// `metrics.csv`, with the values of its timings left out.
+    pub fn untimed_table(&self) -> String {
+        let untimed = |line: &str| match line.rsplit_once(',') {
+            Some((point, _)) if point.ends_with("/SPS") || point.contains(",time/") => {
+                format!("{point}\n")
+            }
+            _ => format!("{line}\n"),
+        };
+        self.text("out/metrics.csv").lines().map(untimed).collect()
     }
 
     /// The steps and values of one tag in `metrics.csv`.

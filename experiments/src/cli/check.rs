@@ -1,0 +1,57 @@
+//! `thorndike check`.
+
+use indicatif::{DecimalBytes, HumanCount};
+use thorndike_agents::{Plan, Registry};
+
+use super::choice::Choice;
+use super::print;
+use crate::error::Result;
+use crate::progress::say;
+
+const EXAMPLES: &str = "Examples:
+  thorndike check experiments/ppo.ron
+  thorndike check dqn --set env=Acrobot > acrobot.ron";
+
+/// Validates an experiment, and prints it with every default, its layers and its memory
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Check {
+    #[command(flatten)]
+    choice: Choice,
+}
+
+impl Check {
+    /// The report is in comments, so the output is itself an experiment file.
+    pub fn run(&self, registry: &Registry) -> Result<u8> {
+        let (resolved, trainer) = self.choice.with(registry, |experiment| {
+            Ok((experiment.to_ron()?, experiment.trainer(registry)?))
+        })?;
+        trainer.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        let report = report(trainer.plan()).join("\n");
+        let comments = report.lines().map(|line| format!("\n// {line}").trim_end().to_owned());
+        print(resolved + &comments.collect::<String>())
+    }
+}
+
+fn report(plan: &Plan) -> Vec<String> {
+    let mut lines =
+        vec![format!("Observations: {}", plan.observations), format!("Actions: {}", plan.actions)];
+    for (number, (field, layers)) in plan.networks.iter().enumerate() {
+        let parameters = HumanCount(layers.iter().map(|layer| layer.parameters as u64).sum());
+        lines
+            .push(format!("\nNetwork {}, from agent.{field}: {parameters} parameters", number + 1));
+        lines.extend(layers.iter().map(|layer| {
+            let count = match layer.parameters {
+                0 => String::new(),
+                count => HumanCount(count as u64).to_string(),
+            };
+            format!("  {:<12} {:<16} {count:>12}", layer.name, format!("{:?}", layer.shape))
+        }));
+    }
+    let [total, buffer] = [plan.total_bytes, plan.buffer_bytes].map(DecimalBytes);
+    let machine = crate::machine::memory()
+        .map(|bytes| format!("; this machine has {}", DecimalBytes(bytes)))
+        .unwrap_or_default();
+    lines.push(format!("\nMemory: up to {total}, of which {buffer} is transitions{machine}"));
+    lines
+}

@@ -1,0 +1,95 @@
+//! `train`.
+
+use std::path::{Path, PathBuf};
+
+use indicatif::HumanCount;
+use thorndike_agents::{Phases, Registry};
+
+use super::choice::Choice;
+use super::{Signals, print};
+use crate::error::Result;
+use crate::{RunOptions, Status, Summary, folder, train};
+
+const EXAMPLES: &str = "Examples:
+  train experiments/dqn.ron
+  train dqn --seed 3 --out runs/third
+  train dqn --set env=Acrobot --set agent.optimizer.lr=5e-4
+  train dqn --seed 3 --out runs/third --resume --set steps=200_000";
+
+/// Trains an agent from an experiment file, into a folder that TensorBoard reads
+#[derive(Debug, clap::Parser)]
+#[command(name = "train", version, after_help = EXAMPLES)]
+pub(super) struct Train {
+    #[command(flatten)]
+    choice: Choice,
+    /// The run's folder [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Continues the run in --out, or starts it if it has no checkpoint yet
+    #[arg(long)]
+    resume: bool,
+    /// Shows no progress
+    #[arg(long, short)]
+    quiet: bool,
+}
+
+impl Train {
+    /// `subcommand` is the word that led here, if any.
+    pub fn run(&self, subcommand: Option<&str>, registry: &Registry) -> Result<u8> {
+        let signals = Signals::watch()?;
+        let name = self.choice.experiment.file_stem().unwrap_or_default().to_string_lossy();
+        let options = self.out.iter().fold(RunOptions::default(), RunOptions::out);
+        let options = options.name(name.into()).resume(self.resume).quiet(self.quiet);
+        let options = options.stop_when(signals.stop_flag()).registry(registry);
+        let summary = self.choice.with(registry, |experiment| train(experiment, &options))?;
+
+        // All of this is in the run's folder too, so a closed stdout loses nothing.
+        let _ = print(self.closing_words(&summary));
+        if summary.status != Status::Interrupted {
+            return Ok(0);
+        }
+        let _ = print(format_args!("Resume: {}", resume_command(subcommand, &summary.folder)));
+        Ok(signals.exit_status())
+    }
+
+    fn closing_words(&self, summary: &Summary) -> String {
+        let verb =
+            if summary.status == Status::Finished { "Finished" } else { "Interrupted after" };
+        let [steps, updates, speed] =
+            [summary.steps, summary.updates, summary.steps_per_second as u64].map(HumanCount);
+        let score = match summary.return_mean.zip(summary.return_std) {
+            Some((mean, spread)) => {
+                format!("{mean:.1} ± {spread:.1} in the last greedy evaluation")
+            }
+            None => "not yet evaluated".to_owned(),
+        };
+        let Phases { envs, acting, updating, .. } = summary.phase_seconds;
+        let [envs, acting, updating] =
+            [envs, acting, updating].map(|seconds| 100.0 * seconds / summary.train_seconds);
+        format!(
+            "{verb} {steps} steps and {updates} updates in {:.1} s ({speed} steps/s)\n\
+             Return: {score}\n\
+             Time:   {envs:.0}% envs, {acting:.0}% acting, {updating:.0}% updating\n\
+             Run:    {}\n\
+             Curves: tensorboard --logdir {}",
+            summary.train_seconds,
+            summary.folder.display(),
+            shell_word(self.out.as_deref().unwrap_or(folder::DEFAULT_PARENT.as_ref())),
+        )
+    }
+}
+
+/// The resolved experiment holds every `--set`, and stays as it is if the user's file is edited.
+fn resume_command(subcommand: Option<&str>, run: &Path) -> String {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let [program, experiment, run] = [&program, &run.join(folder::EXPERIMENT), run].map(shell_word);
+    let subcommand = subcommand.map(|word| format!(" {word}")).unwrap_or_default();
+    format!("{program}{subcommand} {experiment} --out {run} --resume")
+}
+
+/// A path as one word for a shell, which no program takes for an option.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    shlex::try_quote(&text).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,163 @@
+//! What a run begins with: a new folder, or the state in an old one.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use thorndike_agents::{Registry, Trainer};
+
+use super::RunOptions;
+use super::record::Record;
+use crate::checkpoint::{Checkpoints, Found, unusable};
+use crate::error::{Error, Result};
+use crate::file::{Document, Flat};
+use crate::folder::{self, RunFolder};
+use crate::{Experiment, Status, Summary};
+
+/// These change a run's speed, or what is measured and saved beside it.
+const MAY_DIFFER: [&str; 6] =
+    ["workers", "threads", "device", "env_timeout", "evaluation", "checkpoint"];
+
+pub(super) enum Opening {
+    Ready(Box<Ready>),
+    AlreadyFinished(Summary),
+}
+
+pub(super) struct Ready {
+    pub folder: RunFolder,
+    pub trainer: Trainer,
+    pub record: Record,
+    pub warnings: Vec<String>,
+    /// Whether the logs already show these settings.
+    pub are_settings_logged: bool,
+}
+
+/// Whatever is refused leaves the folder as it was.
+pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> Result<Opening> {
+    match (options.resume, options.out.as_deref()) {
+        (true, None) => {
+            return Err(Error::Input("--resume needs the run's folder as --out".into()));
+        }
+        (true, Some(out)) if out.join(folder::EXPERIMENT).exists() => {
+            return reopen(experiment, RunFolder::open(out)?, &options.registry);
+        }
+        _ => {}
+    }
+    let trainer = experiment.trainer(&options.registry)?;
+    let name = options.name.clone().unwrap_or_else(|| experiment.agent.name().to_lowercase());
+    Ok(Opening::Ready(Box::new(Ready::new(
+        RunFolder::create(options.out.as_deref(), &name)?,
+        trainer,
+    ))))
+}
+
+impl Ready {
+    fn new(folder: RunFolder, trainer: Trainer) -> Self {
+        let warnings = trainer.warnings().iter().map(ToString::to_string).collect();
+        Self { folder, trainer, record: Record::default(), warnings, are_settings_logged: false }
+    }
+}
+
+fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Result<Opening> {
+    let checkpoints = Checkpoints::of(&folder.path);
+    let Found { newest_intact, damaged } = checkpoints.find()?;
+    let newest = newest_intact.map(|(path, intact)| {
+        let header = intact.header().map_err(|cause| unusable(&path, cause))?;
+        Ok::<_, Error>((path, intact, header))
+    });
+    let newest = newest.transpose()?;
+    // The folder's own file may have been edited, so a checkpoint's copy comes first.
+    let earlier = match &newest {
+        Some((path, _, header)) => {
+            Document::parse(&path.display().to_string(), &header.experiment)?.read(registry)?
+        }
+        None => Experiment::load(folder.path.join(folder::EXPERIMENT), registry)?,
+    };
+    check_same_run(&folder.path, &earlier, experiment)?;
+
+    // A summary that cannot be read is written again when the run ends.
+    let summary = Summary::load(&folder.path).ok().flatten();
+    let finished = summary.filter(|summary| summary.status == Status::Finished);
+    if let Some(summary) = finished.clone().filter(|summary| summary.steps >= experiment.steps) {
+        return Ok(Opening::AlreadyFinished(summary));
+    }
+    let describe =
+        |(path, cause): &(std::path::PathBuf, String)| format!("{}: {cause}", path.display());
+    let Some((path, intact, header)) = newest else {
+        if !damaged.is_empty() {
+            let causes: Vec<_> = damaged.iter().map(describe).collect();
+            let advice = "to start the run again, remove those files";
+            return Err(unusable(
+                &folder.path,
+                format!("no checkpoint is intact\n  {}\n{advice}", causes.join("\n  ")),
+            ));
+        }
+        if finished.is_some() {
+            return Err(unusable(&folder.path, "the run finished, but its checkpoints are gone"));
+        }
+        let ready = Ready::new(folder, experiment.trainer(registry)?);
+        checkpoints.tidy(&[])?;
+        return Ok(Opening::Ready(Box::new(ready)));
+    };
+
+    let mut ready = Ready::new(folder, experiment.trainer(registry)?);
+    let Ready { trainer, record, warnings, .. } = &mut ready;
+    let loaded = intact.load(&mut |state| record.state(trainer, state));
+    let mut losses = loaded.map_err(|cause| unusable(&path, cause))?;
+    if header.version != env!("CARGO_PKG_VERSION") {
+        losses.push(format!("version {} wrote the checkpoint", header.version.escape_debug()));
+    }
+    if earlier.device != experiment.device {
+        losses.push(format!("the checkpoint was trained on {:?}", earlier.device));
+    }
+    let steps = trainer.steps();
+    let passed_over = damaged.iter().map(describe);
+    warnings.extend(passed_over.map(|cause| format!("{cause}; falling back to step {steps}")));
+    for loss in losses {
+        warnings.push(format!("the run may not go on exactly as an unbroken one would: {loss}"));
+        record.inexact.push(format!("at step {steps}, {loss}"));
+    }
+    ready.are_settings_logged = header.experiment == experiment.to_ron()?;
+    checkpoints.tidy(&damaged)?;
+    Ok(Opening::Ready(Box::new(ready)))
+}
+
+/// Refuses any difference that would make the two halves of a run belong to different experiments.
+pub(crate) fn check_same_run(folder: &Path, earlier: &Experiment, now: &Experiment) -> Result<()> {
+    let (old, new) = (deciding_settings(earlier)?, deciding_settings(now)?);
+    let mut paths: Vec<_> = old.keys().chain(new.keys()).collect();
+    paths.sort();
+    paths.dedup();
+    paths.retain(|&path| old.get(path) != new.get(path));
+    paths.retain(|&path| path != "steps" || now.steps < earlier.steps);
+    // Another agent or env differs in all of its fields, which its name says better.
+    let is_inside = |path: &str, outer: &str| path.starts_with(&format!("{outer}."));
+    let outermost = paths.iter().filter(|path| !paths.iter().any(|outer| is_inside(path, outer)));
+    let lines: Vec<_> = outermost
+        .map(|&path| {
+            let [was, is] =
+                [&old, &new].map(|side| side.get(path).map_or("not set", String::as_str));
+            format!("\n  {path}: was {was}, and is now {is}")
+        })
+        .collect();
+    if lines.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{} holds a run with other settings:{}\nA resumed run may have more `steps`, and may \
+         change only these: {}",
+        folder.display(),
+        lines.concat(),
+        MAY_DIFFER.join(", ")
+    )))
+}
+
+fn deciding_settings(experiment: &Experiment) -> Result<BTreeMap<String, String>> {
+    let settings = Document::parse(folder::EXPERIMENT, &experiment.to_ron()?)?.flatten();
+    let decides = |path: &str| !MAY_DIFFER.contains(&path.split('.').next().unwrap_or(path));
+    let as_text = |(path, value)| match value {
+        Flat::Number(number) => (path, number.to_string()),
+        Flat::Bool(flag) => (path, flag.to_string()),
+        Flat::Text(text) => (path, text),
+    };
+    Ok(settings.into_iter().filter(|(path, _)| decides(path)).map(as_text).collect())
+}
