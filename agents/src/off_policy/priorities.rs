@@ -7,51 +7,63 @@ struct Node {
     min: f64,
 }
 
-/// Node `i` covers nodes `2i` and `2i + 1`. The second half of the nodes are the slots.
-pub(super) struct Priorities(Vec<Node>);
+/// Node `i` covers nodes `2i` and `2i + 1`. The second half of the nodes begins with the slots.
+///
+/// Their number is a power of two, so slots that are not in use change no sum and no draw. A run
+/// that is extended into a larger tree therefore draws what a longer run would have.
+pub(super) struct Priorities {
+    nodes: Vec<Node>,
+    slots: usize,
+}
 
 impl Priorities {
-    pub const BYTES_PER_SLOT: usize = 2 * size_of::<Node>();
+    /// At most.
+    pub const BYTES_PER_SLOT: usize = 4 * size_of::<Node>();
 
     pub fn new(slots: usize) -> Self {
-        Self(vec![Node { sum: 0.0, min: f64::INFINITY }; 2 * slots])
+        let unused = Node { sum: 0.0, min: f64::INFINITY };
+        Self { nodes: vec![unused; 2 * slots.next_power_of_two()], slots }
     }
 
     pub fn slots(&self) -> usize {
-        self.0.len() / 2
+        self.slots
+    }
+
+    fn first_leaf(&self) -> usize {
+        self.nodes.len() / 2
     }
 
     /// `priority` is positive. Sums are made afresh, so that rounding errors cannot build up.
     pub fn set(&mut self, slot: usize, priority: f64) {
-        let mut node = self.slots() + slot;
-        self.0[node] = Node { sum: priority, min: priority };
+        let mut node = self.first_leaf() + slot;
+        self.nodes[node] = Node { sum: priority, min: priority };
         while node > 1 {
             node /= 2;
-            let [left, right] = [self.0[2 * node], self.0[2 * node + 1]];
-            self.0[node] = Node { sum: left.sum + right.sum, min: left.min.min(right.min) };
+            let [left, right] = [self.nodes[2 * node], self.nodes[2 * node + 1]];
+            self.nodes[node] = Node { sum: left.sum + right.sum, min: left.min.min(right.min) };
         }
     }
 
     pub fn get(&self, slot: usize) -> f64 {
-        self.0[self.slots() + slot].sum
+        self.nodes[self.first_leaf() + slot].sum
     }
 
     /// The slot that lies the fraction `place` of the way through the total. It is always in use.
     pub fn find(&self, place: f64) -> usize {
-        let (mut node, mut left_over) = (1, place * self.0[1].sum);
-        while node < self.slots() {
+        let (mut node, mut left_over) = (1, place * self.nodes[1].sum);
+        while node < self.first_leaf() {
             node *= 2;
-            if left_over >= self.0[node].sum && self.0[node + 1].sum > 0.0 {
-                left_over -= self.0[node].sum;
+            if left_over >= self.nodes[node].sum && self.nodes[node + 1].sum > 0.0 {
+                left_over -= self.nodes[node].sum;
                 node += 1;
             }
         }
-        node - self.slots()
+        node - self.first_leaf()
     }
 
     /// The importance weight of a slot, which is 1 for the least likely one.
     pub fn weight(&self, slot: usize, beta: f64) -> f64 {
-        libm::pow(self.0[1].min / self.get(slot), beta)
+        libm::pow(self.nodes[1].min / self.get(slot), beta)
     }
 }
 

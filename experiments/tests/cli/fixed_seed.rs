@@ -40,7 +40,7 @@ fn dqn_on_acrobot_in_f64_with_several_envs() {
 fn rainbow_on_catch() {
     assert_eq!(
         fingerprint(SHORT, &[&RAINBOW[..], &["steps=1500"]].concat()),
-        (0.0, -50.0, 11981667609028823700)
+        (0.0, -68.0, 11463894892904057344)
     );
 }
 

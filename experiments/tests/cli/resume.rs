@@ -98,10 +98,12 @@ fn wait_for(child: &mut Child, condition: impl Fn() -> bool) {
 
 #[test]
 fn more_steps_extend_a_run_to_the_weights_of_a_longer_one() {
-    // The replay has not come round in the first, and has in the second.
-    for replay in
-        ["agent.replay=Uniform(capacity: 1000)", "agent.replay=Prioritized(capacity: 300)"]
-    {
+    // At first a replay is only as large as the run is long, unless it has come round.
+    for replay in [
+        "agent.replay=Uniform(capacity: 1000)",
+        "agent.replay=Prioritized(capacity: 300)",
+        "agent.replay=Prioritized(capacity: 1400)",
+    ] {
         let settings = |steps| {
             let epsilon = "agent.epsilon=Linear(start: 1, end: 0.1, steps: 900)";
             [steps, replay, epsilon, "frame_stack=2", "wrappers=[TimeLimit(12)]"]
