@@ -25,6 +25,31 @@ pub enum Error {
         /// The operation that was refused.
         op: &'static str,
     },
+    /// Two [`AnyDevice`](crate::tensor::AnyDevice) tensors are on different devices.
+    #[error("{op}: the operands are on different devices; move one with `to_device`")]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// The operation that was refused.
+        op: &'static str,
+    },
+    /// A device cannot be used in this build or on this machine.
+    #[error("the device `{device}` is not available: {remedy}")]
+    #[non_exhaustive]
+    DeviceUnavailable {
+        /// Its name.
+        device: &'static str,
+        /// Why, and what to do.
+        remedy: String,
+    },
+    /// An argument is outside what an operation accepts.
+    #[error("{op}: {problem}")]
+    #[non_exhaustive]
+    BadArgument {
+        /// The operation that was refused.
+        op: &'static str,
+        /// What is wrong.
+        problem: String,
+    },
     /// An index points outside its axis.
     #[error("{op}: index {index} is outside an axis of length {len}")]
     #[non_exhaustive]
@@ -79,6 +104,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn argument(op: &'static str, problem: impl Into<String>) -> Self {
+        Self::BadArgument { op, problem: problem.into() }
+    }
+
     pub(crate) fn tensor(name: impl Into<String>, problem: impl Into<String>) -> Self {
         Self::BadTensor { name: name.into(), problem: problem.into() }
     }

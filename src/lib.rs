@@ -62,15 +62,17 @@ pub mod shapes;
 pub mod tensor;
 pub mod tensor_ops;
 
+pub use backend::cpu::{flush_denormals_to_zero, keep_denormals};
 pub use error::Error;
 
 /// Everything that a program usually needs, with layers in their [`nn::builders`] spelling.
 pub mod prelude {
     pub use crate::nn::{
         AnyParameter, BuildModule, BuildOnDevice, DeviceBuildExt, Module, ModuleMut,
-        NonMutableModule, Parameter, TensorCollection, TensorCollectionExt, TensorVisitor,
-        ZeroSizedModule, builders::*,
+        NonMutableModule, Parameter, ResetParams, TensorCollection, TensorCollectionExt,
+        TensorVisitor, ToDevice, ToDtype, ZeroSizedModule, builders::*,
     };
+    pub use crate::{flush_denormals_to_zero, keep_denormals, tensor_collection};
     pub use crate::{gradients::*, losses::*, optim::*, shapes::*, tensor::*, tensor_ops::*};
 }
 

@@ -11,7 +11,7 @@ pub(crate) enum Kernel<'a> {
     Copy { x: &'a Buffer },
     /// `out` is a section of `x`, of any kind.
     Extract { x: &'a Buffer, section: Section },
-    /// Adds `x` to a section of `out`.
+    /// Adds `x` to a section of `out`, of any kind.
     AccumulateSection { x: &'a Buffer, section: Section },
     /// From any kind to any kind, as Rust's `as` does.
     Cast { x: &'a Buffer },
@@ -27,10 +27,19 @@ pub(crate) enum Kernel<'a> {
     Accumulate { x: &'a Buffer },
     /// `out += weight * (x - out)`.
     Blend { x: &'a Buffer, weight: f64 },
-    /// A matrix product with its epilogue.
+    /// `out[o, l, i] = x[o, l, i] * scale[l] + shift[l]`, over `[outer, len, inner]`.
+    Affine { x: &'a Buffer, scale: &'a Buffer, shift: Option<&'a Buffer>, span: Span },
+    /// `out[i]` is `1 / keep` with probability `keep`, and otherwise 0. `seed` is two u32s, the low
+    /// half first, and element `i` is decided by the top 53 bits of SplitMix64's output `i` from it.
+    DropoutMask { seed: &'a Buffer, keep: f64 },
+    /// A matrix product with its epilogue. If `out` holds several `[m, n]` matrices, `a` and `b`
+    /// hold as many, and each pair is multiplied.
     Gemm(Product<&'a Buffer>),
-    /// `x` is `[..., rows, columns]` and `out` is `[..., columns, rows]`.
-    Transpose { x: &'a Buffer, rows: usize, columns: usize },
+    /// One product whose `a` holds images, and stands for the matrix with a row for each of their
+    /// patches, or for its transpose.
+    PatchGemm(Product<&'a Buffer>, Patches),
+    /// `x` is `[..., rows, columns, inner]` and `out` is `[..., columns, rows, inner]`, of any kind.
+    Transpose { x: &'a Buffer, swap: Swap },
     /// `x` is `[outer, len, inner]` and `out` is `[outer, inner]`.
     Reduce { op: Reduction, x: &'a Buffer, span: Span },
     /// `x` is `[outer, inner]` and `out` is `[outer, len, inner]`, of any kind.
@@ -39,18 +48,24 @@ pub(crate) enum Kernel<'a> {
     AccumulateSquares { x: &'a Buffer },
     /// The first largest entry in each row of `len`; `out` is u32.
     ArgMax { x: &'a Buffer, len: usize },
-    /// `out[row] = x[row, index[row]]`, for rows of `len`. Fails on an index outside the row.
-    Select { x: &'a Buffer, index: &'a Buffer, len: usize },
-    /// `out[row, index[row]] = x[row]`, and zero elsewhere.
-    Scatter { x: &'a Buffer, index: &'a Buffer, len: usize },
-    /// `out` has a row for each patch of the images `x`.
-    Unfold { x: &'a Buffer, patches: Patches },
+    /// `out[o, j, i] = x[o, index[o, j], i]`, of any kind, where `span` describes `x`.
+    /// Fails on an index outside the axis, in the name of `op`.
+    Gather { op: &'static str, x: &'a Buffer, index: &'a Buffer, span: Span },
+    /// `out[o, l, i]` is the sum of the `x[o, j, i]` with `index[o, j] == l`, in order of `j`.
+    /// `span` describes `out`, and a gather has checked the indices.
+    Scatter { x: &'a Buffer, index: &'a Buffer, span: Span },
+    /// One value for each patch of each channel of the images `x`. Every patch covers a pixel.
+    Pool { op: Pooling, x: &'a Buffer, patches: Patches },
+    /// The gradient of the images `x`, given that of their [`Self::Pool`].
+    PoolGradient { op: Pooling, x: &'a Buffer, dy: &'a Buffer, patches: Patches },
     /// Adds each row of `x` onto its patch of the images `out`, which start at zero.
     Fold { x: &'a Buffer, patches: Patches },
     /// One Adam step on the parameter `out`.
     Adam { step: Step<'a>, rule: AdamRule, mean: &'a mut Buffer, variance: &'a mut Buffer },
     /// One SGD step on the parameter `out`.
     Sgd { step: Step<'a>, rule: SgdRule, velocity: &'a mut Buffer },
+    /// One RMSprop step on the parameter `out`. The moments are the mean square, the mean and the velocity.
+    RmsProp { step: Step<'a>, rule: RmsPropRule, moments: &'a mut [Buffer; 3] },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +80,12 @@ pub(crate) enum Unary {
     Sigmoid,
     Softplus,
     Relu,
+    Recip,
+    Sin,
+    Cos,
+    /// `x` times the normal distribution function of `x`.
+    Gelu,
+    Pow(f64),
     Add(f64),
     Mul(f64),
     Div(f64),
@@ -81,8 +102,13 @@ pub(crate) enum Binary {
     Div,
     Minimum,
     Maximum,
-    /// 1 where the operands are equal, else 0.
+    /// `a` where `b` is not zero, and zero elsewhere even if `a` is NaN.
+    Keep,
+    /// The comparisons give 1 where they hold, else 0.
     Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
 }
 
 /// An operand of a [`Binary`] op.
@@ -96,6 +122,22 @@ pub(crate) enum Side {
 pub(crate) enum Reduction {
     Sum,
     Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pooling {
+    /// Ignores the padding. The first largest pixel gets the gradient.
+    Max,
+    /// Counts the padding as zeros.
+    Mean,
+}
+
+/// Two neighbouring runs of axes that change places, with `inner` elements after them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Swap {
+    pub rows: usize,
+    pub columns: usize,
+    pub inner: usize,
 }
 
 /// A tensor seen as `[outer, len, inner]`, where the middle axis is reduced or broadcast.
@@ -122,7 +164,7 @@ impl Section {
     }
 }
 
-/// The square windows that a convolution looks at. Each is `[channels, kernel, kernel]`.
+/// The square windows that a convolution or a pool looks at. Each is `[channels, kernel, kernel]`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Patches {
     /// `[batch, channels, height, width]`. With its padding, an image is no smaller than the kernel.
@@ -136,6 +178,11 @@ impl Patches {
     /// How many there are down an image, and across it.
     pub fn positions(self) -> [usize; 2] {
         [2, 3].map(|axis| (self.images[axis] + 2 * self.padding - self.kernel) / self.stride + 1)
+    }
+
+    /// The pixels of one channel of one image, and its patches.
+    pub fn areas(self) -> (usize, usize) {
+        (self.images[2] * self.images[3], self.positions().iter().product())
     }
 }
 
@@ -200,4 +247,12 @@ pub(crate) struct AdamRule {
 pub(crate) struct SgdRule {
     pub momentum: f64,
     pub nesterov: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RmsPropRule {
+    pub alpha: f64,
+    pub eps: f64,
+    pub momentum: f64,
+    pub centered: bool,
 }

@@ -23,7 +23,7 @@ use core::fmt;
 use crate::error::{Error, Result, or_panic};
 use crate::raw::{LeafGradients, Raw};
 use crate::sealed::Sealed;
-use crate::shapes::{Dtype, Rank0, Shape};
+use crate::shapes::{Dtype, Element, Rank0, Shape};
 use crate::tensor::Tensor;
 
 /// The result of a backward pass. It holds one buffer for each leaf, and nothing of the graph.
@@ -90,7 +90,9 @@ impl<S: Shape, E: Dtype, D> Tensor<S, E, D> {
     pub fn trace(&self) -> Tensor<S, E, D, OwnedTape> {
         Tensor::from_raw(self.raw.traced())
     }
+}
 
+impl<S: Shape, E: Element, D> Tensor<S, E, D> {
     /// Starts recording ops, with this tensor as a constant. For a network's input, that saves
     /// computing a gradient which nobody reads.
     pub fn taped(self) -> Tensor<S, E, D, OwnedTape> {

@@ -68,7 +68,7 @@ pub trait RowPieces: Device<f32> {
         let cut = cut.into();
         let (rows, count) = (cut.rows, cut.pieces());
         let piece = |index: usize| work(index * rows / count..(index + 1) * rows / count);
-        self.host().map(count, piece).into_iter().collect()
+        self.host().threads.map(count, piece).into_iter().collect()
     }
 
     /// The gradients of the mean loss over a batch.
@@ -119,7 +119,7 @@ impl Piece {
         let span = Span { outer: 1, len: rows, inner: 1 };
         let sum = Kernel::Reduce { op: Reduction::Sum, x: losses.buffer(), span };
         let gradients = Gradients(losses.backward(1.0 / batch_rows as f64)?);
-        Ok(Self { loss_sum: Buffer::computed(losses.kind(), 1, sum)?, gradients })
+        Ok(Self { loss_sum: losses.buffer().resized(1, sum)?, gradients })
     }
 
     fn combine(pieces: Vec<Self>, batch_rows: usize) -> Result<(Raw, Gradients)> {

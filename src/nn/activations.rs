@@ -44,19 +44,35 @@ activation!(ReLU, Relu, relu);
 activation!(Tanh, Tanh, tanh);
 activation!(Sigmoid, Sigmoid, sigmoid);
 
-/// Applies [`Tensor::softmax`] along the last axis.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Softmax;
+macro_rules! function {
+    ($(#[$doc:meta])* $name:ident<S: $bound:ident>, |$x:ident| $body:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $name;
 
-impl NonMutableModule for Softmax {}
-impl ZeroSizedModule for Softmax {}
+        impl NonMutableModule for $name {}
+        impl ZeroSizedModule for $name {}
 
-impl<S: LastDim, E: Dtype, D, T: Tape> Module<Tensor<S, E, D, T>> for Softmax {
-    type Output = Tensor<S, E, D, T>;
-    type Error = Error;
+        impl<S: $bound, E: Dtype, D, T: Tape> Module<Tensor<S, E, D, T>> for $name {
+            type Output = Tensor<S, E, D, T>;
+            type Error = Error;
 
-    fn try_forward(&self, input: Self::Output) -> Result<Self::Output> {
-        let last = input.raw.dims().len() - 1;
-        input.raw.log_softmax(&[last])?.unary(Unary::Exp).map(Tensor::from_raw)
+            fn try_forward(&self, $x: Self::Output) -> Result<Self::Output> {
+                $body
+            }
+        }
+    };
+}
+
+function! {
+    /// Applies [`Tensor::gelu`].
+    GeLU<S: Shape>, |x| x.try_gelu()
+}
+
+function! {
+    /// Applies [`Tensor::softmax`] along the last axis.
+    Softmax<S: LastDim>, |x| {
+        let last = x.raw.dims().len() - 1;
+        x.raw.log_softmax(&[last])?.unary(Unary::Exp).map(Tensor::from_raw)
     }
 }

@@ -4,10 +4,10 @@ use alloc::{string::String, vec::Vec};
 use core::fmt::{Display, Write};
 
 use super::{AnyParameter, ZeroSizedModule};
-use crate::backend::Kernel;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, or_panic};
 
 /// Something that holds parameters. Both methods list the same fields in the same order.
+/// [`tensor_collection!`](crate::tensor_collection) writes them for a struct.
 ///
 /// ```
 /// # use thorndike_engine::{nn::modules, prelude::*};
@@ -84,6 +84,15 @@ impl<P> TensorVisitor<P> {
         self.found.push(NamedParameter { name: self.path.clone().unwrap_or_default(), parameter });
     }
 
+    /// Appends `suffix` to the names that `walk` finds.
+    pub(super) fn with_suffix(&mut self, suffix: &str, walk: impl FnOnce(&mut Self)) {
+        let first = self.found.len();
+        walk(self);
+        if self.path.is_some() {
+            self.found[first..].iter_mut().for_each(|named| named.name.push_str(suffix));
+        }
+    }
+
     fn within(&mut self, name: impl Display, walk: impl FnOnce(&mut Self)) -> &mut Self {
         let outer_len = self.path.as_ref().map_or(0, String::len);
         if let Some(path) = &mut self.path {
@@ -129,19 +138,20 @@ impl<'a> TensorVisitor<&'a mut AnyParameter> {
 
 /// What can be done with any [`TensorCollection`].
 pub trait TensorCollectionExt: TensorCollection {
-    /// Every parameter, in the order of the fields.
+    /// Every parameter and statistic, in the order of the fields.
     fn named_parameters(&self) -> Vec<NamedParameter<&AnyParameter>> {
         TensorVisitor::gather(Some(String::new()), |visitor| self.visit(visitor))
     }
 
-    /// Every parameter, for writing.
+    /// Every parameter and statistic, for writing.
     fn named_parameters_mut(&mut self) -> Vec<NamedParameter<&mut AnyParameter>> {
         TensorVisitor::gather(Some(String::new()), |visitor| self.visit_mut(visitor))
     }
 
-    /// The number of elements in all parameters.
+    /// The number of elements in all parameters, without statistics.
     fn num_parameters(&self) -> usize {
-        self.named_parameters().iter().map(|named| named.parameter.elements()).sum()
+        let parameters = self.named_parameters().into_iter().map(|named| named.parameter);
+        parameters.filter(|parameter| !parameter.is_statistic()).map(AnyParameter::elements).sum()
     }
 
     /// Makes the parameters constants to later forward passes, or undoes that. Gradients still
@@ -151,7 +161,8 @@ pub trait TensorCollectionExt: TensorCollection {
     }
 
     /// Moves each parameter the fraction `tau` of the way to `source`'s. A `tau` of 1 is an exact
-    /// copy. If the two models differ in structure, nothing changes.
+    /// copy, and statistics are copied whatever it is. If the two models differ in structure,
+    /// nothing changes.
     fn soft_update(&mut self, source: &Self, tau: f64) -> Result<()> {
         let sources = TensorVisitor::gather(None, |visitor| source.visit(visitor));
         let targets = TensorVisitor::unnamed(self);
@@ -162,13 +173,28 @@ pub trait TensorCollectionExt: TensorCollection {
             return Err(Error::ModelMismatch { op: "soft_update" });
         }
         for (target, source) in targets.into_iter().zip(sources) {
-            let x = source.parameter.stored.buffer();
-            let kernel =
-                if tau == 1.0 { Kernel::Copy { x } } else { Kernel::Blend { x, weight: tau } };
-            target.parameter.stored.buffer_mut()?.run(kernel)?;
+            let weight = if target.parameter.is_statistic() { 1.0 } else { tau };
+            target.parameter.blend(&source.parameter.stored, weight)?;
         }
         Ok(())
     }
 }
 
 impl<M: TensorCollection + ?Sized> TensorCollectionExt for M {}
+
+/// Starts a model again.
+pub trait ResetParams: TensorCollection {
+    /// Fallible [`Self::reset_params`].
+    fn try_reset_params(&mut self) -> Result<()> {
+        TensorVisitor::unnamed(self).into_iter().try_for_each(|named| named.parameter.reset())
+    }
+
+    /// Draws every parameter as it was first drawn, from its device's next random numbers, and
+    /// clears statistics. Optimisers made for the model still fit it, and keep their moments.
+    #[track_caller]
+    fn reset_params(&mut self) {
+        or_panic(self.try_reset_params());
+    }
+}
+
+impl<M: TensorCollection + ?Sized> ResetParams for M {}

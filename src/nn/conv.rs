@@ -1,91 +1,150 @@
 //! Two-dimensional convolution.
 
-use super::linear::uniform;
-use super::module::{Fusion, Module, NonMutableModule, Role};
-use super::{AnyParameter, Parameter, TensorCollection, TensorVisitor};
+use super::initial::Initial;
+use super::{BuildModule, BuildOnDevice, Module, NonMutableModule, Parameter};
 use crate::error::{Error, Result};
 use crate::gradients::Tape;
-use crate::shapes::{Dim, Dtype, Fits};
+use crate::raw::check_window;
+use crate::shapes::{Const, ConstDim, Dim, Dtype, Fits, ImageShape, Rank3, Shape};
 use crate::tensor::{Cpu, Device, Tensor};
 
-/// Slides square filters over `[batch, channels, height, width]`, as PyTorch's `Conv2d` does.
+pub mod builder {
+    /// A convolution from `IN` channels to `OUT`.
+    /// It builds a [`modules::Conv2D`](crate::nn::modules::Conv2D).
+    #[derive(Clone, Copy, Debug)]
+    pub struct Conv2D<
+        const IN: usize,
+        const OUT: usize,
+        const KERNEL: usize,
+        const STRIDE: usize = 1,
+        const PADDING: usize = 0,
+    >;
+
+    /// A [`Conv2D`] without a bias, as is usual before batch norm.
+    #[derive(Clone, Copy, Debug)]
+    pub struct UnbiasedConv2D<
+        const IN: usize,
+        const OUT: usize,
+        const KERNEL: usize,
+        const STRIDE: usize = 1,
+        const PADDING: usize = 0,
+    >;
+}
+
+/// Slides square filters over an image or a batch of them, as PyTorch's `Conv2d` does.
 /// The output's height and width are run-time dims.
+///
+/// `Window` is `(kernel, stride, padding)`. [`Conv2D`] and [`UnbiasedConv2D`] name fixed sizes.
 #[derive(Clone, Debug)]
-pub struct Convolution<In, Out, E = f32, D = Cpu> {
+pub struct Convolution<
+    In,
+    Out,
+    E = f32,
+    D = Cpu,
+    Window = (usize, usize, usize),
+    const BIAS: bool = true,
+> {
     /// `[out, in, kernel, kernel]`.
     pub weight: Parameter<(Out, In, usize, usize), E, D>,
-    /// `[out]`.
-    pub bias: Parameter<(Out,), E, D>,
-    stride: usize,
-    padding: usize,
+    /// `[out]`, if the layer has one.
+    pub bias: Option<Parameter<(Out,), E, D>>,
+    window: Window,
+}
+
+macro_rules! fixed {
+    ($(#[$doc:meta])* $name:ident, $bias:literal) => {
+        $(#[$doc])*
+        pub type $name<const IN: usize, const OUT: usize, const KERNEL: usize, const STRIDE: usize = 1, const PADDING: usize = 0, E = f32, D = Cpu> =
+            Convolution<Const<IN>, Const<OUT>, E, D, Rank3<KERNEL, STRIDE, PADDING>, $bias>;
+
+        impl<const IN: usize, const OUT: usize, const K: usize, const S: usize, const P: usize, E: Dtype, D: Device<E>>
+            BuildOnDevice<D, E> for builder::$name<IN, OUT, K, S, P>
+        {
+            type Built = $name<IN, OUT, K, S, P, E, D>;
+        }
+    };
+}
+
+fixed! {
+    /// A [`Convolution`] of fixed size.
+    Conv2D, true
+}
+
+fixed! {
+    /// A [`Convolution`] of fixed size, without a bias.
+    UnbiasedConv2D, false
+}
+
+/// `[kernel, stride, padding]`.
+fn sizes(window: impl Shape) -> [usize; 3] {
+    let dims = window.dims();
+    core::array::from_fn(|index| dims[index])
 }
 
 impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>> Convolution<In, Out, E, D> {
     /// A layer with PyTorch's initialisation. `padding` zeros surround each image.
     pub fn new(
         device: &D,
-        (inputs, outputs): (In, Out),
+        channels: (In, Out),
         kernel: usize,
         stride: usize,
         padding: usize,
     ) -> Result<Self> {
-        if kernel == 0 || stride == 0 {
-            return Err(Error::EmptyAxis { op: "a convolution's kernel or stride" });
-        }
-        let fan_in = inputs.size().saturating_mul(kernel).saturating_mul(kernel);
-        let weight =
-            Parameter::weights(uniform(device, (outputs, inputs, kernel, kernel), fan_in)?)?;
-        Ok(Self {
-            weight,
-            bias: Parameter::try_new(&uniform(device, (outputs,), fan_in)?)?,
-            stride,
-            padding,
-        })
+        Self::with_window(device, channels, (kernel, stride, padding))
     }
 }
 
-impl<B, C, H, W, In, Out, E, D, T> Module<Tensor<(B, C, H, W), E, D, T>>
-    for Convolution<In, Out, E, D>
+impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>, W: Shape, const BIAS: bool>
+    Convolution<In, Out, E, D, W, BIAS>
+{
+    fn with_window(device: &D, (inputs, outputs): (In, Out), window: W) -> Result<Self> {
+        check_window("conv2d", sizes(window))?;
+        let [kernel, ..] = sizes(window);
+        let initial =
+            Initial::by_fan_in(inputs.size().saturating_mul(kernel * kernel), device.host());
+        let weight =
+            Parameter::weights(device, (outputs, inputs, kernel, kernel), initial.clone())?;
+        let bias = BIAS.then(|| Parameter::starting(device, (outputs,), initial)).transpose()?;
+        Ok(Self { weight, bias, window })
+    }
+}
+
+impl<S, In, Out, E, D, T, W, const BIAS: bool> Module<Tensor<S, E, D, T>>
+    for Convolution<In, Out, E, D, W, BIAS>
 where
-    B: Dim,
-    C: Fits<In>,
-    H: Dim,
-    W: Dim,
+    S: ImageShape<Channels: Fits<In>>,
     In: Dim,
     Out: Dim,
     E: Dtype,
     T: Tape,
+    W: Shape,
 {
-    type Output = Tensor<(B, Out, usize, usize), E, D, T>;
+    type Output = Tensor<S::Resized<Out>, E, D, T>;
     type Error = Error;
 
-    fn try_forward(&self, input: Tensor<(B, C, H, W), E, D, T>) -> Result<Self::Output> {
-        self.try_forward_fused(input, Fusion(None))
-    }
-
-    fn role(&self) -> Role {
-        Role::Product
-    }
-
-    fn try_forward_fused(
-        &self,
-        input: Tensor<(B, C, H, W), E, D, T>,
-        fusion: Fusion,
-    ) -> Result<Self::Output> {
-        let (weight, bias) = (self.weight.as_right_operand::<T>()?, self.bias.operand::<T>());
-        let geometry = [self.weight.shape().2, self.stride, self.padding];
-        input.raw.conv2d(weight, bias, geometry, fusion.0).map(Tensor::from_raw)
+    fn try_forward(&self, input: Tensor<S, E, D, T>) -> Result<Self::Output> {
+        let (weight, bias) =
+            (self.weight.as_right_operand::<T>()?, self.bias.as_ref().map(Parameter::operand::<T>));
+        input.raw.conv2d(weight, bias, sizes(self.window)).map(Tensor::from_raw)
     }
 }
 
-impl<In, Out, E, D> NonMutableModule for Convolution<In, Out, E, D> {}
+impl<In, Out, E, D, W, const BIAS: bool> NonMutableModule for Convolution<In, Out, E, D, W, BIAS> {}
 
-impl<In, Out, E, D> TensorCollection for Convolution<In, Out, E, D> {
-    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
-        visitor.field("weight", &self.weight).field("bias", &self.bias);
-    }
+crate::tensor_collection!(@generic [In, Out, W: Copy, const BIAS: bool,] Convolution [In, Out,] [W, BIAS] { weight, bias; window });
 
-    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
-        visitor.field("weight", &mut self.weight).field("bias", &mut self.bias);
+impl<
+    In: ConstDim,
+    Out: ConstDim,
+    E: Dtype,
+    D: Device<E>,
+    const K: usize,
+    const S: usize,
+    const P: usize,
+    const BIAS: bool,
+> BuildModule<D, E> for Convolution<In, Out, E, D, Rank3<K, S, P>, BIAS>
+{
+    fn try_build(device: &D) -> Result<Self> {
+        Self::with_window(device, Default::default(), Default::default())
     }
 }

@@ -1,12 +1,14 @@
 //! The fully connected layer.
 
+use super::initial::Initial;
 use super::module::{Fusion, Module, NonMutableModule, Role};
-use super::{AnyParameter, BuildModule, BuildOnDevice, Parameter, TensorCollection, TensorVisitor};
+use super::{BuildModule, BuildOnDevice, Parameter};
+use crate::backend::Unary;
 use crate::error::{Error, Result};
 use crate::gradients::Tape;
-use crate::shapes::{Const, ConstDim, Dim, Dtype, Fits, LastDim, Shape};
-use crate::tensor::{Cpu, Device, SampleTensor, Tensor};
-use crate::tensor_ops::{TryMul, TrySub};
+use crate::raw::Raw;
+use crate::shapes::{Const, ConstDim, Dim, Dtype, Fits, LastDim};
+use crate::tensor::{Cpu, Device, Tensor};
 
 pub mod builder {
     /// A fully connected layer from `IN` features to `OUT`.
@@ -38,19 +40,17 @@ impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>> Dense<In, Out, E, D> {
     }
 
     pub(super) fn with_fan_in(device: &D, inputs: In, outputs: Out, fan_in: usize) -> Result<Self> {
-        let weight = Parameter::weights(uniform(device, (outputs, inputs), fan_in)?)?;
-        Ok(Self { weight, bias: Parameter::try_new(&uniform(device, (outputs,), fan_in)?)? })
+        let initial = Initial::by_fan_in(fan_in, device.host());
+        let weight = Parameter::weights(device, (outputs, inputs), initial.clone())?;
+        Ok(Self { weight, bias: Parameter::starting(device, (outputs,), initial)? })
     }
 }
 
-/// Uniform within `±1 / √fan_in`.
-pub(super) fn uniform<S: Shape, E: Dtype, D: Device<E>>(
-    device: &D,
-    shape: S,
-    fan_in: usize,
-) -> Result<Tensor<S, E, D>> {
-    let bound = 1.0 / libm::sqrt(fan_in.max(1) as f64);
-    device.try_sample_uniform_like(&shape)?.try_sub(0.5)?.try_mul(2.0 * bound)
+impl<In: Dim, Out: Dim, E: Dtype, D> Dense<In, Out, E, D> {
+    pub(super) fn apply<T: Tape>(&self, x: Raw, activation: Option<Unary>) -> Result<Raw> {
+        let (weight, bias) = (self.weight.as_right_operand::<T>()?, self.bias.operand::<T>());
+        x.dense("linear", weight, Some(bias), activation)
+    }
 }
 
 impl<S, In, Out, E, D, T> Module<Tensor<S, E, D, T>> for Dense<In, Out, E, D>
@@ -73,22 +73,13 @@ where
     }
 
     fn try_forward_fused(&self, input: Tensor<S, E, D, T>, fusion: Fusion) -> Result<Self::Output> {
-        let (weight, bias) = (self.weight.as_right_operand::<T>()?, self.bias.operand::<T>());
-        input.raw.dense("linear", weight, Some(bias), fusion.0).map(Tensor::from_raw)
+        self.apply::<T>(input.raw, fusion.0).map(Tensor::from_raw)
     }
 }
 
 impl<In, Out, E, D> NonMutableModule for Dense<In, Out, E, D> {}
 
-impl<In, Out, E, D> TensorCollection for Dense<In, Out, E, D> {
-    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
-        visitor.field("weight", &self.weight).field("bias", &self.bias);
-    }
-
-    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
-        visitor.field("weight", &mut self.weight).field("bias", &mut self.bias);
-    }
-}
+crate::tensor_collection!(@generic [In, Out,] Dense [In, Out,] [] { weight, bias });
 
 impl<In: ConstDim, Out: ConstDim, E: Dtype, D: Device<E>> BuildModule<D, E>
     for Dense<In, Out, E, D>

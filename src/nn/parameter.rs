@@ -3,13 +3,15 @@
 use alloc::vec::Vec;
 use core::{fmt, marker::PhantomData};
 
-use super::{TensorCollection, TensorVisitor};
+use super::initial::Initial;
+use super::{Conversion, Convert, TensorCollection, TensorVisitor};
+use crate::backend::Kernel;
 use crate::error::{Error, Result, or_panic};
 use crate::gradients::{Gradients, Leaf, Tape};
 use crate::raw::{Dims, Raw};
 use crate::sealed::Sealed;
 use crate::shapes::{Dtype, Shape};
-use crate::tensor::{Cpu, Tensor, Types};
+use crate::tensor::{Cpu, Device, Tensor, Types};
 
 /// A parameter of any shape, dtype and device, as a walk over a model finds it.
 ///
@@ -22,6 +24,8 @@ pub struct AnyParameter {
     /// Whether `stored` is the matrix `[the other axes, the first axis]`.
     transposed: bool,
     pub(super) frozen: bool,
+    statistic: bool,
+    pub(super) initial: Initial,
 }
 
 impl AnyParameter {
@@ -35,9 +39,14 @@ impl AnyParameter {
         self.stored.buffer().len()
     }
 
+    /// Whether it is a [statistic](Parameter::into_statistic), which no optimiser updates.
+    pub fn is_statistic(&self) -> bool {
+        self.statistic
+    }
+
     /// The elements, in row-major order of [`Self::dims`]. `f64` holds every dtype exactly.
     pub fn values(&self) -> Result<Vec<f64>> {
-        Ok(self.to_logical(self.stored.clone())?.buffer().download())
+        self.to_logical(self.stored.clone())?.buffer().download()
     }
 
     /// Overwrites the elements, given as [`Self::values`] lists them.
@@ -48,19 +57,32 @@ impl AnyParameter {
 
     /// `values`, with this parameter's dtype and memory order.
     pub(crate) fn stored_from(&self, values: &[f64]) -> Result<Raw> {
-        self.to_stored(Raw::uploaded(self.stored.kind(), self.dims, values)?)
+        self.to_stored(Raw::uploaded(self.stored.place(), self.stored.kind(), self.dims, values)?)
     }
 
-    fn to_stored(&self, logical: Raw) -> Result<Raw> {
+    pub(crate) fn to_stored(&self, logical: Raw) -> Result<Raw> {
         if logical.dims() != self.dims {
             return Err(Error::shapes("set", &self.dims, &logical.dims()));
         }
+        self.stored.check_place("set", &logical)?;
         let new = logical.cast(self.stored.kind())?;
-        if self.transposed { first_axis_last(new) } else { Ok(new) }
+        if self.transposed { new.first_axis_last() } else { Ok(new) }
     }
 
-    fn overwrite(&mut self, stored: &Raw) -> Result<()> {
-        self.stored.buffer_mut()?.run(crate::backend::Kernel::Copy { x: stored.buffer() })
+    pub(crate) fn overwrite(&mut self, stored: &Raw) -> Result<()> {
+        self.blend(stored, 1.0)
+    }
+
+    /// Moves the fraction `weight` of the way to `stored`. A weight of 1 is an exact copy.
+    pub(super) fn blend(&mut self, stored: &Raw, weight: f64) -> Result<()> {
+        let x = stored.buffer();
+        let kernel = if weight == 1.0 { Kernel::Copy { x } } else { Kernel::Blend { x, weight } };
+        self.stored.buffer_mut()?.run(kernel)
+    }
+
+    pub(super) fn reset(&mut self) -> Result<()> {
+        let new = self.initial.draw(self.stored.place(), self.stored.kind(), self.dims)?;
+        self.overwrite(&self.to_stored(new)?)
     }
 
     /// From memory order to PyTorch's.
@@ -70,13 +92,13 @@ impl AnyParameter {
 
     pub(crate) fn is_laid_out_like(&self, other: &Self) -> bool {
         let layout = |p: &Self| (p.dims, p.stored.kind(), p.transposed);
-        layout(self) == layout(other)
+        layout(self) == layout(other) && self.stored.place().mixes_with(other.stored.place())
     }
 }
 
 impl Clone for AnyParameter {
     fn clone(&self) -> Self {
-        Self { stored: or_panic(self.stored.duplicate()), ..*self }
+        Self { stored: or_panic(self.stored.duplicate()), initial: self.initial.clone(), ..*self }
     }
 }
 
@@ -90,12 +112,12 @@ impl fmt::Debug for AnyParameter {
 ///
 /// A clone is independent: it has storage and gradients of its own.
 pub struct Parameter<S, E = f32, D = Cpu> {
-    any: AnyParameter,
+    pub(super) any: AnyParameter,
     types: Types<(S, E, D)>,
 }
 
 impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
-    /// A parameter that starts as a copy of `initial`.
+    /// A parameter that starts as a copy of `initial`, and returns to it when it is reset.
     #[track_caller]
     pub fn new(initial: &Tensor<S, E, D>) -> Self {
         or_panic(Self::try_new(initial))
@@ -103,9 +125,23 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
 
     /// Fallible [`Self::new`].
     pub fn try_new(initial: &Tensor<S, E, D>) -> Result<Self> {
-        let (stored, dims) = (initial.raw.duplicate()?, initial.raw.dims());
-        let any = AnyParameter { stored, dims, transposed: false, frozen: false };
+        Self::of(initial.raw.duplicate()?, Initial::Given(initial.raw.clone()), false)
+    }
+
+    fn of(logical: Raw, initial: Initial, transposed: bool) -> Result<Self> {
+        let dims = logical.dims();
+        let stored = if transposed { logical.first_axis_last()? } else { logical };
+        let any =
+            AnyParameter { stored, dims, transposed, frozen: false, statistic: false, initial };
         Ok(Self { any, types: PhantomData })
+    }
+
+    /// Makes this a value that a layer keeps up to date itself, as batch norm does its running
+    /// mean. It is saved with the model, gets no gradient, and is copied whole by a soft update.
+    #[must_use]
+    pub fn into_statistic(mut self) -> Self {
+        self.any.statistic = true;
+        self
     }
 
     /// The shape.
@@ -141,36 +177,54 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
 
     /// In memory order.
     pub(super) fn operand<T: Tape>(&self) -> Raw {
-        if T::RECORDS && !self.any.frozen {
+        if T::RECORDS && !self.any.frozen && !self.any.statistic {
             self.any.stored.traced()
         } else {
             self.any.stored.clone()
         }
     }
 
-    /// Weights whose first axis is the outputs. They are stored as `[inputs, outputs]`, so that
-    /// the forward product need not copy them.
-    pub(super) fn weights(initial: Tensor<S, E, D>) -> Result<Self> {
-        let dims = initial.raw.dims();
-        let any = AnyParameter {
-            stored: first_axis_last(initial.raw)?,
-            dims,
-            transposed: true,
-            frozen: false,
-        };
-        Ok(Self { any, types: PhantomData })
-    }
-
     /// As `[inputs, outputs]`, whichever way it is stored.
     pub(super) fn as_right_operand<T: Tape>(&self) -> Result<Raw> {
         let stored = self.operand::<T>();
-        if self.any.transposed { Ok(stored) } else { first_axis_last(stored) }
+        if self.any.transposed { Ok(stored) } else { stored.first_axis_last() }
     }
 }
 
-fn first_axis_last(raw: Raw) -> Result<Raw> {
-    let span = raw.dims().span(0);
-    raw.reshape([span.len, span.inner].into())?.transpose()
+impl<S: Shape, E: Dtype, D: Device<E>> Parameter<S, E, D> {
+    /// A parameter that is drawn, now and when it is reset, uniformly within `±bound`.
+    pub fn uniform(device: &D, shape: S, bound: f64) -> Result<Self> {
+        Self::starting(device, shape, Initial::Uniform(bound, device.host().clone()))
+    }
+
+    /// A parameter that is drawn, now and when it is reset, from a normal distribution around zero.
+    pub fn normal(device: &D, shape: S, deviation: f64) -> Result<Self> {
+        Self::starting(device, shape, Initial::Normal(deviation, device.host().clone()))
+    }
+
+    pub(super) fn starting(device: &D, shape: S, initial: Initial) -> Result<Self> {
+        Self::of(initial.draw(device.place(), device.kind(), shape.dims())?, initial, false)
+    }
+
+    /// Weights whose first axis is the outputs. They are stored as `[inputs, outputs]`, so that
+    /// the forward product need not copy them.
+    pub(super) fn weights(device: &D, shape: S, initial: Initial) -> Result<Self> {
+        Self::of(initial.draw(device.place(), device.kind(), shape.dims())?, initial, true)
+    }
+}
+
+impl<S, E: Dtype, D> Convert for Parameter<S, E, D> {
+    type Converted<To: Conversion> = Parameter<S, To::Dtype<E>, To::Device<D>>;
+
+    fn convert<To: Conversion>(&self, to: &To) -> Result<Self::Converted<To>> {
+        let (old, target) = (&self.any, to.target());
+        let initial = target
+            .source
+            .as_ref()
+            .map_or_else(|| old.initial.clone(), |source| old.initial.with_source(source));
+        let any = AnyParameter { stored: target.copy::<E>(&old.stored)?, initial, ..*old };
+        Ok(Parameter { any, types: PhantomData })
+    }
 }
 
 impl<S, E, D> Clone for Parameter<S, E, D> {

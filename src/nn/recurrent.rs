@@ -9,7 +9,7 @@ use crate::shapes::Dtype;
 use crate::tensor::{Cpu, Device, Tensor};
 use crate::tensor_ops::{TryAdd, TryMul, TrySub};
 
-type Rows<E, D, T> = Tensor<(usize, usize), E, D, T>;
+pub(super) type Rows<E, D, T> = Tensor<(usize, usize), E, D, T>;
 
 macro_rules! cell {
     ($(#[$doc:meta])* $name:ident, $gates:literal) => {
@@ -30,6 +30,8 @@ macro_rules! cell {
         }
 
         impl<E, D> NonMutableModule for $name<E, D> {}
+
+        crate::tensor_collection!(@convert [] $name [] [] { from_input, from_hidden; hidden });
 
         impl<E, D> TensorCollection for $name<E, D> {
             fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {

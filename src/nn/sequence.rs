@@ -3,7 +3,9 @@
 use alloc::{boxed::Box, vec::Vec};
 
 use super::module::{Fusion, Module, ModuleMut};
-use super::{AnyParameter, BuildModule, BuildOnDevice, TensorCollection, TensorVisitor};
+use super::{
+    AnyParameter, BuildModule, BuildOnDevice, Conversion, Convert, TensorCollection, TensorVisitor,
+};
 use crate::error::Result;
 use crate::shapes::Dtype;
 use crate::tensor::Device;
@@ -23,6 +25,14 @@ macro_rules! tuple {
 
             fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
                 $(visitor.field($index, &mut self.$index);)*
+            }
+        }
+
+        impl<$($layer: Convert),*> Convert for ($($layer,)*) {
+            type Converted<To: Conversion> = ($($layer::Converted<To>,)*);
+
+            fn convert<To: Conversion>(&self, to: &To) -> Result<Self::Converted<To>> {
+                Ok(($(self.$index.convert(to)?,)*))
             }
         }
 

@@ -52,19 +52,5 @@ impl Optimizer for Adam {
         })
     }
 
-    fn set_learning_rate(&mut self, lr: f64) {
-        self.config.lr = lr;
-    }
-
-    fn set_max_grad_norm(&mut self, limit: Option<f64>) {
-        self.driver.max_grad_norm = limit;
-    }
-
-    fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
-        self.driver.state(model)
-    }
-
-    fn set_state(&mut self, model: &dyn TensorCollection, state: &OptimizerState) -> Result<()> {
-        self.driver.set_state(model, state)
-    }
+    super::driver::shared_methods!();
 }

@@ -4,7 +4,7 @@ use alloc::{format, vec, vec::Vec};
 use core::fmt;
 
 use super::{OptimizerState, WeightDecay};
-use crate::backend::{Buffer, Kernel, Kind, Step};
+use crate::backend::{Buffer, Kernel, Kind, Place, Step};
 use crate::error::{Error, Result};
 use crate::gradients::Gradients;
 use crate::nn::{
@@ -30,7 +30,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         names: [&'static str; MOMENTS],
         weight_decay: Option<WeightDecay>,
     ) -> Self {
-        let parameters = model.named_parameters();
+        let parameters = trained(model);
         let parameters = parameters.iter().map(|named| named.parameter.stored.leaf_id()).collect();
         Self {
             max_grad_norm: None,
@@ -53,7 +53,8 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
     ) -> Result<()> {
         let found =
             self.parameters.iter().map(|&id| gradients.0.get(id)).collect::<Option<Vec<_>>>();
-        let parameters = TensorVisitor::unnamed(model);
+        let mut parameters = TensorVisitor::unnamed(model);
+        parameters.retain(|named| !named.parameter.is_statistic());
         let ids = parameters.iter().map(|named| named.parameter.stored.leaf_id());
         if !ids.eq(self.parameters.iter().copied()) {
             return Err(Error::ModelMismatch { op: "update" });
@@ -64,14 +65,21 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             let zeros = (0..MOMENTS).map(|_| gradient.sibling(Kernel::Fill { value: 0.0 }));
             self.moments.extend(zeros.collect::<Result<Vec<_>>>()?.try_into().ok());
         }
-        let squares = self.max_grad_norm.map(|_| squared_norm(&gradients)).transpose()?;
+        let Some(place) = gradients.first().map(|gradient| gradient.place()) else {
+            self.updates += 1;
+            return Ok(());
+        };
+        if !gradients.iter().all(|gradient| gradient.place().mixes_with(place)) {
+            return Err(Error::DeviceMismatch { op: "update" });
+        }
+        let squares = self.max_grad_norm.map(|_| squared_norm(place, &gradients)).transpose()?;
         let clip = squares.as_ref().zip(self.max_grad_norm);
         let rates = match &mut self.rates {
             Some(buffer) => {
-                buffer.upload(rates);
+                buffer.upload(rates)?;
                 &*buffer
             }
-            empty => empty.insert(Buffer::uploaded(Kind::F64, rates)?),
+            empty => empty.insert(Buffer::uploaded(place, Kind::F64, rates)?),
         };
         let (l2_decay, decoupled_decay) = match self.weight_decay {
             None => (0.0, 0.0),
@@ -96,7 +104,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
                 let values = match self.moments.get(index) {
                     Some(buffers) => {
                         let stored = Raw::new(buffers[which].duplicate()?, parameter.stored.dims());
-                        parameter.to_logical(stored)?.buffer().download()
+                        parameter.to_logical(stored)?.buffer().download()?
                     }
                     None => vec![0.0; parameter.elements()],
                 };
@@ -140,7 +148,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         model: &'a dyn TensorCollection,
         op: &'static str,
     ) -> Result<Vec<NamedParameter<&'a AnyParameter>>> {
-        let parameters = model.named_parameters();
+        let parameters = trained(model);
         let ids = parameters.iter().map(|named| named.parameter.stored.leaf_id());
         if ids.eq(self.parameters.iter().copied()) {
             Ok(parameters)
@@ -150,14 +158,47 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
     }
 }
 
-fn squared_norm(gradients: &[&Buffer]) -> Result<Buffer> {
-    let mut total = Buffer::computed(Kind::F64, 1, Kernel::Fill { value: 0.0 })?;
+/// The methods of `Optimizer` that are the same for every struct with a `config` and a `driver`.
+macro_rules! shared_methods {
+    () => {
+        fn set_learning_rate(&mut self, lr: f64) {
+            self.config.lr = lr;
+        }
+
+        fn set_max_grad_norm(&mut self, limit: Option<f64>) {
+            self.driver.max_grad_norm = limit;
+        }
+
+        fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
+            self.driver.state(model)
+        }
+
+        fn set_state(
+            &mut self,
+            model: &dyn TensorCollection,
+            state: &OptimizerState,
+        ) -> Result<()> {
+            self.driver.set_state(model, state)
+        }
+    };
+}
+
+pub(super) use shared_methods;
+
+fn trained(model: &dyn TensorCollection) -> Vec<NamedParameter<&AnyParameter>> {
+    let mut parameters = model.named_parameters();
+    parameters.retain(|named| !named.parameter.is_statistic());
+    parameters
+}
+
+fn squared_norm(place: Place, gradients: &[&Buffer]) -> Result<Buffer> {
+    let mut total = Buffer::computed(place, Kind::F64, 1, Kernel::Fill { value: 0.0 })?;
     gradients.iter().try_for_each(|x| total.run(Kernel::AccumulateSquares { x }))?;
     Ok(total)
 }
 
 fn unused_parameters(model: &dyn TensorCollection, gradients: &Gradients) -> Error {
-    let parameters = model.named_parameters().into_iter();
+    let parameters = trained(model).into_iter();
     let unused =
         parameters.filter(|named| gradients.0.get(named.parameter.stored.leaf_id()).is_none());
     Error::UnusedParameters { names: unused.map(|named| named.name).collect() }

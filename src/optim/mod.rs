@@ -2,9 +2,11 @@
 
 mod adam;
 mod driver;
+mod rms_prop;
 mod sgd;
 
 pub use adam::{Adam, AdamConfig};
+pub use rms_prop::{RMSprop, RMSpropConfig};
 pub use sgd::{Momentum, Sgd, SgdConfig};
 
 use alloc::{string::String, vec::Vec};

@@ -3,8 +3,8 @@
 use alloc::{sync::Arc, vec::Vec};
 
 use super::graph::{LeafId, Op, Origin, Value};
-use super::{Raw, reduce};
-use crate::backend::{Buffer, Kernel, Reduction, Side};
+use super::{Raw, conv, normalize, reduce};
+use crate::backend::{Buffer, Kernel, Reduction, Side, Swap};
 use crate::error::Result;
 
 /// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
@@ -126,18 +126,20 @@ fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> R
         }
         Op::Cast => Kernel::Cast { x: dy },
         Op::Dense(dense) => dense.gradient(origin, index, dy),
-        Op::Transpose { rows, columns } => {
-            Kernel::Transpose { x: dy, rows: columns, columns: rows }
+        Op::Conv(patches) => return conv::gradient(patches, origin, index, dy),
+        Op::Affine(span) => return normalize::affine_gradient(span, origin, index, dy),
+        Op::Transpose(Swap { rows, columns, inner }) => {
+            Kernel::Transpose { x: dy, swap: Swap { rows: columns, columns: rows, inner } }
         }
         Op::Sum(span) => Kernel::Broadcast { x: dy, span },
         Op::Max(span) => return reduce::max_gradient(span, x, y, dy),
         Op::Broadcast(span) => Kernel::Reduce { op: Reduction::Sum, x: dy, span },
-        Op::Select { len } => Kernel::Scatter { x: dy, index: origin.operand(1), len },
+        Op::Gather(span) => Kernel::Scatter { x: dy, index: origin.operand(1), span },
         Op::Narrow(section) => {
             let mut dx = x.sibling(Kernel::Fill { value: 0.0 })?;
             return dx.run(Kernel::AccumulateSection { x: dy, section }).map(|()| dx);
         }
         Op::Concat(sections) => Kernel::Extract { x: dy, section: sections[index] },
-        Op::Unfold(patches) => Kernel::Fold { x: dy, patches },
+        Op::Pool(op, patches) => Kernel::PoolGradient { op, x, dy, patches },
     })
 }

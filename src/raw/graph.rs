@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::product::Dense;
-use crate::backend::{Binary, Buffer, Patches, Section, Span, Unary};
+use crate::backend::{Binary, Buffer, Patches, Pooling, Section, Span, Swap, Unary};
 use crate::error::Result;
 
 /// Names a traced tensor or a parameter, for as long as the process lives.
@@ -57,21 +57,20 @@ pub(super) enum Op {
     Cast,
     /// Operands: `x`, the weight and perhaps a bias.
     Dense(Dense),
-    Transpose {
-        rows: usize,
-        columns: usize,
-    },
+    /// Operands: the images, the weight and perhaps a bias.
+    Conv(Patches),
+    /// Operands: `x`, the scale and the shift.
+    Affine(Span),
+    Transpose(Swap),
     Sum(Span),
     Max(Span),
     Broadcast(Span),
     /// Operands: `x` and the indices.
-    Select {
-        len: usize,
-    },
+    Gather(Span),
     Narrow(Section),
     /// Each operand's place in the result.
     Concat([Section; 2]),
-    Unfold(Patches),
+    Pool(Pooling, Patches),
 }
 
 pub(super) struct Origin {

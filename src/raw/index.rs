@@ -2,20 +2,34 @@
 
 use core::ops::Range;
 
-use super::{Op, Raw};
+use super::{Dims, Op, Raw};
 use crate::backend::{Buffer, Kernel, Kind, Section};
 use crate::error::{Error, Result};
 
 impl Raw {
-    /// One element of the last axis for each entry of `index`, which has the other axes' dims.
+    /// Removes the axis after those of `index`, taking from it the entry that `index` names.
     pub fn select(self, index: Self) -> Result<Self> {
-        let (rows, len) = self.dims.rows_and_columns();
-        if index.dims != self.dims.without(self.dims.len() - 1) {
-            return Err(Error::shapes("select", &self.dims, &index.dims));
+        let axis = index.dims.len();
+        let dims = self.dims.without(axis);
+        self.pick("select", axis, index, dims)
+    }
+
+    /// Replaces the axis that is `index`'s last by the entries that `index` lists.
+    pub fn gather(self, op: &'static str, index: Self) -> Result<Self> {
+        let axis = index.dims.len() - 1;
+        let dims = self.dims.with(axis, index.dims[axis]);
+        self.pick(op, axis, index, dims)
+    }
+
+    fn pick(self, op: &'static str, axis: usize, index: Self, dims: Dims) -> Result<Self> {
+        if index.dims[..axis] != self.dims[..axis] {
+            return Err(Error::shapes(op, &self.dims, &index.dims));
         }
-        let kernel = Kernel::Select { x: self.buffer(), index: index.buffer(), len };
-        let y = Buffer::computed(self.kind(), rows, kernel)?;
-        Ok(Self::derived(y, index.dims, Op::Select { len }, [self, index]))
+        self.check_place(op, &index)?;
+        let (x, span) = (self.buffer(), self.dims.span(axis));
+        let y =
+            x.resized(dims.elements(), Kernel::Gather { op, x, index: index.buffer(), span })?;
+        Ok(Self::derived(y, dims, Op::Gather(span), [self, index]))
     }
 
     /// The position of the first largest entry along the last axis.
@@ -24,7 +38,12 @@ impl Raw {
         if len == 0 {
             return Err(Error::EmptyAxis { op: "argmax" });
         }
-        let y = Buffer::computed(Kind::U32, rows, Kernel::ArgMax { x: self.buffer(), len })?;
+        let y = Buffer::computed(
+            self.place(),
+            Kind::U32,
+            rows,
+            Kernel::ArgMax { x: self.buffer(), len },
+        )?;
         Ok(Self::new(y, self.dims.without(self.dims.len() - 1)))
     }
 
@@ -39,11 +58,9 @@ impl Raw {
         }
         let dims = self.dims.with(axis, range.len());
         let section = Section::of(self.dims.span(axis), range);
-        let y = Buffer::computed(
-            self.kind(),
-            dims.elements(),
-            Kernel::Extract { x: self.buffer(), section },
-        )?;
+        let y = self
+            .buffer()
+            .resized(dims.elements(), Kernel::Extract { x: self.buffer(), section })?;
         // Threads cut pieces from one batch, and need not contend for its count of owners.
         Ok(if self.tracked {
             Self::derived(y, dims, Op::Narrow(section), [self.clone()])
@@ -61,10 +78,28 @@ impl Raw {
         let (seam, end) = (self.dims[axis], self.dims[axis] + other.dims[axis]);
         let dims = self.dims.with(axis, end);
         let sections = [0..seam, seam..end].map(|range| Section::of(dims.span(axis), range));
-        let mut y = Buffer::computed(self.kind(), dims.elements(), Kernel::Fill { value: 0.0 })?;
+        let mut y = self.buffer().resized(dims.elements(), Kernel::Fill { value: 0.0 })?;
         for (part, section) in [&self, &other].into_iter().zip(sections) {
             y.run(Kernel::AccumulateSection { x: part.buffer(), section })?;
         }
         Ok(Self::derived(y, dims, Op::Concat(sections), [self, other]))
+    }
+
+    /// Tensors of equal dims, along a new `axis`. Joining halves copies each only log N times.
+    pub fn stack(parts: &[Self], axis: usize) -> Result<Self> {
+        match parts {
+            [] => Err(Error::argument("stack", "there is no tensor to stack")),
+            [only] => {
+                let (before, after) = only.dims.split_at(axis);
+                only.clone().reshape(before.iter().chain(&[1]).chain(after).copied().collect())
+            }
+            _ => {
+                let (first, second) = parts.split_at(parts.len() / 2);
+                if first[0].dims != second[0].dims {
+                    return Err(Error::shapes("stack", &first[0].dims, &second[0].dims));
+                }
+                Self::stack(first, axis)?.concat(axis, Self::stack(second, axis)?)
+            }
+        }
     }
 }

@@ -7,14 +7,19 @@ mod dims;
 mod elementwise;
 mod graph;
 mod index;
+mod layout;
+mod normalize;
 mod product;
 mod reduce;
 
+pub(crate) use conv::check_window;
 pub(crate) use dims::Dims;
+pub(crate) use elementwise::check_probability;
+pub(crate) use normalize::Centred;
 
 use alloc::sync::Arc;
 
-use crate::backend::{Buffer, Kernel, Kind};
+use crate::backend::{Buffer, Kernel, Kind, Place};
 use crate::error::{Error, Result};
 use crate::shapes::Scalar;
 pub(crate) use graph::LeafId;
@@ -35,15 +40,15 @@ impl Raw {
         Self { value: Arc::new(Value::new(buffer, None)), dims, tracked: false }
     }
 
-    pub fn filled(kind: Kind, dims: Dims, value: f64) -> Result<Self> {
-        Ok(Self::new(Buffer::computed(kind, dims.elements(), Kernel::Fill { value })?, dims))
+    pub fn filled(place: Place, kind: Kind, dims: Dims, value: f64) -> Result<Self> {
+        Ok(Self::new(Buffer::computed(place, kind, dims.elements(), Kernel::Fill { value })?, dims))
     }
 
-    pub fn uploaded<H: Scalar>(kind: Kind, dims: Dims, values: &[H]) -> Result<Self> {
+    pub fn uploaded<H: Scalar>(place: Place, kind: Kind, dims: Dims, values: &[H]) -> Result<Self> {
         if values.len() != dims.elements() {
             return Err(Error::shapes("tensor_from_slice", &[values.len()], &dims));
         }
-        Ok(Self::new(Buffer::uploaded(kind, values)?, dims))
+        Ok(Self::new(Buffer::uploaded(place, kind, values)?, dims))
     }
 
     /// The result of `op`. It remembers its operands only if a gradient must reach one of them.
@@ -75,6 +80,10 @@ impl Raw {
         self.buffer().kind()
     }
 
+    pub fn place(&self) -> Place {
+        self.buffer().place()
+    }
+
     /// Free, even in a graph: gradients are flat buffers, so a reshape leaves them as they are.
     pub fn reshape(self, dims: Dims) -> Result<Self> {
         if dims.elements() != self.dims.elements() {
@@ -104,7 +113,22 @@ impl Raw {
         Ok(Self::new(self.buffer().duplicate()?, self.dims))
     }
 
+    /// The same numbers in another place, as a constant with an identity of its own.
+    pub fn moved(&self, place: Place) -> Result<Self> {
+        Ok(Self::new(self.buffer().moved(place)?, self.dims))
+    }
+
+    pub fn check_place(&self, op: &'static str, other: &Self) -> Result<()> {
+        if self.place().mixes_with(other.place()) {
+            Ok(())
+        } else {
+            Err(Error::DeviceMismatch { op })
+        }
+    }
+
+    /// Both the kind and the place must agree.
     fn check_kind(&self, op: &'static str, other: &Self) -> Result<()> {
+        self.check_place(op, other)?;
         if self.kind() == other.kind() { Ok(()) } else { Err(Error::DtypeMismatch { op }) }
     }
 }

@@ -4,7 +4,8 @@ use super::{Op, Origin, Raw};
 use crate::backend::{Buffer, Kernel, Matrix, Product, Reduction, Span, Unary};
 use crate::error::{Error, Result};
 
-/// `activation(x · weight + bias)`, where `x` is `[m, k]` and `weight` is `[k, n]`.
+/// `activation(x · weight + bias)`, where `x` is `[m, k]` and `weight` is `[k, n]`, or both are
+/// stacks of such matrices.
 #[derive(Clone, Copy)]
 pub(super) struct Dense {
     sizes: [usize; 3],
@@ -37,7 +38,7 @@ impl Raw {
         let bare =
             Product::bare(Matrix::plain(self.buffer()), Matrix::plain(weight.buffer()), sizes);
         let product = Product { bias: bias.as_ref().map(Self::buffer), activation, ..bare };
-        let y = Buffer::computed(self.kind(), dims.elements(), Kernel::Gemm(product))?;
+        let y = self.buffer().resized(dims.elements(), Kernel::Gemm(product))?;
         let op = Op::Dense(Dense { sizes, activation });
         Ok(match bias {
             Some(bias) => Self::derived(y, dims, op, [self, weight, bias]),
@@ -45,13 +46,23 @@ impl Raw {
         })
     }
 
-    /// Swaps the last two axes.
-    pub fn transpose(self) -> Result<Self> {
-        let axis = self.dims.len() - 2;
-        let (rows, columns) = (self.dims[axis], self.dims[axis + 1]);
-        let y = self.buffer().sibling(Kernel::Transpose { x: self.buffer(), rows, columns })?;
-        let dims = self.dims.with(axis, columns).with(axis + 1, rows);
-        Ok(Self::derived(y, dims, Op::Transpose { rows, columns }, [self]))
+    /// `self` is `[..., m, k]`, and `other` is `[k, n]` or has a matrix for each of `self`'s.
+    pub fn matmul(self, other: Self) -> Result<Self> {
+        let stacked = other.dims.len() - 2;
+        if stacked == 0 {
+            return self.dense("matmul", other, None, None);
+        }
+        let sizes @ [_, k, n] =
+            [self.dims[stacked], self.dims[stacked + 1], other.dims[stacked + 1]];
+        if self.dims[..stacked] != other.dims[..stacked] || k != other.dims[stacked] {
+            return Err(Error::shapes("matmul", &self.dims, &other.dims));
+        }
+        self.check_kind("matmul", &other)?;
+        let dims = self.dims.with(stacked + 1, n);
+        let product =
+            Product::bare(Matrix::plain(self.buffer()), Matrix::plain(other.buffer()), sizes);
+        let y = self.buffer().resized(dims.elements(), Kernel::Gemm(product))?;
+        Ok(Self::derived(y, dims, Op::Dense(Dense { sizes, activation: None }), [self, other]))
     }
 }
 

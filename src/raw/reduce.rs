@@ -35,7 +35,7 @@ impl Raw {
             dims = dims.with(axis, target[axis]);
             let span = dims.span(axis);
             let kernel = Kernel::Broadcast { x: self.buffer(), span };
-            let y = Buffer::computed(self.kind(), dims.elements(), kernel)?;
+            let y = self.buffer().resized(dims.elements(), kernel)?;
             self = Self::derived(y, dims, Op::Broadcast(span), [self]);
         }
         Ok(self)
@@ -51,7 +51,19 @@ impl Raw {
         shifted.binary("softmax", Binary::Sub, log_total.broadcast(dims, axes)?)
     }
 
-    fn nonzero_count(&self, op: &'static str, axes: &[usize]) -> Result<usize> {
+    pub fn logsumexp(self, axes: &[usize]) -> Result<Self> {
+        self.nonzero_count("logsumexp", axes)?;
+        // An infinite peak would make the shifted values NaN, so it shifts by nothing.
+        let peak = self.detached()?.max(axes)?;
+        let finite = peak.clone().unary(Unary::Mul(0.0))?;
+        let finite = finite.clone().binary("logsumexp", Binary::Equal, finite)?;
+        let peak = peak.binary("logsumexp", Binary::Keep, finite)?;
+        let shift = peak.clone().broadcast(self.dims, axes)?;
+        let total = self.binary("logsumexp", Binary::Sub, shift)?.unary(Unary::Exp)?.sum(axes)?;
+        total.unary(Unary::Ln)?.binary("logsumexp", Binary::Add, peak)
+    }
+
+    pub(super) fn nonzero_count(&self, op: &'static str, axes: &[usize]) -> Result<usize> {
         let count = axes.iter().map(|&axis| self.dims[axis]).product();
         if count == 0 { Err(Error::EmptyAxis { op }) } else { Ok(count) }
     }
@@ -66,7 +78,7 @@ impl Raw {
             };
             let dims = run.iter().rev().fold(self.dims, |dims, &axis| dims.without(axis));
             let kernel = Kernel::Reduce { op, x: self.buffer(), span };
-            let y = Buffer::computed(self.kind(), dims.elements(), kernel)?;
+            let y = self.buffer().resized(dims.elements(), kernel)?;
             let op = if op == Reduction::Sum { Op::Sum(span) } else { Op::Max(span) };
             self = Self::derived(y, dims, op, [self]);
         }

@@ -3,7 +3,7 @@
 use super::{Dim, Shape};
 use crate::sealed::Sealed;
 
-/// A set of axes, counted from 0 and listed in increasing order.
+/// A set of axes, counted from 0. A reduction lists them in increasing order.
 pub trait Axes: Sealed + 'static {
     /// The axes' positions.
     const INDICES: &'static [usize];

@@ -25,6 +25,10 @@ pub trait Scalar: Element<Host = Self> + Default + PartialEq {
     #[doc(hidden)]
     const KIND: Kind;
 
+    /// Whether it holds only 0 and 1.
+    #[doc(hidden)]
+    const IS_MASK: bool;
+
     /// Exact for every scalar.
     #[doc(hidden)]
     fn widen(self) -> f64;
@@ -74,7 +78,7 @@ impl Dtype for f32 {}
 impl Dtype for f64 {}
 
 macro_rules! scalar {
-    ($type:ty, $kind:ident, |$value:ident| $narrowed:expr) => {
+    ($type:ty, $kind:ident, $mask:literal, |$value:ident| $narrowed:expr) => {
         impl Sealed for $type {}
 
         impl Element for $type {
@@ -87,6 +91,7 @@ macro_rules! scalar {
 
         impl Scalar for $type {
             const KIND: Kind = Kind::$kind;
+            const IS_MASK: bool = $mask;
 
             #[inline]
             fn widen(self) -> f64 {
@@ -101,8 +106,8 @@ macro_rules! scalar {
     };
 }
 
-scalar!(f32, F32, |value| value as f32);
-scalar!(f64, F64, |value| value);
-scalar!(u8, U8, |value| value as u8);
-scalar!(u32, U32, |value| value as u32);
-scalar!(bool, U8, |value| value != 0.0);
+scalar!(f32, F32, false, |value| value as f32);
+scalar!(f64, F64, false, |value| value);
+scalar!(u8, U8, false, |value| value as u8);
+scalar!(u32, U32, false, |value| value as u32);
+scalar!(bool, U8, true, |value| value != 0.0);

@@ -5,10 +5,15 @@
 
 mod axes;
 mod dtype;
+mod results;
 mod shape;
 
 pub use axes::{Axes, Axes2, Axes3, Axes4, Axis, ReduceShape, ReduceShapeTo};
 pub use dtype::{AnyFloat, Dtype, Element, Holds, Precision, Scalar};
+pub use results::{
+    DimRange, FitsShape, GatherShape, GrowShape, ImageShape, MatMulShape, PermuteShapeTo,
+    ResizeShape, SelectShape, SequenceShape, SliceShape,
+};
 pub use shape::{
     Const, ConstDim, ConstShape, Dim, Fits, HasRows, HasShape, LastDim, Rank0, Rank1, Rank2, Rank3,
     Rank4, Shape,

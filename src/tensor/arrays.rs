@@ -106,7 +106,7 @@ pub trait TensorFrom<E: Element>: Device<E> {
         values: &[E::Host],
         shape: S,
     ) -> Result<Tensor<S, E, Self>> {
-        Raw::uploaded(self.kind(), shape.dims(), values).map(Tensor::from_raw)
+        Raw::uploaded(self.place(), self.kind(), shape.dims(), values).map(Tensor::from_raw)
     }
 }
 

@@ -5,9 +5,10 @@ use core::f64::consts::TAU;
 
 use rand::{Rng, rngs::Xoshiro256PlusPlus};
 
-use super::{Device, Tensor};
+use super::{Cpu, Device, Tensor};
+use crate::backend::{Kind, Place};
 use crate::error::{Error, Result, or_panic};
-use crate::raw::Raw;
+use crate::raw::{Dims, Raw};
 use crate::shapes::{ConstShape, Dtype, Element, HasShape, Shape};
 
 /// Defines a constructor for fixed shapes, one for any shape, and the `try_` twin of each.
@@ -46,7 +47,7 @@ pub trait ZerosTensor<E: Element>: Device<E> {
     constructors!(
         /// All zeros.
         zeros, try_zeros, zeros_like, try_zeros_like,
-        |device, shape| Raw::filled(device.kind(), shape.dims(), 0.0)
+        |device, shape| Raw::filled(device.place(), device.kind(), shape.dims(), 0.0)
     );
 }
 
@@ -55,7 +56,7 @@ pub trait OnesTensor<E: Element>: Device<E> {
     constructors!(
         /// All ones.
         ones, try_ones, ones_like, try_ones_like,
-        |device, shape| Raw::filled(device.kind(), shape.dims(), 1.0)
+        |device, shape| Raw::filled(device.place(), device.kind(), shape.dims(), 1.0)
     );
 }
 
@@ -64,13 +65,13 @@ pub trait SampleTensor<E: Dtype>: Device<E> {
     constructors!(
         /// Uniform on `[0, 1)`.
         sample_uniform, try_sample_uniform, sample_uniform_like, try_sample_uniform_like,
-        |device, shape| sample(device, shape, uniform_below_one)
+        |device, shape| Distribution::Uniform.sample(device.host(), device.place(), device.kind(), shape.dims())
     );
 
     constructors!(
         /// Normal, with mean 0 and standard deviation 1.
         sample_normal, try_sample_normal, sample_normal_like, try_sample_normal_like,
-        |device, shape| sample(device, shape, normal)
+        |device, shape| Distribution::Normal.sample(device.host(), device.place(), device.kind(), shape.dims())
     );
 }
 
@@ -78,18 +79,25 @@ impl<E: Element, D: Device<E>> ZerosTensor<E> for D {}
 impl<E: Element, D: Device<E>> OnesTensor<E> for D {}
 impl<E: Dtype, D: Device<E>> SampleTensor<E> for D {}
 
-fn sample<E: Dtype>(
-    device: &impl Device<E>,
-    shape: impl Shape,
-    draw: fn(&mut Xoshiro256PlusPlus) -> f64,
-) -> Result<Raw> {
-    let len = shape.dims().elements();
-    let mut values = Vec::new();
-    let bytes = len.saturating_mul(size_of::<f64>());
-    values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes })?;
-    let mut generator = device.host().next_generator();
-    values.resize_with(len, || draw(&mut generator));
-    Raw::uploaded(device.kind(), shape.dims(), &values)
+#[derive(Clone, Copy)]
+pub(crate) enum Distribution {
+    Uniform,
+    Normal,
+}
+
+impl Distribution {
+    pub fn sample(self, source: &Cpu, place: Place, kind: Kind, dims: Dims) -> Result<Raw> {
+        let draw = match self {
+            Self::Uniform => uniform_below_one,
+            Self::Normal => normal,
+        };
+        let (len, mut values) = (dims.elements(), Vec::new());
+        let bytes = len.saturating_mul(size_of::<f64>());
+        values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes })?;
+        let mut generator = source.next_generator();
+        values.resize_with(len, || draw(&mut generator));
+        Raw::uploaded(place, kind, dims, &values)
+    }
 }
 
 // These are spelled out because `rand` may change its own formulas between versions.

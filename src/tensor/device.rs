@@ -1,14 +1,14 @@
 //! Devices: where tensors live, and the source of their random numbers and threads.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::sync::Arc;
 use core::fmt::{self, Debug};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand::{Rng, SeedableRng, rngs::Xoshiro256PlusPlus};
 
-#[cfg(feature = "std")]
-use super::threads::ThreadPool;
-use crate::backend::Kind;
+use crate::backend::cpu::{Host, Threads};
+use crate::backend::{Kind, Place};
+use crate::error::{Error, Result};
 use crate::sealed::Sealed;
 use crate::shapes::{Element, Precision, Scalar};
 
@@ -18,37 +18,41 @@ pub trait Device<E: Element>: Sealed + Clone + Debug + Send + Sync + 'static {
     fn kind(&self) -> Kind;
 
     #[doc(hidden)]
+    fn place(&self) -> Place;
+
+    #[doc(hidden)]
     fn host(&self) -> &Cpu;
+
+    /// What `AnyFloat` means here, if anything.
+    #[doc(hidden)]
+    fn any_float(&self) -> Option<Precision> {
+        None
+    }
 }
 
 /// The host's processor. Its results depend on neither the processor model nor the thread count.
 ///
-/// Clones share one sequence of random numbers and one set of threads. The default has seed 0.
+/// Clones share one sequence of random numbers. The default has seed 0.
 #[derive(Clone)]
 pub struct Cpu {
     /// The seed of the next random tensor.
     next_seed: Arc<AtomicU64>,
-    #[cfg(feature = "std")]
-    threads: Arc<ThreadPool>,
+    pub(crate) threads: Threads,
 }
 
 impl Cpu {
     /// A device whose random tensors follow from `seed`.
     pub fn seed_from_u64(seed: u64) -> Self {
         // Scrambled, so that the sequences of neighbouring seeds do not overlap.
-        let first = rand::Rng::next_u64(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-        Self {
-            next_seed: Arc::new(AtomicU64::new(first)),
-            #[cfg(feature = "std")]
-            threads: Arc::new(ThreadPool::new(None)),
-        }
+        let first = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();
+        Self { next_seed: Arc::new(AtomicU64::new(first)), threads: Threads::default() }
     }
 
-    /// Uses at most `threads` threads, counting the caller's, instead of one for each core.
+    /// Gives each op at most `threads` threads, counting the caller's, instead of one for each core.
     #[cfg(feature = "std")]
     #[must_use]
     pub fn with_threads(self, threads: core::num::NonZeroUsize) -> Self {
-        Self { threads: Arc::new(ThreadPool::new(Some(threads))), ..self }
+        Self { threads: Threads(threads.get().try_into().unwrap_or(u16::MAX)), ..self }
     }
 
     /// The generator for one random tensor.
@@ -56,12 +60,13 @@ impl Cpu {
         Xoshiro256PlusPlus::seed_from_u64(self.next_seed.fetch_add(1, Relaxed))
     }
 
-    /// `task(0)`, `task(1)`, ... on whichever threads are free, with the results in that order.
-    pub(crate) fn map<R: Send>(&self, count: usize, task: impl Fn(usize) -> R + Sync) -> Vec<R> {
-        #[cfg(feature = "std")]
-        return self.threads.map(count, task);
-        #[cfg(not(feature = "std"))]
-        (0..count).map(task).collect()
+    /// The seed for one random tensor that a kernel draws.
+    pub(crate) fn next_kernel_seed(&self) -> u64 {
+        self.next_generator().next_u64()
+    }
+
+    fn place(&self, blas: bool) -> Place {
+        Place::Host(Host { threads: self.threads, blas })
     }
 }
 
@@ -84,8 +89,52 @@ impl<E: Scalar> Device<E> for Cpu {
         E::KIND
     }
 
+    fn place(&self) -> Place {
+        self.place(false)
+    }
+
     fn host(&self) -> &Cpu {
         self
+    }
+}
+
+/// The host's processor, with matrix products and convolutions by OpenBLAS or Intel's MKL.
+///
+/// Its results repeat on one machine, for any number of threads, and differ from [`Cpu`]'s by
+/// rounding. Its first product makes the library single-threaded for the whole process, since the
+/// device's own threads share the work.
+#[cfg(feature = "cblas")]
+#[derive(Clone, Debug, Default)]
+pub struct Blas(Cpu);
+
+#[cfg(feature = "cblas")]
+impl Blas {
+    /// A device with the random numbers and the thread limit of `cpu`.
+    pub fn new(cpu: Cpu) -> Self {
+        Self(cpu)
+    }
+
+    /// A device whose random tensors follow from `seed`.
+    pub fn seed_from_u64(seed: u64) -> Self {
+        Self(Cpu::seed_from_u64(seed))
+    }
+}
+
+#[cfg(feature = "cblas")]
+impl Sealed for Blas {}
+
+#[cfg(feature = "cblas")]
+impl<E: Scalar> Device<E> for Blas {
+    fn kind(&self) -> Kind {
+        E::KIND
+    }
+
+    fn place(&self) -> Place {
+        self.0.place(true)
+    }
+
+    fn host(&self) -> &Cpu {
+        &self.0
     }
 }
 
@@ -94,18 +143,40 @@ impl<E: Scalar> Device<E> for Cpu {
 #[derive(Clone, Debug)]
 pub struct AnyDevice {
     cpu: Cpu,
+    place: Place,
     precision: Precision,
 }
 
 impl AnyDevice {
     /// The processor, with floats of the given precision.
     pub fn cpu(cpu: Cpu, precision: Precision) -> Self {
-        Self { cpu, precision }
+        Self { place: cpu.place(false), cpu, precision }
+    }
+
+    /// The `Blas` device, with the random numbers and the thread limit of `cpu`. In a build without
+    /// it, the error says how to rebuild.
+    pub fn blas(cpu: Cpu, precision: Precision) -> Result<Self> {
+        if cfg!(feature = "cblas") {
+            return Ok(Self { place: cpu.place(true), cpu, precision });
+        }
+        let remedy = "rebuild with `--features cblas`, which needs OpenBLAS (libopenblas-dev on \
+                      Debian), or with `--features intel-mkl`";
+        Err(Error::DeviceUnavailable { device: "Blas", remedy: remedy.into() })
     }
 
     /// What `AnyFloat` means on this device.
     pub fn precision(&self) -> Precision {
         self.precision
+    }
+
+    /// How far the device and its clones are in their sequence of random tensors.
+    pub fn random_state(&self) -> u64 {
+        self.cpu.next_seed.load(Relaxed)
+    }
+
+    /// Takes the device and its clones to a [`Self::random_state`].
+    pub fn set_random_state(&self, state: u64) {
+        self.cpu.next_seed.store(state, Relaxed);
     }
 }
 
@@ -116,7 +187,15 @@ impl<E: Element> Device<E> for AnyDevice {
         E::kind(self.precision)
     }
 
+    fn place(&self) -> Place {
+        self.place
+    }
+
     fn host(&self) -> &Cpu {
         &self.cpu
+    }
+
+    fn any_float(&self) -> Option<Precision> {
+        Some(self.precision)
     }
 }

@@ -3,11 +3,12 @@
 mod arrays;
 mod create;
 mod device;
-#[cfg(feature = "std")]
-mod threads;
 
 pub use arrays::{ArrayShape, AsArray, NestedArray, TensorFrom};
+pub(crate) use create::Distribution;
 pub use create::{OnesTensor, SampleTensor, ZerosTensor};
+#[cfg(feature = "cblas")]
+pub use device::Blas;
 pub use device::{AnyDevice, Cpu, Device};
 
 use alloc::vec::Vec;
@@ -44,7 +45,13 @@ impl<S: Shape, E: Element, D, T> Tensor<S, E, D, T> {
     }
 
     /// The elements, in row-major order.
+    #[track_caller]
     pub fn as_vec(&self) -> Vec<E::Host> {
+        or_panic(self.try_as_vec())
+    }
+
+    /// Fallible [`Self::as_vec`].
+    pub fn try_as_vec(&self) -> Result<Vec<E::Host>> {
         self.raw.buffer().download()
     }
 }
@@ -74,8 +81,14 @@ impl<S: Shape, E: Element, D> Tensor<S, E, D> {
         if values.len() != self.raw.buffer().len() {
             return Err(Error::shapes("copy_from", &self.raw.dims(), &[values.len()]));
         }
-        self.raw.buffer_mut()?.upload(values);
-        Ok(())
+        self.raw.buffer_mut()?.upload(values)
+    }
+
+    crate::tensor_ops::op! {
+        /// A copy on `device`. An [`AnyFloat`](crate::shapes::AnyFloat) takes that device's precision.
+        fn to_device / try_to_device [New: Device<E>](self: &Self, device: &New) -> Tensor<S, E, New> {
+            self.raw.moved(device.place())?.cast(device.kind())
+        }
     }
 }
 

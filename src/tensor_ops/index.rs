@@ -2,27 +2,89 @@
 
 use core::ops::Range;
 
+use crate::error::Error;
 use crate::gradients::{Merge, Tape};
-use crate::shapes::{Dtype, Element, HasRows, LastDim};
+use crate::shapes::{
+    Axis, Dtype, Element, GatherShape, HasRows, LastDim, ResizeShape, SelectShape, Shape,
+    SliceShape,
+};
 use crate::tensor::Tensor;
 
-impl<S: LastDim, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
+impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
     op! {
-        /// Picks one element along the last axis for each index, as in `Q(s, a)` from `Q(s, ·)`.
+        /// Removes the axis that follows the indices' own, taking the entry that each names.
         ///
         /// ```
         /// # use thorndike_engine::prelude::*;
         /// let dev = Cpu::default();
         /// let q = dev.tensor([[1.0f32, 2.0], [3.0, 4.0]]);
-        /// assert_eq!(q.select(dev.tensor([1u32, 0])).array(), [2.0, 3.0]);
+        /// assert_eq!(q.clone().select(dev.tensor([1u32, 0])).array(), [2.0, 3.0]);
+        /// assert_eq!(q.select(dev.tensor(1u32)).array(), [3.0, 4.0]);
         /// ```
-        fn select / try_select [](self: Self, index: Tensor<S::Leading, u32, D>)
-            -> Tensor<S::Leading, E, D, T>
+        fn select / try_select [Index: Shape](self: Self, index: Tensor<Index, u32, D>)
+            -> Tensor<S::Selected, E, D, T> where [S: SelectShape<Index>]
         {
             self.raw.select(index.raw)
         }
     }
 
+    op! {
+        /// Replaces the axis that is the indices' last by the entries that they list.
+        ///
+        /// ```
+        /// # use thorndike_engine::prelude::*;
+        /// let dev = Cpu::default();
+        /// let x = dev.tensor([[1.0f32, 2.0], [3.0, 4.0]]);
+        /// assert_eq!(x.clone().gather(dev.tensor([1u32])).array(), [[3.0, 4.0]]);
+        /// assert_eq!(x.gather(dev.tensor([[1u32, 1], [1, 0]])).array(), [[2.0, 2.0], [4.0, 3.0]]);
+        /// ```
+        fn gather / try_gather [Index: Shape](self: Self, index: Tensor<Index, u32, D>)
+            -> Tensor<S::Gathered, E, D, T> where [S: GatherShape<Index>]
+        {
+            self.raw.gather("gather", index.raw)
+        }
+    }
+
+    op! {
+        /// A range of each axis. An axis that gets `..` keeps its fixed size.
+        ///
+        /// ```
+        /// # use thorndike_engine::prelude::*;
+        /// let x = Cpu::default().tensor([[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+        /// assert_eq!(x.slice((.., 1..)).as_vec(), [2.0, 3.0, 5.0, 6.0]);
+        /// ```
+        fn slice / try_slice [Ranges](self: &Self, ranges: Ranges) -> Tensor<S::Sliced, E, D, T>
+        where [S: SliceShape<Ranges>]
+        {
+            self.shape().ranges(ranges).enumerate().try_fold(self.raw.clone(), |x, (axis, range)| {
+                if range.start > range.end {
+                    return Err(Error::argument("slice", alloc::format!("the range {range:?} ends before it starts")));
+                }
+                x.narrow("slice", axis, range)
+            })
+        }
+    }
+
+    op! {
+        /// `other` after this tensor, along one axis.
+        ///
+        /// ```
+        /// # use thorndike_engine::prelude::*;
+        /// let dev = Cpu::default();
+        /// let joined = dev.tensor([[1.0f32], [2.0]]).concat(dev.tensor([[3.0], [4.0]]), Axis::<1>);
+        /// assert_eq!(joined.as_vec(), [1.0, 3.0, 2.0, 4.0]);
+        /// ```
+        fn concat / try_concat [const AXIS: usize, Other, R: Tape]
+            (self: Self, other: Tensor<Other, E, D, R>, _along: Axis<AXIS>)
+            -> Tensor<S::Resized, E, D, <T as Merge<R>>::Merged>
+        where [S: ResizeShape<Axis<AXIS>>, Other: ResizeShape<Axis<AXIS>, Resized = S::Resized>, T: Merge<R>]
+        {
+            self.raw.concat(AXIS, other.raw)
+        }
+    }
+}
+
+impl<S: LastDim, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
     op! {
         /// The index of the largest element along the last axis; the first, if several tie.
         fn argmax / try_argmax [](self: &Self) -> Tensor<S::Leading, u32, D> {

@@ -1,7 +1,9 @@
 //! Ops that rearrange or repeat elements.
 
 use crate::gradients::Tape;
-use crate::shapes::{Axes, ConstShape, Dim, Dtype, Element, HasShape, ReduceShapeTo, Shape};
+use crate::shapes::{
+    Axes, ConstShape, Dim, Element, HasShape, PermuteShapeTo, ReduceShapeTo, Shape,
+};
 use crate::tensor::Tensor;
 
 impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
@@ -23,6 +25,21 @@ impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
             -> Tensor<New::Shape, E, D, T>
         {
             self.raw.reshape(like.shape().dims())
+        }
+    }
+
+    op! {
+        /// Reorders the axes. Name the result's shape, or the order in which it takes them.
+        ///
+        /// ```
+        /// # use thorndike_engine::prelude::*;
+        /// let frame: Tensor<Rank3<84, 96, 3>, u8> = Cpu::default().zeros();
+        /// let planes: Tensor<Rank3<3, 84, 96>, u8> = frame.permute::<_, Axes3<2, 0, 1>>();
+        /// ```
+        fn permute / try_permute [New: Shape, Ax: Axes](self: Self) -> Tensor<New, E, D, T>
+        where [S: PermuteShapeTo<New, Ax>]
+        {
+            self.raw.permute(Ax::INDICES)
         }
     }
 
@@ -52,7 +69,7 @@ impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
     }
 }
 
-impl<M: Dim, N: Dim, E: Dtype, D, T: Tape> Tensor<(M, N), E, D, T> {
+impl<M: Dim, N: Dim, E: Element, D, T: Tape> Tensor<(M, N), E, D, T> {
     op! {
         /// Swaps a matrix's rows and columns.
         fn transpose / try_transpose [](self: Self) -> Tensor<(N, M), E, D, T> {

@@ -36,10 +36,14 @@ macro_rules! op {
 pub(crate) use op;
 
 mod arithmetic;
+mod compare;
+mod images;
 mod index;
 mod layout;
 mod matmul;
 mod reduce;
+mod stack;
 mod unary;
 
 pub use arithmetic::{Number, TryAdd, TryDiv, TryMul, TrySub};
+pub use stack::Stack;

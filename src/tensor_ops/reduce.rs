@@ -35,6 +35,26 @@ impl<S: Shape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
         max / try_max;
         /// The smallest element over some axes, which must not be empty. Ties share the gradient.
         min / try_min;
+        /// The variance over some axes, which must not be empty. It divides by N, not N - 1.
+        var / try_var;
+        /// `ln(sum(exp(x)))` over some axes, without overflow.
+        logsumexp / try_logsumexp;
+    }
+
+    op! {
+        /// `√(var + epsilon)` over some axes.
+        fn stddev / try_stddev [Reduced: Shape, Ax: Axes](self: Self, epsilon: f64) -> Tensor<Reduced, E, D, T>
+        where [S: ReduceShapeTo<Reduced, Ax>]
+        {
+            self.raw.var(Ax::INDICES)?.deviation(epsilon)
+        }
+    }
+
+    op! {
+        /// `(x - mean) / √(var + epsilon)` over some axes.
+        fn normalize / try_normalize [Ax: Axes](self: Self, epsilon: f64) -> Self where [S: ReduceShape<Ax>] {
+            self.raw.normalize(Ax::INDICES, epsilon)
+        }
     }
 
     op! {

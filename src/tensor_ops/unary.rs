@@ -1,9 +1,9 @@
 //! Functions of each element.
 
-use crate::backend::Unary;
+use crate::backend::{Binary, Unary};
 use crate::gradients::Tape;
 use crate::shapes::{Dtype, Element, Scalar, Shape};
-use crate::tensor::Tensor;
+use crate::tensor::{Device, Tensor};
 
 macro_rules! unary_ops {
     ($($(#[$doc:meta])* $name:ident / $try_name:ident => $op:ident;)*) => {$(
@@ -36,6 +36,14 @@ impl<S: Shape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
         sigmoid / try_sigmoid => Sigmoid;
         /// `ln(1 + eˣ)`, without overflow.
         softplus / try_softplus => Softplus;
+        /// `1 / x`.
+        recip / try_recip => Recip;
+        /// The sine.
+        sin / try_sin => Sin;
+        /// The cosine.
+        cos / try_cos => Cos;
+        /// `x` times the normal distribution function of `x`, without the tanh approximation.
+        gelu / try_gelu => Gelu;
         /// `max(x, 0)`. It keeps NaN, and its gradient at 0 is 0.
         ///
         /// ```
@@ -43,6 +51,21 @@ impl<S: Shape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
         /// assert_eq!(Cpu::default().tensor([-1.0f32, 2.0]).relu().array(), [0.0, 2.0]);
         /// ```
         relu / try_relu => Relu;
+    }
+
+    op! {
+        /// `x` to the given power.
+        fn powf / try_powf [](self: Self, power: f64) -> Self {
+            self.raw.unary(Unary::Pow(power))
+        }
+    }
+
+    op! {
+        /// Zeroes each element with probability `p`, and divides the others by `1 - p`. The random
+        /// numbers are the device's.
+        fn dropout / try_dropout [](self: Self, device: &D, p: f64) -> Self where [D: Device<E>] {
+            self.raw.dropout(p, device.host().next_kernel_seed())
+        }
     }
 
     op! {
@@ -62,9 +85,14 @@ impl<S: Shape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
 
 impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
     op! {
-        /// Casts each element to `f32` or `f64`. Gradients are cast back.
-        fn to_dtype / try_to_dtype [New: Dtype + Scalar](self: Self) -> Tensor<S, New, D, T> {
-            self.raw.cast(New::KIND)
+        /// Casts each element as Rust's `as` does or, to `bool`, says whether it is not zero.
+        /// Between floats, gradients are cast back.
+        fn to_dtype / try_to_dtype [New: Scalar](self: Self) -> Tensor<S, New, D, T> {
+            if New::IS_MASK {
+                self.raw.compare("to_dtype", Binary::NotEqual, &self.raw.filled_like(0.0)?)
+            } else {
+                self.raw.cast(New::KIND)
+            }
         }
     }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use thorndike_engine::prelude::*;
 
+use crate::device::any_device;
+
 #[derive(Deserialize)]
 pub struct PyTorch {
     pub smooth: Ops,
@@ -13,7 +15,8 @@ pub struct PyTorch {
     pub layers: BTreeMap<String, Layer>,
 }
 
-/// `values` and `gradients` hold the parameters, and the `input`.
+/// `values` and `gradients` hold the parameters, and the `input`. In place of a gradient, a
+/// statistic has its value after the forward pass.
 #[derive(Deserialize)]
 pub struct Layer {
     pub values: StateDict,
@@ -50,7 +53,7 @@ pub fn pytorch() -> PyTorch {
 /// A device of each precision, with the error allowed against PyTorch's f64 results.
 pub fn devices() -> [(AnyDevice, f64); 2] {
     [(Precision::F32, 3e-6), (Precision::F64, 1e-12)]
-        .map(|(precision, tolerance)| (AnyDevice::cpu(Cpu::default(), precision), tolerance))
+        .map(|(precision, tolerance)| (any_device(0, precision), tolerance))
 }
 
 #[track_caller]

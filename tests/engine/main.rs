@@ -1,9 +1,12 @@
 //! The engine's behaviour, through its public interface. One binary, to keep the build short.
 
 mod autodiff;
+mod device;
 mod fixture;
 mod layers;
 mod models;
 mod ops;
 mod optimizers;
+mod properties;
 mod tensors;
+mod whole_models;

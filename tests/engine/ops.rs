@@ -2,6 +2,7 @@
 
 use thorndike_engine::prelude::*;
 
+use crate::device::{TestDevice, any_device};
 use crate::fixture::{Evaluation, assert_close, devices, pytorch};
 
 type Traced<S> = Tensor<S, AnyFloat, AnyDevice, OwnedTape>;
@@ -76,6 +77,27 @@ cases! { |dev, a, b|
     columns: { let a = a * 1.0; a.columns(1..4).exp() * a.columns(2..5) + a.columns(3..6) },
     concat_rows: a.rows(0..1).concat_rows(b.tanh()),
     concat_columns: a.concat_columns(b.columns(0..1)),
+    recip: positive(a).recip(),
+    sin: a.sin(),
+    cos: a.cos(),
+    gelu: a.gelu(),
+    powf: positive(a).powf(-1.3) + b.clone().powf(3.0) + b.powf(0.0),
+    var: a.var::<_, Axis<0>>(),
+    stddev: a.stddev::<_, Axis<1>>(0.1),
+    normalize: a.normalize::<Axis<1>>(0.1),
+    logsumexp: a.reshape::<Rank3<2, 3, 4>>().logsumexp::<Rank1<3>, _>(),
+    choose: (a.lt(&b) ^ (a.scalar_ge(1.0) | !b.scalar_ne(0.0) & a.le(&b))).choose(a.exp(), b),
+    permute: a.reshape::<Rank3<2, 3, 4>>().permute::<Rank3<4, 2, 3>, _>(),
+    slice: a.slice((1..=2, ..5)),
+    concat: a.reshape::<Rank3<2, 3, 4>>().concat(b.reshape::<Rank3<2, 3, 4>>().slice((.., 1.., ..)), Axis::<1>),
+    stack: [a.clone(), b, a.tanh()].stack(),
+    select_row: a.select(dev.tensor(2)),
+    gather_rows: a.gather(dev.tensor([3, 0, 3])),
+    gather_columns: a.gather(dev.tensor([[5, 5], [0, 1], [2, 0], [4, 3]])),
+    matmul_stacks: a.reshape::<Rank3<2, 3, 4>>().matmul(b.reshape::<Rank3<2, 4, 3>>()),
+    conv2d: a.reshape::<Rank3<2, 3, 4>>().conv2d(b.reshape::<Rank4<3, 2, 2, 2>>(), 2, 1),
+    max_pool2d: a.reshape::<Rank3<1, 4, 6>>().max_pool2d(3, 2, 1),
+    avg_pool2d: a.reshape::<Rank4<2, 1, 3, 4>>().avg_pool2d(2, 1, 1),
     to_dtype: a.to_dtype::<f64>(),
     mse_loss: mse_loss(a, b.detach()),
     huber_loss: huber_loss(a, b.detach(), 1.0),
@@ -111,7 +133,7 @@ fn values_and_gradients_match_pytorch_even_at_kinks_and_ties() {
 #[test]
 fn gradients_match_finite_differences() {
     const STEP: f64 = 1e-6;
-    let dev = AnyDevice::cpu(Cpu::seed_from_u64(7), Precision::F64);
+    let dev = any_device(7, Precision::F64);
     for &(name, op) in CASES {
         let inputs =
             [(); 2].map(|()| SampleTensor::<f64>::sample_normal_like(&dev, &(24,)).as_vec());
@@ -133,7 +155,7 @@ fn gradients_match_finite_differences() {
 
 #[test]
 fn softmax_and_its_losses_survive_large_logits_and_zero_probabilities() {
-    let dev = Cpu::default();
+    let dev = TestDevice::default();
     let logits = dev.tensor([1000.0f32, 0.0, -1000.0]);
     assert_eq!(logits.clone().softmax::<Axis<0>>().array(), [1.0, 0.0, 0.0]);
     let target = dev.tensor([0.0, 1.0, 0.0]);
@@ -147,7 +169,7 @@ fn softmax_and_its_losses_survive_large_logits_and_zero_probabilities() {
 
 #[test]
 fn no_op_hides_a_nan() {
-    let dev = Cpu::default();
+    let dev = TestDevice::default();
     let (nan, one) = (dev.tensor([f32::NAN]), dev.tensor([1.0f32]));
     let outputs = [
         nan.clone().relu(),
@@ -163,4 +185,23 @@ fn no_op_hides_a_nan() {
     let mixed = dev.tensor([1.0, f32::NAN, 2.0]);
     assert_eq!(mixed.argmax().array(), 1);
     assert!(mixed.max::<Rank0, _>().array().is_nan());
+}
+
+#[test]
+fn comparisons_and_casts_are_exact_for_every_element_type() {
+    let dev = TestDevice::default();
+    let (a, b) = (dev.tensor([1.0, 2.0, 3.0, f32::NAN]), dev.tensor([2.0f32; 4]));
+    let masks = [a.eq(&b), a.ne(&b), a.lt(&b), a.le(&b), a.gt(&b), a.ge(&b)];
+    let expected =
+        [[0, 1, 0, 0], [1, 0, 1, 1], [1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 1, 1, 0]];
+    assert_eq!(masks.stack().to_dtype::<u8>().array(), expected);
+    assert_eq!(a.eq(&a).choose(a, b).array(), [1.0, 2.0, 3.0, 2.0]);
+    assert_eq!(dev.tensor([u32::MAX - 1, u32::MAX]).scalar_eq(u32::MAX).array(), [false, true]);
+    let x = dev.tensor([-3.0f32, 0.0, 0.5, 300.0]);
+    assert_eq!(x.clone().to_dtype::<u8>().array(), [0, 0, 0, 255]);
+    assert_eq!(x.to_dtype::<bool>().array(), [true, false, true, true]);
+    let frame = dev.tensor([[1u8, 2], [3, 4]]).transpose();
+    assert_eq!(frame.gather(dev.tensor([1])).array(), [[2, 4]]);
+    let infinite = dev.tensor([[f32::NEG_INFINITY; 2], [0.0, f32::INFINITY]]);
+    assert_eq!(infinite.logsumexp::<_, Axis<1>>().array(), [f32::NEG_INFINITY, f32::INFINITY]);
 }

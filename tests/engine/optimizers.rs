@@ -1,7 +1,8 @@
 //! Whole training steps against PyTorch.
 
-use thorndike_engine::prelude::*;
+use thorndike_engine::{nn::modules, prelude::*};
 
+use crate::device::TestDevice;
 use crate::fixture::{assert_close, devices, pytorch, state_dict};
 
 fn optimizer(name: &str, model: &dyn TensorCollection) -> Box<dyn Optimizer> {
@@ -21,6 +22,18 @@ fn optimizer(name: &str, model: &dyn TensorCollection) -> Box<dyn Optimizer> {
             adam(AdamConfig { weight_decay: Some(WeightDecay::Decoupled(0.05)), ..fast })
         }
         "adam_clipped" => adam(AdamConfig { eps: 1e-3, ..fast }),
+        "rmsprop" => Box::new(RMSprop::new(model, Default::default())),
+        "rmsprop_centered" => Box::new(RMSprop::new(
+            model,
+            RMSpropConfig {
+                lr: 0.02,
+                alpha: 0.8,
+                eps: 1e-3,
+                momentum: Some(0.7),
+                centered: true,
+                weight_decay: l2,
+            },
+        )),
         _ => panic!("no optimiser is called {name}"),
     };
     optimizer.set_max_grad_norm(name.ends_with("clipped").then_some(0.05));
@@ -31,7 +44,7 @@ fn optimizer(name: &str, model: &dyn TensorCollection) -> Box<dyn Optimizer> {
 fn five_updates_match_pytorch() {
     type Model = (Linear<3, 4>, ReLU, Linear<4, 3>, Tanh, Linear<3, 2>, Sigmoid);
     let recorded = pytorch().training;
-    assert_eq!(recorded.trained.len(), 8);
+    assert_eq!(recorded.trained.len(), 10);
     for (dev, tolerance) in devices() {
         let x = dev.tensor_from_slice(&recorded.x, Rank2::<5, 3>::default());
         let y = dev.tensor_from_slice(&recorded.y, Rank2::<5, 2>::default());
@@ -54,7 +67,7 @@ fn five_updates_match_pytorch() {
 
 #[test]
 fn parameters_without_a_gradient_are_named_and_nothing_changes() {
-    let dev = Cpu::default();
+    let dev = TestDevice::default();
     let mut model = dev.build_module::<(Linear<2, 2>, Linear<2, 2>), f32>();
     let before = state_dict(&model);
     let gradients = model.0.forward(dev.tensor([1.0, 2.0]).taped()).sum::<Rank0, _>().backward();
@@ -65,7 +78,7 @@ fn parameters_without_a_gradient_are_named_and_nothing_changes() {
 
 #[test]
 fn the_learning_rate_can_change_and_clipping_handles_huge_gradients() {
-    let mut weight = Parameter::new(&Cpu::default().tensor(0.0f32));
+    let mut weight = Parameter::new(&TestDevice::default().tensor(0.0f32));
     let mut sgd = Sgd::new(&weight, SgdConfig::default());
     sgd.set_learning_rate(0.5);
     sgd.set_max_grad_norm(Some(2.0));
@@ -76,9 +89,9 @@ fn the_learning_rate_can_change_and_clipping_handles_huge_gradients() {
 
 #[test]
 fn a_restored_optimizer_goes_on_bit_for_bit_and_a_wrong_state_is_refused() {
-    let dev = Cpu::default();
-    let x: Tensor<Rank2<5, 3>> = dev.sample_normal();
-    let step = |model: &mut (thorndike_engine::nn::modules::Linear<3, 2>, Tanh),
+    let dev = TestDevice::default();
+    let x: Tensor<Rank2<5, 3>, f32, _> = dev.sample_normal();
+    let step = |model: &mut (modules::Linear<3, 2, f32, _>, Tanh),
                 optimizer: &mut dyn Optimizer| {
         let gradients = model.forward(x.trace()).square().sum::<Rank0, _>().backward();
         optimizer.update(model, &gradients).unwrap();

@@ -1,13 +1,18 @@
 //! The matrix product: cuts the work into strips that fit the caches, for `tile` to compute.
 
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use super::elementwise::unary_in_place;
 use super::lanes::Lanes;
 use super::memory::Memory;
 use super::real::Real;
 use super::simd::{Level, Simd};
+use super::threads::Threads;
 use super::tile::{self, Strip};
 use super::transpose::transpose;
-use crate::backend::{Matrix, Product, Unary};
+use super::{Host, patches};
+use crate::backend::{Matrix, Patches, Product, Unary};
 use crate::error::Result;
 
 const BLOCK_ROWS: usize = 256;
@@ -17,22 +22,72 @@ const WIDE_ROW_BYTES: usize = 1024;
 const ROWS_WORTH_PACKING: usize = 24;
 /// An output this narrow would leave most lanes idle.
 const THIN_COLUMNS: usize = 4;
+/// Fewer multiply-adds than this end before a second thread could help.
+const PRODUCTS_WORTH_SHARING: usize = 1 << 22;
+
+/// Where `a`'s element `(row, k)` is: at `offsets[0][row] + offsets[1][k]`.
+pub(super) type Offsets<'a> = [&'a [usize]; 2];
+
+/// One product for each `[m, n]` matrix of `out`.
+pub(super) fn each_pair<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: Product<&[F]>,
+    out: &mut [F],
+) -> Result<()> {
+    let Product { a, b, m, k, n, .. } = product;
+    if out.len() == m * n {
+        return gemm(simd, host, product, None, out);
+    }
+    let threads = if out.len() * k < PRODUCTS_WORTH_SHARING { Threads::ONE } else { host.threads };
+    let pair = |(index, out): (usize, &mut [F])| {
+        let a = Matrix { data: &a.data[index * m * k..], ..a };
+        let b = Matrix { data: &b.data[index * k * n..], ..b };
+        gemm(simd, host, Product { a, b, ..product }, None, out)
+    };
+    threads.each(out.chunks_exact_mut(m * n).enumerate(), pair).into_iter().collect()
+}
+
+pub(super) fn over_patches<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: Product<&[F]>,
+    patches: Patches,
+    out: &mut [F],
+) -> Result<()> {
+    let padded =
+        (patches.padding > 0).then(|| patches::pad(patches, product.a.data)).transpose()?;
+    let a = Matrix::plain(padded.as_ref().map_or(product.a.data, Memory::as_slice));
+    let [corners, within] = &patches::offsets(patches);
+    let offsets = if product.a.transposed { [within, corners] } else { [corners, within] };
+    gemm(simd, host, Product { a, ..product }, Some(offsets.map(Vec::as_slice)), out)
+}
 
 /// `out` is `[m, n]` and not empty.
-pub(super) fn gemm<F: Real>(simd: Simd, product: Product<&[F]>, out: &mut [F]) -> Result<()> {
+pub(super) fn gemm<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: Product<&[F]>,
+    offsets: Option<Offsets<'_>>,
+    out: &mut [F],
+) -> Result<()> {
     let Product { a, b, m, k, n, bias, activation } = product;
     if k == 0 {
         // An empty sum is zero, which is also the product of one zero with another.
         let zeros = alloc::vec![F::zero(); m.max(n)];
         let zeros = Matrix::plain(zeros.as_slice());
-        return gemm(simd, Product { a: zeros, b: zeros, k: 1, ..product }, out);
+        return gemm(simd, host, Product { a: zeros, b: zeros, k: 1, ..product }, None, out);
     }
-    if n <= THIN_COLUMNS && m >= ROWS_WORTH_PACKING && k > THIN_COLUMNS {
+    #[cfg(feature = "cblas")]
+    if host.blas {
+        return super::blas::gemm(simd, host.threads, product, offsets, out);
+    }
+    if offsets.is_none() && n <= THIN_COLUMNS && m >= ROWS_WORTH_PACKING && k > THIN_COLUMNS {
         // The transposed product vectorises along the long side, and has the same bits.
         let [a, b] = [a, b].map(|matrix| Matrix { transposed: !matrix.transposed, ..matrix });
         let mut scratch = Memory::take(size_of_val(out))?;
         let columns = &mut scratch.as_mut_slice()[..m * n];
-        gemm(simd, Product::bare(b, a, [n, k, m]), columns)?;
+        gemm(simd, host, Product::bare(b, a, [n, k, m]), None, columns)?;
         for (column, &bias) in columns.chunks_exact_mut(m).zip(bias.unwrap_or_default()) {
             column.iter_mut().for_each(|sum| *sum = *sum + bias);
         }
@@ -40,14 +95,66 @@ pub(super) fn gemm<F: Real>(simd: Simd, product: Product<&[F]>, out: &mut [F]) -
         activation.into_iter().for_each(|op| unary_in_place(simd, op, out));
         return Ok(());
     }
+    let threads = if out.len() * k < PRODUCTS_WORTH_SHARING { 1 } else { host.threads.available() };
+    if threads == 1 {
+        part(simd, product, offsets, [0..m, 0..n], out)
+    } else {
+        in_parallel(simd, Threads(threads as u16), product, offsets, out)
+    }
+}
+
+/// Cuts the longer side of the output, so that each thread reads only part of the larger operand.
+/// No sum is cut, so the bits are those of one thread.
+fn in_parallel<F: Real>(
+    simd: Simd,
+    threads: Threads,
+    product: Product<&[F]>,
+    offsets: Option<Offsets<'_>>,
+    out: &mut [F],
+) -> Result<()> {
+    let Product { m, n, .. } = product;
+    if m >= n {
+        let share = m.div_ceil(threads.0.into());
+        let rows = |(index, out): (usize, &mut [F])| {
+            part(simd, product, offsets, [index * share..m.min((index + 1) * share), 0..n], out)
+        };
+        return threads.each(out.chunks_mut(share * n).enumerate(), rows).into_iter().collect();
+    }
+    let share = n.div_ceil(threads.0.into()).next_multiple_of(16);
+    let parts = threads.map(n.div_ceil(share), |index| {
+        let columns = index * share..n.min((index + 1) * share);
+        let len = m * columns.len();
+        let mut scratch = Memory::take(len * size_of::<F>())?;
+        part(simd, product, offsets, [0..m, columns.clone()], &mut scratch.as_mut_slice()[..len])?;
+        Result::<_>::Ok((columns, scratch))
+    });
+    for part in parts {
+        let (columns, scratch) = part?;
+        for (to, from) in
+            out.chunks_exact_mut(n).zip(scratch.as_slice().chunks_exact(columns.len()))
+        {
+            to[columns.clone()].copy_from_slice(from);
+        }
+    }
+    Ok(())
+}
+
+/// `out` is just the given rows and columns of the product.
+fn part<F: Real>(
+    simd: Simd,
+    product: Product<&[F]>,
+    offsets: Option<Offsets<'_>>,
+    ranges: [Range<usize>; 2],
+    out: &mut [F],
+) -> Result<()> {
     // SAFETY: a `Simd` holds only levels that were detected.
     unsafe {
         match simd.level() {
-            Level::Portable => in_blocks::<[F; 4]>(simd, product, out),
+            Level::Portable => in_blocks::<[F; 4]>(simd, product, offsets, ranges, out),
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
-            Level::Avx2 => in_blocks::<F::Avx2>(simd, product, out),
+            Level::Avx2 => in_blocks::<F::Avx2>(simd, product, offsets, ranges, out),
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
-            Level::Avx512 => in_blocks::<F::Avx512>(simd, product, out),
+            Level::Avx512 => in_blocks::<F::Avx512>(simd, product, offsets, ranges, out),
         }
     }
 }
@@ -58,27 +165,34 @@ pub(super) fn gemm<F: Real>(simd: Simd, product: Product<&[F]>, out: &mut [F]) -
 unsafe fn in_blocks<V: Lanes>(
     simd: Simd,
     Product { a, b, m, k, n, bias, activation }: Product<&[V::Element]>,
+    offsets: Option<Offsets<'_>>,
+    [rows, wanted]: [Range<usize>; 2],
     out: &mut [V::Element],
 ) -> Result<()> {
-    let a_strides = if a.transposed { [1, m] } else { [k, 1] };
+    let a_strides = match offsets {
+        Some(_) => [0, 0],
+        None if a.transposed => [1, m],
+        None => [k, 1],
+    };
     let widest = tile::widest_strip::<V>(m);
     // Rows that straddle cache lines, or are far enough apart to share cache sets, load slowly.
     let awkward =
         n * size_of::<V::Element>() >= WIDE_ROW_BYTES || (n > V::WIDTH && n % V::WIDTH != 0);
-    let packs = b.transposed || (awkward && m >= ROWS_WORTH_PACKING);
+    let packs = b.transposed || offsets.is_some() || (awkward && m >= ROWS_WORTH_PACKING);
     let packed_bytes = k.min(BLOCK_DEPTH) * widest * size_of::<V>();
     let mut packed = packs.then(|| Memory::take(packed_bytes)).transpose()?;
 
-    for (block, out) in out.chunks_mut(BLOCK_ROWS * n).enumerate() {
+    for (block, out) in out.chunks_mut(BLOCK_ROWS * wanted.len()).enumerate() {
+        let first_row = rows.start + block * BLOCK_ROWS;
         for first_k in (0..k).step_by(BLOCK_DEPTH) {
             let depth = BLOCK_DEPTH.min(k - first_k);
             let finishes = first_k + depth == k;
-            let mut column = 0;
-            while column < n {
+            let mut column = wanted.start;
+            while column < wanted.end {
                 // Strips of even width, so that none is left too narrow to be efficient.
-                let vectors = (n - column).div_ceil(V::WIDTH);
+                let vectors = (wanted.end - column).div_ceil(V::WIDTH);
                 let width = vectors.div_ceil(vectors.div_ceil(widest)) * V::WIDTH;
-                let columns = width.min(n - column);
+                let columns = width.min(wanted.end - column);
                 let (b, b_stride) = match &mut packed {
                     None => (&b.data[first_k * n + column..], n),
                     Some(packed) => {
@@ -95,15 +209,17 @@ unsafe fn in_blocks<V: Lanes>(
                     }
                 };
                 let strip = Strip {
-                    rows: BLOCK_ROWS.min(m - block * BLOCK_ROWS),
+                    rows: BLOCK_ROWS.min(rows.end - first_row),
                     depth,
                     columns,
-                    a: &a.data[block * BLOCK_ROWS * a_strides[0] + first_k * a_strides[1]..],
+                    a: &a.data[first_row * a_strides[0] + first_k * a_strides[1]..],
                     a_strides,
+                    a_offsets: offsets
+                        .map(|[of_rows, of_ks]| [&of_rows[first_row..], &of_ks[first_k..]]),
                     b,
                     b_stride,
-                    c: &mut out[column..],
-                    c_stride: n,
+                    c: &mut out[column - wanted.start..],
+                    c_stride: wanted.len(),
                     resume: first_k > 0,
                     bias: bias.filter(|_| finishes).map(|bias| &bias[column..]),
                     relu: finishes && activation == Some(Unary::Relu),

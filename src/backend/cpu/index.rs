@@ -1,7 +1,9 @@
 //! Kernels that pick, place or repeat elements.
 
+use core::ops::Add;
+
 use super::real::Real;
-use crate::backend::{Section, Span};
+use crate::backend::{Section, Span, Swap};
 use crate::error::{Error, Result};
 
 pub(super) fn broadcast<T: Copy>(x: &[T], Span { len, inner, .. }: Span, out: &mut [T]) {
@@ -26,42 +28,87 @@ pub(super) fn arg_max<F: Real>(x: &[F], len: usize, out: &mut [u32]) {
     }
 }
 
-pub(super) fn select<F: Real>(x: &[F], index: &[u32], len: usize, out: &mut [F]) -> Result<()> {
-    for (row, (&index, out)) in index.iter().zip(out).enumerate() {
-        let index = index as usize;
-        if index >= len {
-            return Err(Error::IndexOutOfRange { op: "select", index, len });
-        }
-        *out = x[row * len + index];
+pub(super) fn check_indices(op: &'static str, index: &[u32], len: usize) -> Result<()> {
+    match index.iter().find(|&&index| index as usize >= len) {
+        Some(&index) => Err(Error::IndexOutOfRange { op, index: index as usize, len }),
+        None => Ok(()),
     }
-    Ok(())
 }
 
-pub(super) fn scatter<F: Real>(x: &[F], index: &[u32], len: usize, out: &mut [F]) {
-    out.fill(F::zero());
-    for ((row, &index), &value) in out.chunks_exact_mut(len).zip(index).zip(x) {
-        row[index as usize] = value;
+pub(super) fn gather<T: Copy>(
+    x: &[T],
+    index: &[u32],
+    Span { outer, len, inner }: Span,
+    out: &mut [T],
+) {
+    let count = index.len() / outer;
+    for (block, (index, out)) in
+        index.chunks_exact(count).zip(out.chunks_exact_mut(count * inner)).enumerate()
+    {
+        for (j, &index) in index.iter().enumerate() {
+            let from = (block * len + index as usize) * inner;
+            copy_run(&x[from..], &mut out[j * inner..][..inner]);
+        }
     }
+}
+
+pub(super) fn scatter<F: Real>(
+    x: &[F],
+    index: &[u32],
+    Span { outer, len, inner }: Span,
+    out: &mut [F],
+) {
+    out.fill(F::zero());
+    let count = index.len() / outer;
+    for block in 0..outer {
+        for j in block * count..(block + 1) * count {
+            let to = (block * len + index[j] as usize) * inner;
+            match inner {
+                1 => out[to] = out[to] + x[j],
+                _ => add_run(&x[j * inner..][..inner], &mut out[to..]),
+            }
+        }
+    }
+}
+
+/// Moves runs of `inner` elements. `x` and `out` hold the same whole blocks.
+pub(super) fn swap_runs<T: Copy>(x: &[T], Swap { rows, columns, inner }: Swap, out: &mut [T]) {
+    let block = rows * columns * inner;
+    for (x, out) in x.chunks_exact(block).zip(out.chunks_exact_mut(block)) {
+        for (column, out) in out.chunks_exact_mut(rows * inner).enumerate() {
+            for (row, out) in out.chunks_exact_mut(inner).enumerate() {
+                copy_run(&x[(row * columns + column) * inner..], out);
+            }
+        }
+    }
+}
+
+/// A call to copy one element would cost many times the copy.
+#[inline(always)]
+fn copy_run<T: Copy>(from: &[T], to: &mut [T]) {
+    match to {
+        [only] => *only = from[0],
+        _ => to.copy_from_slice(&from[..to.len()]),
+    }
+}
+
+#[inline(always)]
+fn add_run<T: Copy + Add<Output = T>>(terms: &[T], totals: &mut [T]) {
+    totals.iter_mut().zip(terms).for_each(|(total, &term)| *total = *total + term);
 }
 
 pub(super) fn extract<T: Copy>(x: &[T], Section { start, len, stride }: Section, out: &mut [T]) {
     for (run, out) in x.chunks_exact(stride).zip(out.chunks_exact_mut(len)) {
-        // A call to copy one element would cost many times the copy.
-        match out {
-            [only] => *only = run[start],
-            _ => out.copy_from_slice(&run[start..][..len]),
-        }
+        copy_run(&run[start..], out);
     }
 }
 
-pub(super) fn accumulate_section<F: Real>(
-    x: &[F],
+pub(super) fn accumulate_section<T: Copy + Add<Output = T>>(
+    x: &[T],
     Section { start, len, stride }: Section,
-    out: &mut [F],
+    out: &mut [T],
 ) {
     for (part, run) in x.chunks_exact(len.max(1)).zip(out.chunks_exact_mut(stride)) {
-        for (total, &value) in run[start..].iter_mut().zip(part) {
-            *total = *total + value;
-        }
+        add_run(part, &mut run[start..]);
     }
 }

@@ -1,6 +1,9 @@
 //! The CPU backend. Every kernel gives the same bits at every vector width: sums have one fixed
 //! order, multiply-adds are always fused, and the transcendental functions are our own.
 
+#[cfg(feature = "cblas")]
+mod blas;
+mod denormals;
 mod elementwise;
 mod gemm;
 mod index;
@@ -9,26 +12,41 @@ mod math;
 mod memory;
 mod optim;
 mod patches;
+#[cfg(feature = "std")]
+mod pool;
+mod pooling;
 mod real;
 mod reduce;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod tile;
 mod transpose;
 
+pub use denormals::{flush_denormals_to_zero, keep_denormals};
 pub(super) use memory::Memory;
+pub(crate) use threads::Threads;
 
 use alloc::vec::Vec;
 
 use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
-use super::{Buffer, Kernel, Kind, Matrix, Product};
+use super::{Buffer, Kernel, Kind, Matrix, Product, Storage, Swap};
 use crate::error::Result;
 use crate::shapes::Scalar;
+use optim::Run;
 use real::Real;
 use simd::Simd;
+
+/// How kernels run on buffers in the host's memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Host {
+    pub(crate) threads: Threads,
+    /// Whether products go to the BLAS library.
+    pub(crate) blas: bool,
+}
 
 /// Evaluates `$body` with `$T` standing for the Rust type of a [`Kind`].
 macro_rules! for_kind {
@@ -47,11 +65,13 @@ macro_rules! for_kind {
 
 impl Buffer {
     fn slice<T: Pod>(&self) -> &[T] {
-        &self.memory.as_slice()[..self.len]
+        let Storage::Host(memory) = &self.storage;
+        &memory.as_slice()[..self.len]
     }
 
     fn slice_mut<T: Pod>(&mut self) -> &mut [T] {
-        &mut self.memory.as_mut_slice()[..self.len]
+        let Storage::Host(memory) = &mut self.storage;
+        &mut memory.as_mut_slice()[..self.len]
     }
 }
 
@@ -68,11 +88,14 @@ pub(super) fn download<H: Scalar>(buffer: &Buffer) -> Vec<H> {
     for_kind!(buffer.kind, T => buffer.slice::<T>().iter().map(|x| H::narrow(x.as_())).collect())
 }
 
-pub(super) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
-    run_on(Simd::best(), kernel, out)
+pub(super) fn run(host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+    run_on(Simd::best(), host, kernel, out)
 }
 
-fn run_on(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+fn run_on(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+    if let Kernel::Gather { op, index, span, .. } = kernel {
+        index::check_indices(op, index.slice(), span.len)?;
+    }
     // With an output to write, no kernel meets a zero row length except along a summed axis.
     if out.len == 0 {
         return Ok(());
@@ -82,13 +105,21 @@ fn run_on(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
         _ => out.kind,
     };
     match float {
-        Kind::F64 => run_as::<f64>(simd, kernel, out),
-        _ => run_as::<f32>(simd, kernel, out),
+        Kind::F64 => run_as::<f64>(simd, host, kernel, out),
+        _ => run_as::<f32>(simd, host, kernel, out),
     }
 }
 
+fn slices<F: Real>(Product { a, b, m, k, n, bias, activation }: Product<&Buffer>) -> Product<&[F]> {
+    let [a, b] = [a, b].map(|x| Matrix { data: x.data.slice(), transposed: x.transposed });
+    Product { a, b, m, k, n, bias: bias.map(Buffer::slice), activation }
+}
+
 /// `F` is the type of the kernel's float operands, if it has any.
-fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+    /// Threads' shares of an element-wise pass start on cache lines.
+    const LINE: usize = 16;
+    let threads = host.threads;
     match kernel {
         Kernel::Fill { value } => for_kind!(out.kind, T => out.slice_mut::<T>().fill(value.as_())),
         Kernel::Copy { x } => {
@@ -98,35 +129,59 @@ fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<(
             for_kind!(out.kind, T => index::extract::<T>(x.slice(), section, out.slice_mut()));
         }
         Kernel::AccumulateSection { x, section } => {
-            index::accumulate_section::<F>(x.slice(), section, out.slice_mut());
+            for_kind!(out.kind, T => index::accumulate_section::<T>(x.slice(), section, out.slice_mut()));
         }
         Kernel::Cast { x } => for_kind!(x.kind, T => upload(x.slice::<T>(), out)),
-        Kernel::Unary { op, x } => elementwise::unary::<F>(simd, op, x.slice(), out.slice_mut()),
-        Kernel::UnaryGradient { op, x, y } => {
-            elementwise::unary_gradient::<F>(simd, op, [x.slice(), y.slice()], out.slice_mut());
-        }
-        Kernel::Binary { op, a, b } => {
-            elementwise::binary::<F>(simd, op, [a.slice(), b.slice()], out.slice_mut());
-        }
+        Kernel::Unary { op, x } => threads.split(out.slice_mut(), LINE, &|at, out| {
+            elementwise::unary::<F>(simd, op, &x.slice()[at], out);
+        }),
+        Kernel::UnaryGradient { op, x, y } => threads.split(out.slice_mut(), LINE, &|at, out| {
+            elementwise::unary_gradient::<F>(simd, op, [x, y].map(|x| &x.slice()[at.clone()]), out);
+        }),
+        Kernel::Binary { op, a, b } => threads.split(out.slice_mut(), LINE, &|at, out| {
+            elementwise::binary::<F>(simd, op, [a, b].map(|x| &x.slice()[at.clone()]), out);
+        }),
         Kernel::BinaryGradient { op, side, a, b, dy } => {
-            let operands = [a, b, dy].map(Buffer::slice::<F>);
-            elementwise::binary_gradient(simd, op, side, operands, out.slice_mut());
+            threads.split(out.slice_mut(), LINE, &|at, out| {
+                let operands = [a, b, dy].map(|x| &x.slice::<F>()[at.clone()]);
+                elementwise::binary_gradient(simd, op, side, operands, out);
+            })
         }
-        Kernel::Accumulate { x } => elementwise::accumulate::<F>(simd, x.slice(), out.slice_mut()),
+        Kernel::Accumulate { x } => threads.split(out.slice_mut(), LINE, &|at, out| {
+            elementwise::accumulate::<F>(simd, &x.slice()[at], out);
+        }),
         Kernel::Blend { x, weight } => {
             elementwise::blend(simd, x.slice(), F::of(weight), out.slice_mut());
         }
-        Kernel::Gemm(Product { a, b, m, k, n, bias, activation }) => {
-            let [a, b] =
-                [a, b].map(|x| Matrix { data: x.data.slice::<F>(), transposed: x.transposed });
-            let product = Product { a, b, m, k, n, bias: bias.map(Buffer::slice), activation };
-            gemm::gemm(simd, product, out.slice_mut())?;
+        Kernel::Affine { x, scale, shift, span } => {
+            let run = if span.inner == 1 { span.len } else { span.inner };
+            threads.split(out.slice_mut(), run, &|at, out| {
+                let (first, shift) = (at.start, shift.map(Buffer::slice::<F>));
+                elementwise::affine(
+                    simd,
+                    (first, span),
+                    [&x.slice()[at], scale.slice()],
+                    shift,
+                    out,
+                );
+            });
         }
-        Kernel::Transpose { x, rows, columns } => {
-            let matrices = x.slice::<F>().chunks_exact(rows * columns);
-            for (from, to) in matrices.zip(out.slice_mut().chunks_exact_mut(rows * columns)) {
-                transpose::transpose(simd, [rows, columns], from, columns, to, rows);
-            }
+        Kernel::DropoutMask { seed, keep } => {
+            elementwise::dropout_mask::<F>(seed.slice(), keep, out.slice_mut())
+        }
+        Kernel::Gemm(product) => {
+            gemm::each_pair::<F>(simd, host, slices(product), out.slice_mut())?
+        }
+        Kernel::PatchGemm(product, patches) => {
+            gemm::over_patches::<F>(simd, host, slices(product), patches, out.slice_mut())?;
+        }
+        Kernel::Transpose { x, swap: Swap { rows, columns, inner: 1 } } if x.kind.is_float() => {
+            threads.split(out.slice_mut(), rows, &|at, out| {
+                transpose::each_matrix::<F>(simd, [rows, columns], x.slice(), at.start, out);
+            });
+        }
+        Kernel::Transpose { x, swap } => {
+            for_kind!(out.kind, T => index::swap_runs::<T>(x.slice(), swap, out.slice_mut()));
         }
         Kernel::Reduce { op, x, span } => {
             reduce::reduce::<F>(simd, op, x.slice(), span, out.slice_mut());
@@ -138,20 +193,39 @@ fn run_as<F: Real>(simd: Simd, kernel: Kernel<'_>, out: &mut Buffer) -> Result<(
             out.slice_mut::<f64>()[0] += reduce::sum_of_squares::<F>(simd, x.slice());
         }
         Kernel::ArgMax { x, len } => index::arg_max::<F>(x.slice(), len, out.slice_mut()),
-        Kernel::Select { x, index, len } => {
-            index::select::<F>(x.slice(), index.slice(), len, out.slice_mut())?;
+        Kernel::Gather { x, index, span, .. } => {
+            for_kind!(out.kind, T => index::gather::<T>(x.slice(), index.slice(), span, out.slice_mut()));
         }
-        Kernel::Scatter { x, index, len } => {
-            index::scatter::<F>(x.slice(), index.slice(), len, out.slice_mut());
+        Kernel::Scatter { x, index, span } => {
+            index::scatter::<F>(x.slice(), index.slice(), span, out.slice_mut())
         }
-        Kernel::Unfold { x, patches } => patches::unfold::<F>(patches, x.slice(), out.slice_mut()),
-        Kernel::Fold { x, patches } => patches::fold::<F>(patches, x.slice(), out.slice_mut()),
+        Kernel::Pool { op, x, patches } => {
+            let (before, after) = patches.areas();
+            threads.split(out.slice_mut(), after, &|at, out| {
+                pooling::pool::<F>(simd, op, patches, &x.slice()[at.start / after * before..], out);
+            });
+        }
+        Kernel::PoolGradient { op, x, dy, patches } => {
+            let (before, after) = patches.areas();
+            threads.split(out.slice_mut(), before, &|at, out| {
+                let dy = &dy.slice()[at.start / before * after..at.end / before * after];
+                pooling::pool_gradient::<F>(op, patches, [&x.slice()[at], dy], out);
+            });
+        }
+        Kernel::Fold { x, patches } => {
+            patches::fold::<F>(threads, patches, x.slice(), out.slice_mut())?
+        }
         Kernel::Adam { step, rule, mean, variance } => {
-            let moments = [mean.slice_mut::<F>(), variance.slice_mut()];
-            optim::adam(simd, step, rule, moments, out.slice_mut());
+            Run::<F, _>::of(step, [mean, variance], out)
+                .split(threads, &|run| optim::adam(simd, step, rule, run));
         }
         Kernel::Sgd { step, rule, velocity } => {
-            optim::sgd::<F>(simd, step, rule, velocity.slice_mut(), out.slice_mut());
+            Run::<F, _>::of(step, [velocity], out)
+                .split(threads, &|run| optim::sgd(simd, step, rule, run));
+        }
+        Kernel::RmsProp { step, rule, moments } => {
+            Run::<F, _>::of(step, moments.each_mut(), out)
+                .split(threads, &|run| optim::rms_prop(simd, step, rule, run));
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use num_traits::{AsPrimitive, Float, FloatConst};
 #[cfg(all(target_arch = "x86_64", feature = "std"))]
 use {super::lanes::Lanes, core::arch::x86_64 as x86};
 
-pub(super) trait Real: Float + FloatConst + AsPrimitive<f64> + Pod {
+pub(super) trait Real: Float + FloatConst + AsPrimitive<f64> + Pod + Send + Sync {
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     type Avx2: Lanes<Element = Self>;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]

@@ -3,7 +3,14 @@
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::*;
-use crate::backend::{AdamRule, Binary, Reduction, SgdRule, Side, Span, Step, Unary};
+use crate::backend::{
+    AdamRule, Binary, Patches, Place, Pooling, Reduction, RmsPropRule, SgdRule, Side, Span, Step,
+    Unary,
+};
+
+/// Three threads cut most sizes unevenly.
+const HOST: Host = Host { threads: Threads(3), blas: false };
+const PLACE: Place = Place::Host(HOST);
 
 fn random<F: Real>(rng: &mut Xoshiro256PlusPlus, len: usize) -> Vec<F> {
     (0..len).map(|_| F::of(rng.random_range(-2.0..2.0))).collect()
@@ -35,8 +42,16 @@ fn naive_product<F: Real>(p: Product<&[F]>) -> Vec<F> {
 
 fn products_match_a_scalar_loop<F: Real>() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
-    let mut sizes =
-        vec![[1, 1, 1], [3, 0, 5], [64, 120, 84], [260, 9, 3], [25, 520, 261], [1, 300, 70]];
+    let mut sizes = vec![
+        [1, 1, 1],
+        [3, 0, 5],
+        [64, 120, 84],
+        [260, 9, 3],
+        [25, 520, 261],
+        [1, 300, 70],
+        [301, 290, 50],
+        [29, 300, 490],
+    ];
     sizes.extend((0..120).map(|_| [20, 20, 140].map(|most| rng.random_range(1..most))));
     sizes.extend((0..30).map(|_| [70, 20, 6].map(|most| rng.random_range(1..most))));
     for [m, k, n] in sizes {
@@ -55,7 +70,7 @@ fn products_match_a_scalar_loop<F: Real>() {
             for simd in Simd::available() {
                 // The extra elements catch a store past the end.
                 let mut out = vec![F::of(7.0); m * n + 16];
-                gemm::gemm(simd, product, &mut out[..m * n]).unwrap();
+                gemm::gemm(simd, HOST, product, None, &mut out[..m * n]).unwrap();
                 assert!(bits(&out[..m * n]) == expected, "{m}x{k}x{n}, layout {layout}, {simd:?}");
                 assert!(out[m * n..].iter().all(|&x| x == F::of(7.0)));
             }
@@ -78,8 +93,42 @@ fn the_relu_epilogue_keeps_nan() {
     for simd in Simd::available() {
         let bare = Product::bare(Matrix::plain(&[f32::NAN][..]), Matrix::plain(&[1.0][..]), [1; 3]);
         let mut out = [0.0];
-        gemm::gemm(simd, Product { activation: Some(Unary::Relu), ..bare }, &mut out).unwrap();
+        gemm::gemm(simd, HOST, Product { activation: Some(Unary::Relu), ..bare }, None, &mut out)
+            .unwrap();
         assert!(out[0].is_nan(), "{simd:?}");
+    }
+}
+
+#[test]
+fn products_over_patches_match_the_product_of_the_stored_patches() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(4);
+    let mut cases = vec![[2, 9, 21, 20, 3, 1, 1, 70], [1, 40, 7, 7, 3, 1, 1, 250]];
+    cases.extend((0..60).map(|_| [3, 4, 9, 9, 4, 4, 4, 70].map(|most| rng.random_range(1..most))));
+    for [batch, channels, height, width, kernel, stride, padding, n] in cases {
+        let (kernel, padding) = (kernel.min(height).min(width), padding % 3);
+        let patches = Patches { images: [batch, channels, height, width], kernel, stride, padding };
+        let images = random::<f32>(&mut rng, batch * channels * height * width);
+        let [rows, columns] = patches.positions();
+        let (count, len) = (batch * rows * columns, channels * kernel * kernel);
+        let pixel = |index: usize| {
+            let (patch, k) = (index / len, index % len);
+            let y = (patch / columns % rows * stride + k / kernel % kernel).checked_sub(padding)?;
+            let x = (patch % columns * stride + k % kernel).checked_sub(padding)?;
+            let plane = patch / columns / rows * channels + k / kernel / kernel;
+            (y < height && x < width).then(|| images[(plane * height + y) * width + x])
+        };
+        let stored: Vec<_> = (0..count * len).map(|index| pixel(index).unwrap_or(0.0)).collect();
+        for (transposed, m, k) in [(false, count, len), (true, len, count)] {
+            let b = random::<f32>(&mut rng, k * n);
+            let product =
+                |data| Product::bare(Matrix { data, transposed }, Matrix::plain(&b[..]), [m, k, n]);
+            let expected = bits(&naive_product(product(&stored)));
+            for simd in Simd::available() {
+                let mut out = vec![7.0; m * n];
+                gemm::over_patches(simd, HOST, product(&images), patches, &mut out).unwrap();
+                assert!(bits(&out) == expected, "{patches:?}, {n} filters, {transposed}, {simd:?}");
+            }
+        }
     }
 }
 
@@ -90,13 +139,15 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     let mut buffer = |special: &[f64]| {
         let mut values = random::<f64>(&mut rng, LEN);
         values[..special.len()].copy_from_slice(special);
-        Buffer::uploaded(kind, &values).unwrap()
+        Buffer::uploaded(PLACE, kind, &values).unwrap()
     };
     let x = &buffer(&[0.0, -0.0, 1e-42, 90.0, -100.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]);
     let (y, dy) = (&buffer(&[-0.0, 0.0]), &buffer(&[1e-35]));
     let [mut mean, mut velocity] = [(); 2].map(|()| buffer(&[1e-35]));
+    let mut moments = [(); 3].map(|()| buffer(&[1e-35]));
+    let patches = Patches { images: [1, 3, 5, 87], kernel: 3, stride: 1, padding: 1 };
     let mut variance = y.sibling(Kernel::Unary { op: Unary::Square, x: y }).unwrap();
-    let rates = &Buffer::uploaded(Kind::F64, &[1e-2, 0.1, 0.001]).unwrap();
+    let rates = &Buffer::uploaded(PLACE, Kind::F64, &[1e-2, 0.1, 0.001]).unwrap();
     let step = Step {
         gradient: dy,
         rates,
@@ -108,7 +159,35 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     let mut kernels = vec![
         (LEN, Kernel::Accumulate { x }),
         (LEN, Kernel::Blend { x, weight: 0.3 }),
-        (LEN, Kernel::Transpose { x, rows: 15, columns: 87 }),
+        (LEN, Kernel::Transpose { x, swap: Swap { rows: 15, columns: 87, inner: 1 } }),
+        (
+            LEN,
+            Kernel::RmsProp {
+                step,
+                rule: RmsPropRule { alpha: 0.9, eps: 1e-8, momentum: 0.5, centered: true },
+                moments: &mut moments,
+            },
+        ),
+        (
+            LEN,
+            Kernel::Affine {
+                x,
+                scale: y,
+                shift: Some(dy),
+                span: Span { outer: 3, len: 5, inner: 87 },
+            },
+        ),
+        (
+            LEN,
+            Kernel::Affine {
+                x,
+                scale: y,
+                shift: Some(dy),
+                span: Span { outer: 15, len: 87, inner: 1 },
+            },
+        ),
+        (LEN, Kernel::Pool { op: Pooling::Max, x, patches }),
+        (LEN, Kernel::Pool { op: Pooling::Mean, x, patches }),
         (
             LEN,
             Kernel::Sgd {
@@ -128,17 +207,22 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
         ),
     ];
     use Unary::*;
-    for op in [Neg, Abs, Square, Sqrt, Exp, Ln, Tanh, Sigmoid, Softplus, Relu].into_iter().chain([
-        Add(0.1),
-        Mul(0.1),
-        Div(0.1),
-        Clamp(-0.5, 1.0),
-        Huber(1.0),
-    ]) {
+    for op in [Neg, Abs, Square, Sqrt, Exp, Ln, Tanh, Sigmoid, Softplus, Relu, Recip]
+        .into_iter()
+        .chain([Add(0.1), Mul(0.1), Div(0.1), Clamp(-0.5, 1.0), Huber(1.0)])
+    {
         kernels.extend([(LEN, Kernel::Unary { op, x }), (LEN, Kernel::UnaryGradient { op, x, y })]);
     }
-    for op in [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Minimum, Binary::Maximum]
-    {
+    for op in [
+        Binary::Add,
+        Binary::Sub,
+        Binary::Mul,
+        Binary::Div,
+        Binary::Minimum,
+        Binary::Maximum,
+        Binary::Keep,
+        Binary::Less,
+    ] {
         kernels.push((LEN, Kernel::Binary { op, a: x, b: y }));
         let sides = [Side::Left, Side::Right];
         kernels
@@ -151,14 +235,14 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     }
 
     let launch = |(len, kernel)| {
-        let mut out = Buffer::uploaded(kind, &y.download::<f64>()[..len]).unwrap();
-        run_on(simd, kernel, &mut out).unwrap();
-        bits(&out.download::<f64>())
+        let mut out = Buffer::uploaded(PLACE, kind, &y.download::<f64>().unwrap()[..len]).unwrap();
+        run_on(simd, HOST, kernel, &mut out).unwrap();
+        bits(&out.download::<f64>().unwrap())
     };
     let mut outputs: Vec<_> = kernels.into_iter().map(launch).collect();
-    let mut squares = Buffer::uploaded(Kind::F64, &[0.0]).unwrap();
-    run_on(simd, Kernel::AccumulateSquares { x: y }, &mut squares).unwrap();
-    outputs.push(bits(&squares.download::<f64>()));
+    let mut squares = Buffer::uploaded(PLACE, Kind::F64, &[0.0]).unwrap();
+    run_on(simd, HOST, Kernel::AccumulateSquares { x: y }, &mut squares).unwrap();
+    outputs.push(bits(&squares.download::<f64>().unwrap()));
     outputs
 }
 

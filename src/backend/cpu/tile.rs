@@ -1,5 +1,6 @@
 //! The innermost loops of the matrix product: a tile of the output, held in registers.
 
+use super::gemm::Offsets;
 use super::lanes::Lanes;
 
 /// `c = a · b` for a strip of the output that is at most four vectors wide.
@@ -10,6 +11,9 @@ pub(super) struct Strip<'a, F> {
     /// Element `(row, k)` is at `row * a_strides[0] + k * a_strides[1]`.
     pub a: &'a [F],
     pub a_strides: [usize; 2],
+    /// If given, element `(row, k)` is at `offsets[0][row] + offsets[1][k]` instead, and the rows
+    /// of `b` are whole vectors.
+    pub a_offsets: Option<Offsets<'a>>,
     pub b: &'a [F],
     pub b_stride: usize,
     pub c: &'a mut [F],
@@ -31,7 +35,13 @@ pub(super) fn widest_strip<V: Lanes>(rows: usize) -> usize {
 pub(super) unsafe fn multiply<V: Lanes>(strip: Strip<'_, V::Element>) {
     let Strip { rows, depth, columns, a_strides, .. } = strip;
     assert!(rows > 0 && depth > 0 && (1..=4 * V::WIDTH).contains(&columns));
-    assert!((rows - 1) * a_strides[0] + (depth - 1) * a_strides[1] < strip.a.len());
+    if let Some([of_rows, of_ks]) = strip.a_offsets {
+        let largest = |offsets: &[usize]| offsets.iter().copied().fold(0, usize::max);
+        assert!(largest(&of_rows[..rows]) + largest(&of_ks[..depth]) < strip.a.len());
+        assert!((depth - 1) * strip.b_stride + columns.next_multiple_of(V::WIDTH) <= strip.b.len());
+    } else {
+        assert!((rows - 1) * a_strides[0] + (depth - 1) * a_strides[1] < strip.a.len());
+    }
     assert!((depth - 1) * strip.b_stride + columns <= strip.b.len());
     assert!((rows - 1) * strip.c_stride + columns <= strip.c.len());
     assert!(strip.bias.is_none_or(|bias| columns <= bias.len()));
@@ -60,15 +70,20 @@ unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
     let last_lanes = strip.columns - (VECTORS - 1) * V::WIDTH;
     // SAFETY: the caller's contract; the mask selects the columns that the last vector has.
     unsafe {
-        if last_lanes == V::WIDTH {
+        if strip.a_offsets.is_some() {
             V::enter(
                 #[inline(always)]
-                || down_the_rows::<V, ROWS, VECTORS>(&mut strip, None),
+                || down_the_rows::<V, ROWS, VECTORS, true>(&mut strip, Some(V::mask(last_lanes))),
+            );
+        } else if last_lanes == V::WIDTH {
+            V::enter(
+                #[inline(always)]
+                || down_the_rows::<V, ROWS, VECTORS, false>(&mut strip, None),
             );
         } else {
             V::enter(
                 #[inline(always)]
-                || down_the_rows::<V, ROWS, VECTORS>(&mut strip, Some(V::mask(last_lanes))),
+                || down_the_rows::<V, ROWS, VECTORS, false>(&mut strip, Some(V::mask(last_lanes))),
             );
         }
     }
@@ -78,7 +93,7 @@ unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
 ///
 /// As for [`tile`], over all of the strip's rows.
 #[inline(always)]
-unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize>(
+unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS: bool>(
     strip: &mut Strip<'_, V::Element>,
     last: Option<V::Mask>,
 ) {
@@ -86,16 +101,16 @@ unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize>(
     // SAFETY: the caller's contract; each tile's rows are checked to lie within the strip.
     unsafe {
         while row + ROWS <= strip.rows {
-            row += tile::<V, ROWS, VECTORS>(strip, row, last);
+            row += tile::<V, ROWS, VECTORS, OFFSETS>(strip, row, last);
         }
         if ROWS > 4 && row + 4 <= strip.rows {
-            row += tile::<V, 4, VECTORS>(strip, row, last);
+            row += tile::<V, 4, VECTORS, OFFSETS>(strip, row, last);
         }
         if ROWS > 2 && row + 2 <= strip.rows {
-            row += tile::<V, 2, VECTORS>(strip, row, last);
+            row += tile::<V, 2, VECTORS, OFFSETS>(strip, row, last);
         }
         if row < strip.rows {
-            tile::<V, 1, VECTORS>(strip, row, last);
+            tile::<V, 1, VECTORS, OFFSETS>(strip, row, last);
         }
     }
 }
@@ -107,10 +122,10 @@ unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize>(
 ///
 /// The processor must have `V`'s instruction set, the strip must pass the checks in [`multiply`],
 /// the rows must lie within it, and `VECTORS` vectors, the last masked by `last`, must make up
-/// exactly its columns.
+/// exactly its columns. `OFFSETS` must say whether it has `a_offsets`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges are sure to be unrolled")]
-unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS: bool>(
     strip: &mut Strip<'_, V::Element>,
     first: usize,
     last: Option<V::Mask>,
@@ -121,7 +136,12 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize>(
     // SAFETY: by the contract, every address formed here is of an element of `a`, `b`, `c` or
     // `bias` within the checked bounds, and masked-off lanes are never accessed.
     unsafe {
-        let a = strip.a.as_ptr().add(first * row_stride);
+        let [of_rows, of_ks] = strip.a_offsets.unwrap_or_default();
+        let mut a_rows = [strip.a.as_ptr(); ROWS];
+        for r in 0..ROWS {
+            let row = first + r;
+            a_rows[r] = a_rows[r].add(if OFFSETS { of_rows[row] } else { row * row_stride });
+        }
         let b = strip.b.as_ptr();
         let c = strip.c.as_mut_ptr().add(first * c_stride);
         let zero = V::splat(num_traits::zero());
@@ -137,10 +157,12 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize>(
         for k in 0..strip.depth {
             let mut b_row = [zero; VECTORS];
             for v in 0..VECTORS {
-                b_row[v] = V::load(b.add(k * b_stride + v * V::WIDTH), masks[v]);
+                b_row[v] =
+                    V::load(b.add(k * b_stride + v * V::WIDTH), masks[v].filter(|_| !OFFSETS));
             }
+            let along = if OFFSETS { *of_ks.get_unchecked(k) } else { k * k_stride };
             for r in 0..ROWS {
-                let a_element = V::splat(*a.add(k * k_stride + r * row_stride));
+                let a_element = V::splat(*a_rows[r].add(along));
                 for v in 0..VECTORS {
                     sums[r][v] = a_element.mul_add(b_row[v], sums[r][v]);
                 }

@@ -5,6 +5,22 @@ use super::simd::Simd;
 
 const BLOCK: usize = 8;
 
+/// Transposes each matrix of `x`. `out` is the part of the result from `first`, in whole rows.
+pub(super) fn each_matrix<F: Real>(
+    simd: Simd,
+    [rows, columns]: [usize; 2],
+    x: &[F],
+    mut first: usize,
+    mut out: &mut [F],
+) {
+    while !out.is_empty() {
+        let (matrix, column) = (first / (rows * columns), first / rows % columns);
+        let count = (columns - column).min(out.len() / rows);
+        transpose(simd, [rows, count], &x[matrix * rows * columns + column..], columns, out, rows);
+        (first, out) = (first + count * rows, &mut out[count * rows..]);
+    }
+}
+
 /// `to[c * to_stride + r] = from[r * from_stride + c]`.
 #[cfg_attr(not(all(target_arch = "x86_64", feature = "std")), allow(unused_variables))]
 pub(super) fn transpose<F: Real>(

@@ -3,7 +3,10 @@
 //! Waking a parked thread costs about as much as a task, so threads wait by spinning, but only
 //! briefly. Tasks are claimed rather than assigned, and the caller claims too, so on a busy
 //! machine it does the work itself instead of waiting for a helper that is not being scheduled.
+//!
+//! Each calling thread has its own helpers, which end with it.
 
+use core::cell::{Cell, RefCell};
 use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
@@ -13,17 +16,24 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
+use super::denormals;
+
 const HELPER_YIELDS_AFTER: Duration = Duration::from_micros(2);
 const HELPER_PARKS_AFTER: Duration = Duration::from_micros(200);
 /// The caller never yields: beside other busy processes, that gives away its whole time slice.
 const CALLER_PARKS_AFTER: Duration = Duration::from_micros(50);
 
-pub(super) struct ThreadPool {
-    /// Counts the caller. If not given, it is the number of cores, looked up on first use.
-    limit: OnceLock<usize>,
+thread_local! {
+    static POOL: RefCell<ThreadPool> = RefCell::default();
+    /// Set in helpers, and in a caller for the length of its job.
+    static WITHIN_TASK: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Default)]
+struct ThreadPool {
     board: Arc<Board>,
-    /// Started as they are needed. Whoever holds the lock may post a job.
-    helpers: Mutex<Vec<Thread>>,
+    /// Started as they are needed.
+    helpers: Vec<Thread>,
 }
 
 /// Where the caller posts a job for the helpers.
@@ -41,56 +51,68 @@ struct Job<'a> {
     /// Never unwinds.
     task: &'a (dyn Fn(usize) + Sync),
     caller: Thread,
+    flushes_denormals: bool,
+}
+
+/// `limit`, or the number of cores if that is zero. Work within a task is not shared again.
+pub(super) fn available(limit: usize) -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    match limit {
+        _ if WITHIN_TASK.get() => 1,
+        0 => *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZeroUsize::get)),
+        _ => limit,
+    }
+}
+
+/// A task's panic is raised again in the caller, once all tasks have ended.
+pub(super) fn map<R: Send>(
+    threads: usize,
+    count: usize,
+    task: impl Fn(usize) -> R + Sync,
+) -> Vec<R> {
+    let slots: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
+    run(threads.min(count) - 1, count, &|index| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| task(index)));
+        *slots[index].lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
+    });
+    let outcomes = slots.into_iter().map(|slot| slot.into_inner().ok().flatten());
+    outcomes
+        .map(|outcome| {
+            outcome.expect("every task ran").unwrap_or_else(|panic| resume_unwind(panic))
+        })
+        .collect()
+}
+
+fn run(helpers: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
+    WITHIN_TASK.set(true);
+    // While a thread exits its pool may be gone.
+    if POOL.try_with(|pool| pool.borrow_mut().run(helpers, count, task)).is_err() {
+        (0..count).for_each(task);
+    }
+    WITHIN_TASK.set(false);
 }
 
 impl ThreadPool {
-    pub fn new(limit: Option<NonZeroUsize>) -> Self {
-        let limit = limit.map_or_else(OnceLock::new, |limit| OnceLock::from(limit.get()));
-        Self { limit, board: Arc::default(), helpers: Mutex::default() }
-    }
-
-    /// A task's panic is raised again in the caller, once all tasks have ended.
-    pub fn map<R: Send>(&self, count: usize, task: impl Fn(usize) -> R + Sync) -> Vec<R> {
-        let cores = || thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = count.min(*self.limit.get_or_init(cores));
-        // The lock is taken if this is a nested call, or another thread is using the device.
-        let Some(mut helpers) = (threads > 1).then(|| self.helpers.try_lock().ok()).flatten()
-        else {
-            return (0..count).map(task).collect();
-        };
-        self.hire(&mut helpers, threads - 1);
-        let slots: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
-        self.run(&helpers[..helpers.len().min(threads - 1)], count, &|index| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| task(index)));
-            *slots[index].lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
-        });
-        drop(helpers);
-        let outcomes = slots.into_iter().map(|slot| slot.into_inner().ok().flatten());
-        outcomes
-            .map(|outcome| {
-                outcome.expect("every task ran").unwrap_or_else(|panic| resume_unwind(panic))
-            })
-            .collect()
-    }
-
     /// If the system refuses a thread, the others do its share and the results are the same.
-    fn hire(&self, helpers: &mut Vec<Thread>, wanted: usize) {
-        while helpers.len() < wanted {
+    fn hire(&mut self, wanted: usize) {
+        while self.helpers.len() < wanted {
             let board = Arc::clone(&self.board);
             match thread::Builder::new().name("compute".into()).spawn(move || board.serve()) {
-                Ok(handle) => helpers.push(handle.thread().clone()),
+                Ok(handle) => self.helpers.push(handle.thread().clone()),
                 Err(_) => return,
             }
         }
     }
 
-    fn run(&self, helpers: &[Thread], count: usize, task: &(dyn Fn(usize) + Sync)) {
+    fn run(&mut self, helpers: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        self.hire(helpers);
         let board = &*self.board;
-        let job = Job { task, caller: thread::current() };
+        let job =
+            Job { task, caller: thread::current(), flushes_denormals: denormals::is_flushing() };
         board.job.store(core::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
         board.unfinished.store(count, Relaxed);
         board.unclaimed.store(count, Release);
-        helpers.iter().for_each(Thread::unpark);
+        self.helpers.iter().take(helpers).for_each(Thread::unpark);
 
         while let Some(index) = board.claim() {
             task(index);
@@ -114,6 +136,7 @@ impl Board {
     }
 
     fn serve(&self) {
+        WITHIN_TASK.set(true);
         let mut idle_since = Instant::now();
         while !self.closed.load(Relaxed) {
             if let Some(index) = self.claim() {
@@ -121,6 +144,7 @@ impl Board {
                 // job and its task alive until `unfinished` is zero. That cannot happen before the
                 // subtraction below, after which the reference is not used.
                 let job = unsafe { &*self.job.load(Relaxed) };
+                denormals::set_flushing(job.flushes_denormals);
                 (job.task)(index);
                 let caller = job.caller.clone();
                 if self.unfinished.fetch_sub(1, AcqRel) == 1 {
@@ -144,8 +168,7 @@ impl Board {
 impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.board.closed.store(true, Relaxed);
-        let helpers = self.helpers.get_mut().unwrap_or_else(PoisonError::into_inner);
-        helpers.iter().for_each(Thread::unpark);
+        self.helpers.iter().for_each(Thread::unpark);
     }
 }
 
@@ -153,15 +176,23 @@ impl Drop for ThreadPool {
 mod tests {
     use std::sync::Barrier;
 
+    use super::super::Threads;
     use super::*;
 
-    fn pool(threads: usize) -> ThreadPool {
-        ThreadPool::new(NonZeroUsize::new(threads))
+    #[test]
+    fn helpers_follow_the_callers_treatment_of_subnormals() {
+        let both_running = Barrier::new(2);
+        let halve =
+            |_| (both_running.wait(), core::hint::black_box(f32::MIN_POSITIVE) / 2.0).1.to_bits();
+        denormals::flush_denormals_to_zero();
+        assert_eq!(Threads(2).map(2, halve), [0; 2]);
+        denormals::keep_denormals();
+        assert_eq!(Threads(2).map(2, halve), [1 << 22; 2]);
     }
 
     #[test]
     fn results_come_in_task_order_job_after_job() {
-        let pool = pool(4);
+        let pool = Threads(4);
         for job in 0..3000 {
             let expected: Vec<_> = (0..job % 9).map(|index| job * index).collect();
             assert_eq!(pool.map(job % 9, |index| job * index), expected);
@@ -170,7 +201,7 @@ mod tests {
 
     #[test]
     fn tasks_run_at_the_same_time_even_after_the_helpers_have_parked() {
-        let (pool, all_running) = (pool(3), Barrier::new(3));
+        let (pool, all_running) = (Threads(3), Barrier::new(3));
         for _ in 0..3 {
             let leaders = pool.map(3, |_| all_running.wait().is_leader());
             assert_eq!(leaders.iter().filter(|&&leader| leader).count(), 1);
@@ -180,13 +211,13 @@ mod tests {
 
     #[test]
     fn a_task_may_use_the_pool_itself() {
-        let pool = pool(2);
+        let pool = Threads(2);
         assert_eq!(pool.map(2, |i| pool.map(2, |j| 10 * i + j)), [[0, 1], [10, 11]]);
     }
 
     #[test]
     fn a_panic_reaches_the_caller_and_leaves_the_pool_working() {
-        let pool = pool(2);
+        let pool = Threads(2);
         let panic = catch_unwind(AssertUnwindSafe(|| pool.map(4, |i| assert!(i != 2, "task two"))));
         assert_eq!(panic.unwrap_err().downcast_ref(), Some(&"task two"));
         let both_running = Barrier::new(2);

@@ -1,0 +1,32 @@
+//! The dtype and the device that the test bodies run on. Only this file knows of the features.
+
+use thorndike_engine::prelude::*;
+
+#[cfg(not(feature = "test-f64"))]
+pub type TestDtype = f32;
+#[cfg(feature = "test-f64")]
+pub type TestDtype = f64;
+
+#[cfg(not(feature = "cblas"))]
+pub type TestDevice = Cpu;
+#[cfg(feature = "cblas")]
+pub type TestDevice = Blas;
+
+/// [`TestDevice`] as a run-time choice.
+pub fn any_device(seed: u64, precision: Precision) -> AnyDevice {
+    let cpu = Cpu::seed_from_u64(seed);
+    if cfg!(feature = "cblas") {
+        AnyDevice::blas(cpu, precision).unwrap()
+    } else {
+        AnyDevice::cpu(cpu, precision)
+    }
+}
+
+pub type TestTensor<S, T = NoneTape> = Tensor<S, TestDtype, TestDevice, T>;
+
+/// What rounding may add to a short sum in [`TestDtype`].
+pub const TOLERANCE: f64 = 500.0 * TestDtype::EPSILON as f64;
+
+pub fn values<S: Shape, T: Tape>(x: &TestTensor<S, T>) -> Vec<f64> {
+    x.clone().to_dtype::<f64>().as_vec()
+}
