@@ -1,26 +1,34 @@
 //! Hands the parts of lists, structs, maps and variants to serde.
 
+use std::collections::HashSet;
+
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor, value::Error};
 
 use super::names;
 use super::reader::Reader;
-use super::tree::{Field, Node};
+use super::tree::{Field, Node, Value};
 
 pub(super) fn items<'a, 'de>(
     parent: Reader<'a>,
     items: &'a [Node],
 ) -> impl de::SeqAccess<'de, Error = Error> {
-    Items(items.iter().map(move |item| parent.at(item)))
+    let length = matches!(parent.node.value, Value::Tuple { .. }).then_some(items.len());
+    Items { items: items.iter().map(move |item| parent.at(item)), length }
 }
 
+/// Refuses a key that is repeated, where a map would keep only its last value.
 pub(super) fn entries<'a, 'de>(
     parent: Reader<'a>,
     entries: &'a [(Node, Node)],
-) -> impl de::MapAccess<'de, Error = Error> {
-    Pairs {
+) -> Result<impl de::MapAccess<'de, Error = Error>, Error> {
+    let mut seen = HashSet::new();
+    if let Some((key, _)) = entries.iter().find(|(key, _)| !seen.insert(key.to_string())) {
+        return Err(parent.fail_at(&key.place, format_args!("the key {key} is given twice")));
+    }
+    Ok(Pairs {
         pairs: entries.iter().map(move |(key, value)| (parent.at(key), parent.at(value))),
         value: None,
-    }
+    })
 }
 
 /// Refuses a field that is repeated or not `allowed`, whether or not the struct would.
@@ -47,7 +55,11 @@ pub(super) fn fields<'a, 'de>(
     })
 }
 
-struct Items<I>(I);
+struct Items<I> {
+    items: I,
+    /// Only a tuple gives it, which is how a free-form value tells `(1, 2)` from `[1, 2]`.
+    length: Option<usize>,
+}
 
 impl<'a, 'de, I: Iterator<Item = Reader<'a>>> de::SeqAccess<'de> for Items<I> {
     type Error = Error;
@@ -56,7 +68,12 @@ impl<'a, 'de, I: Iterator<Item = Reader<'a>>> de::SeqAccess<'de> for Items<I> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        self.0.next().map(|item| item.feed(seed)).transpose()
+        self.length = self.length.map(|left| left.saturating_sub(1));
+        self.items.next().map(|item| item.feed(seed)).transpose()
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.length
     }
 }
 

@@ -8,11 +8,15 @@ mod access;
 mod names;
 mod overrides;
 mod parse;
+mod part;
 mod reader;
 mod source;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub(crate) use overrides::Override;
+pub(crate) use part::Part;
 pub(crate) use tree::Flat;
 
 use std::fs::File;
@@ -31,6 +35,7 @@ use tree::Node;
 const MOST_BYTES: u64 = 256 * 1024;
 
 /// A parsed file, which is not yet known to fit any schema.
+#[derive(Clone)]
 pub(crate) struct Document {
     root: Node,
 }

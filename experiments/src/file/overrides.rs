@@ -3,14 +3,17 @@
 use serde::{Serialize, de::DeserializeOwned};
 use thorndike_agents::Registry;
 
-use super::source::Source;
+use super::source::{Place, Source};
 use super::tree::{Field, Node, Value};
-use super::{Document, parse::parse};
+use super::{Document, Part, parse::parse};
 use crate::error::{Error, Result};
 
+/// A setting with this prefix that is `None` stands for its neighbour without the prefix.
+const CRITIC: &str = "critic_";
+
 pub(crate) struct Override {
-    /// As the user typed it, for errors.
-    argument: String,
+    /// Where the user wrote the path.
+    place: Place,
     parents: Vec<String>,
     field: String,
     value: Node,
@@ -22,19 +25,21 @@ impl Override {
         let malformed =
             || Error::Input(format!("{argument}: expected PATH=VALUE, as in `agent.gamma=0.98`"));
         let (path, value) = assignment.split_once('=').ok_or_else(malformed)?;
-        // `network[0]` and `network.0` are the same.
-        let path = path.replace('[', ".").replace(']', "");
-        let mut parents: Vec<_> = path.split('.').map(|step| step.trim().to_owned()).collect();
-        let field = parents
-            .pop()
-            .filter(|field| !field.is_empty() && !parents.iter().any(String::is_empty));
-        let field = field.ok_or_else(malformed)?;
-        Ok(Self {
-            argument: argument.to_owned(),
-            parents,
-            field,
-            value: parse(Source::argument(argument, value))?,
-        })
+        let (parents, field) = steps(path).ok_or_else(malformed)?;
+        let value = parse(Source::argument(argument, value))?;
+        Ok(Self { place: value.place.clone(), parents, field, value })
+    }
+
+    /// Sets the path that is the key of `entry`.
+    pub fn of_entry(entry: &Part, value: &Document) -> Result<Self> {
+        let (parents, field) = steps(&entry.step)
+            .ok_or_else(|| entry.refuse("expected a setting's path, as in \"agent.gamma\""))?;
+        Ok(Self { place: entry.place.clone(), parents, field, value: value.root.clone() })
+    }
+
+    /// The steps that lead to the setting.
+    pub fn path(&self) -> Vec<&str> {
+        self.parents.iter().chain([&self.field]).map(String::as_str).collect()
     }
 
     pub fn sets(&self, field: &str) -> bool {
@@ -43,52 +48,72 @@ impl Override {
 
     /// Whether one of the two settings is, or is inside, the other. Then their order matters.
     fn overlaps(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|edit| edit.parents.iter().chain([&edit.field]));
-        ours.zip(theirs).all(|(a, b)| a.eq_ignore_ascii_case(b))
+        self.path().iter().zip(other.path()).all(|(a, b)| a.eq_ignore_ascii_case(b))
     }
 
+    /// The part that holds the setting, if the document spells it out.
     fn parent_in<'a>(&self, root: &'a mut Node) -> Option<&'a mut Node> {
-        self.parents.iter().try_fold(root, |node, step| node.child_mut(step))
+        let parent = self.parents.iter().try_fold(root, |node, step| node.child_mut(step));
+        parent.filter(|parent| !parent.is_word("None"))
     }
 
     /// Replaces or adds one part of `parent`.
     fn put(&self, parent: &mut Node, step: &str, node: Node) -> Result<()> {
-        if parent.is_word("None") {
-            let whole = self.parents.join(".");
-            let problem = format!(
-                "`{whole}` is `None`, and has no part `{step}`; set all of it, with `--set {whole}=..`"
-            );
-            return Err(self.value.place.refuse(problem));
-        }
         if let Some(old) = parent.child_mut(step) {
             *old = node;
-        } else if let Value::Record { fields, .. } = &mut parent.value {
-            fields.push(Field { name: step.to_owned(), place: self.value.place.clone(), node });
-        } else {
-            return Err(self
-                .value
-                .place
-                .refuse(format_args!("{} has no part `{step}`", parent.place.quoted())));
+            return Ok(());
+        }
+        let place = self.place.clone();
+        match &mut parent.value {
+            Value::Record { fields, .. } => fields.push(Field { name: step.into(), place, node }),
+            Value::Map(entries) => {
+                entries.push((Node { place, value: Value::Text(step.into()) }, node));
+            }
+            _ => {
+                let whole = parent.place.quoted();
+                return Err(place.refuse(format_args!("{whole} has no part `{step}`")));
+            }
         }
         Ok(())
     }
 
     /// Writes out the defaults on the way to the setting, so that it changes nothing beside it.
     /// A step that has no default is misspelt, and becomes an empty field for the reader to refuse.
-    fn open_path(&self, root: &mut Node, resolved: &str) -> Result<()> {
-        let defaults = parse(Source::argument(&self.argument, resolved))?;
-        let place = parse(Source::argument(&self.argument, "()"))?.place;
-        let empty = Node { place, value: Value::Record { name: None, fields: Vec::new() } };
-        let (mut node, mut default) = (root, Some(&defaults));
-        for step in &self.parents {
-            default = default.and_then(|default| default.child(step));
-            if node.child(step).is_none() {
+    fn open_path<'a>(&self, root: &'a mut Node, resolved: &str) -> Result<&'a mut Node> {
+        let defaults = parse(Source::argument(&self.place.to_string(), resolved))?;
+        let fields = Vec::new();
+        let empty = Node { place: self.place.clone(), value: Value::Record { name: None, fields } };
+        let (mut node, mut outer) = (root, Some(&defaults));
+        for (depth, step) in self.parents.iter().enumerate() {
+            let default = outer.and_then(|outer| default_of(outer, step));
+            if node.child(step).is_none_or(|child| child.is_word("None")) {
                 self.put(node, step, default.unwrap_or(&empty).clone())?;
             }
             node = node.child_mut(step).expect("the part is there, or was just added");
+            if node.is_word("None") {
+                let (whole, part) = (self.parents[..=depth].join("."), self.path()[depth + 1]);
+                return Err(self.place.refuse(format_args!(
+                    "`{whole}` is `None`, and has no part `{part}`; set all of it, with the path `{whole}`"
+                )));
+            }
+            outer = default;
         }
-        Ok(())
+        Ok(node)
     }
+}
+
+/// The parents and the field of a dotted path. `network[0]` and `network.0` are the same.
+fn steps(path: &str) -> Option<(Vec<String>, String)> {
+    let path = path.replace('[', ".").replace(']', "");
+    let mut steps: Vec<_> = path.split('.').map(|step| step.trim().to_owned()).collect();
+    let field = steps.iter().all(|step| !step.is_empty()).then(|| steps.pop()).flatten()?;
+    Some((steps, field))
+}
+
+fn default_of<'a>(resolved: &'a Node, step: &str) -> Option<&'a Node> {
+    let own = resolved.child(step)?;
+    let actors = || resolved.child(step.to_lowercase().strip_prefix(CRITIC)?);
+    Some(if own.is_word("None") { actors().unwrap_or(own) } else { own })
 }
 
 impl Document {
@@ -113,8 +138,7 @@ impl Document {
         }
         for edit in waiting {
             let resolved = super::write(&self.read::<T>(registry)?)?;
-            edit.open_path(&mut self.root, &resolved)?;
-            let parent = edit.parent_in(&mut self.root).expect("the path was just opened");
+            let parent = edit.open_path(&mut self.root, &resolved)?;
             edit.put(parent, &edit.field, edit.value.clone())?;
         }
         Ok(())

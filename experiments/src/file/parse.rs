@@ -2,7 +2,7 @@
 //! gives each part's place.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ron::error::{Error as RonError, SpannedError};
 use ron::value::RawValue;
@@ -12,7 +12,7 @@ use super::source::{Place, Source};
 use super::tree::{Field, Node, Value};
 use crate::error::{Error, Result};
 
-pub(super) fn parse(source: Rc<Source>) -> Result<Node> {
+pub(super) fn parse(source: Arc<Source>) -> Result<Node> {
     let whole = Place { range: 0..source.text.len(), source };
     // Errors that arise within a `RawValue` have the right place, as this is the outermost.
     let raw: &RawValue =
@@ -59,7 +59,7 @@ impl Place {
     /// The place of a slice of this place's source.
     fn of_slice(&self, slice: &str) -> Self {
         let start = slice.as_ptr().addr() - self.source.text.as_ptr().addr();
-        Self { source: Rc::clone(&self.source), range: start..start + slice.len() }
+        Self { source: Arc::clone(&self.source), range: start..start + slice.len() }
     }
 }
 

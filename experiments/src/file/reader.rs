@@ -91,6 +91,15 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Only when it is spelt out, and not for a number that overflows.
+    fn infinity(self) -> Option<f64> {
+        match self.node.place.text() {
+            "inf" => Some(f64::INFINITY),
+            "-inf" => Some(f64::NEG_INFINITY),
+            _ => None,
+        }
+    }
+
     /// `5e4` is a count, as long as it is whole and a float holds it exactly.
     fn integer<T: TryFrom<i128> + Display>(self, least: T, most: T) -> Result<T, Error> {
         let number = match self.node.value {
@@ -137,6 +146,9 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let this = self.value()?;
+        if let Some(infinity) = this.infinity() {
+            return visitor.visit_f64(infinity);
+        }
         match &this.node.value {
             Value::Integer(number) if *number < 0 => this.deserialize_i64(visitor),
             Value::Integer(_) => this.deserialize_u64(visitor),
@@ -145,15 +157,17 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::List(items) | Value::Tuple { name: None, items } => {
                 visitor.visit_seq(access::items(this, items))
             }
-            Value::Map(entries) => visitor.visit_map(access::entries(this, entries)),
+            Value::Map(entries) => visitor.visit_map(access::entries(this, entries)?),
             Value::Record { name: None, fields } => {
                 visitor.visit_map(access::fields(this, fields, None)?)
             }
+            _ if this.node.is_word("NaN") => this.deserialize_f64(visitor),
             _ if this.node.is_word("None") => visitor.visit_none(),
             _ if this.node.is_word("true") || this.node.is_word("false") => {
                 this.deserialize_bool(visitor)
             }
             _ => match this.node.name() {
+                Some("Some") => visitor.visit_some(this.only_item()?),
                 Some(name) => visitor.visit_enum(Variant { name, payload: this.payload() }),
                 None => Err(this.expected(&visitor as &dyn de::Expected)),
             },
@@ -174,10 +188,9 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     /// The limits of a space are f32, and may be infinite.
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let this = self.value()?;
-        visitor.visit_f32(match this.node.place.text() {
-            "inf" => f32::INFINITY,
-            "-inf" => f32::NEG_INFINITY,
-            _ => Some(this.float()? as f32)
+        visitor.visit_f32(match this.infinity() {
+            Some(infinity) => infinity as f32,
+            None => Some(this.float()? as f32)
                 .filter(|number| number.is_finite())
                 .ok_or_else(|| this.expected("a number that fits f32"))?,
         })
@@ -307,7 +320,27 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         )))
     }
 
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let this = self.value()?;
+        match &this.node.value {
+            Value::Text(text) => visitor.visit_str(text),
+            _ => Err(this.expected("a string in double quotes")),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let this = self.value()?;
+        match this.node.value {
+            Value::Map(_) | Value::Record { name: None, .. } => this.deserialize_any(visitor),
+            _ => Err(this.expected("a map in curly brackets, as in `{\"key\": ..}`")),
+        }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
     serde::forward_to_deserialize_any! {
-        char str string bytes byte_buf map identifier ignored_any
+        char str bytes byte_buf identifier
     }
 }

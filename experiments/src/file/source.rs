@@ -1,8 +1,8 @@
 //! Places in a text, and errors that point at them.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::Error;
 
@@ -16,20 +16,20 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn file(name: &str, text: &str) -> Rc<Self> {
+    pub fn file(name: &str, text: &str) -> Arc<Self> {
         // Ron ends a comment only at a line feed.
         let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
-        Rc::new(Self { name: name.to_owned(), text, has_lines: true })
+        Arc::new(Self { name: name.to_owned(), text, has_lines: true })
     }
 
-    pub fn argument(name: &str, text: &str) -> Rc<Self> {
-        Rc::new(Self { name: name.to_owned(), text: format!("{text}\n"), has_lines: false })
+    pub fn argument(name: &str, text: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), text: format!("{text}\n"), has_lines: false })
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Place {
-    pub source: Rc<Source>,
+    pub source: Arc<Source>,
     /// In bytes.
     pub range: Range<usize>,
 }
@@ -54,18 +54,30 @@ impl Place {
     /// `file:line:column: problem`, and then the line with a mark under the place.
     pub fn refuse(&self, problem: impl Display) -> Error {
         const REACH: usize = 80;
-        let Source { name, text, has_lines } = &*self.source;
-        if !has_lines {
-            return Error::Input(format!("{name}: {problem}"));
+        if !self.source.has_lines {
+            return Error::Input(format!("{self}: {problem}"));
         }
-        let (before, after) = text.split_at(self.range.start);
-        let line = 1 + before.matches('\n').count();
+        let (before, after) = self.source.text.split_at(self.range.start);
         let before = before.rsplit('\n').next().unwrap_or("");
-        let column = 1 + before.chars().count();
-        let before: String = before.chars().skip((column - 1).saturating_sub(REACH)).collect();
+        let hidden = before.chars().count().saturating_sub(REACH);
+        let before: String = before.chars().skip(hidden).collect();
         let after: String = after.lines().next().unwrap_or("").chars().take(REACH).collect();
         let (shown, indent) = (printable(&(before.clone() + &after)), before.chars().count());
-        Error::Input(format!("{name}:{line}:{column}: {problem}\n  | {shown}\n  | {:indent$}^", ""))
+        Error::Input(format!("{self}: {problem}\n  | {shown}\n  | {:indent$}^", ""))
+    }
+}
+
+/// `file:line:column`, or the argument.
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Source { name, text, has_lines } = &*self.source;
+        if !has_lines {
+            return f.write_str(name);
+        }
+        let before = &text[..self.range.start];
+        let line = 1 + before.matches('\n').count();
+        let column = 1 + before.rsplit('\n').next().unwrap_or("").chars().count();
+        write!(f, "{name}:{line}:{column}")
     }
 }
 
