@@ -1,0 +1,190 @@
+//! `sweep` and `compare` on the command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use thorndike_agents::Registry;
+
+use super::outcome::{counted, tally};
+use super::sweep::{JOB_COMMAND, run_job};
+use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare};
+use crate::Status;
+use crate::cli::{Signals, print};
+use crate::error::{Error, Result};
+use crate::progress::say;
+
+const SWEEP_EXAMPLES: &str = r#"A sweep file:
+  Sweep(
+      experiment: "dqn",
+      seeds: [1, 2, 3, 4, 5],
+      grid: {"agent.double": [false, true]},
+      sample: {"agent.optimizer.lr": LogUniform(1e-4, 1e-2)}, trials: 8,
+  )
+
+Examples:
+  thorndike sweep sweep.ron --out runs/double
+  thorndike sweep sweep.ron --out runs/double --slurm --wait -- --time=2:00:00 --mem=4G"#;
+
+const COMPARE_EXAMPLES: &str = "Examples:
+  thorndike compare runs/double --plot curves.svg
+  thorndike compare runs/baseline runs/new --json";
+
+/// The commands that work on many runs.
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    Sweep(SweepArguments),
+    Compare(CompareArguments),
+    /// Trains one run of a sweep, as a Slurm job does
+    #[command(name = JOB_COMMAND, hide = true)]
+    Job {
+        out: PathBuf,
+        index: usize,
+        cores: NonZeroUsize,
+    },
+}
+
+/// Trains over seeds, a grid and a random search. Run again, it skips what finished and resumes the rest
+#[derive(Debug, Args)]
+#[command(after_help = SWEEP_EXAMPLES)]
+pub(crate) struct SweepArguments {
+    /// A RON file
+    sweep: PathBuf,
+    /// Gets a folder for each run
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The most runs at a time [default: as many as the cores hold, or as Slurm starts]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Checks every configuration and lists the runs, but starts none
+    #[arg(long, conflicts_with = "slurm")]
+    dry_run: bool,
+    /// Submits the runs as a Slurm job array. DIR and this program must be on a shared file system
+    #[arg(long)]
+    slurm: bool,
+    /// Waits until the Slurm jobs have ended
+    #[arg(long, requires = "slurm")]
+    wait: bool,
+    /// Shows no progress
+    #[arg(long, short)]
+    quiet: bool,
+    /// Passed to sbatch
+    #[arg(last = true, requires = "slurm", value_name = "SBATCH_ARGS")]
+    sbatch: Vec<OsString>,
+}
+
+/// Groups runs by their settings, and says how well each group did and how sure that is
+#[derive(Debug, Args)]
+#[command(after_help = COMPARE_EXAMPLES)]
+pub(crate) struct CompareArguments {
+    /// Runs, or folders of runs. Each group is tested against the first
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Draws the learning curves into an SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Prints JSON in place of the table
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    /// Gives the exit status.
+    pub fn run(self, registry: &Registry) -> Result<u8> {
+        match self {
+            Self::Sweep(arguments) => arguments.run(registry),
+            Self::Compare(arguments) => arguments.run(registry),
+            Self::Job { out, index, cores } => {
+                let signals = Signals::watch()?;
+                let summary = run_job(&out, index, cores, signals.stop_flag(), registry)?;
+                Ok(if summary.status == Status::Finished { 0 } else { signals.exit_status() })
+            }
+        }
+    }
+}
+
+impl SweepArguments {
+    fn run(&self, registry: &Registry) -> Result<u8> {
+        let sweep = Sweep::load(&self.sweep, registry)?;
+        let options = SweepOptions::new(&self.out).quiet(self.quiet);
+        let options = self.jobs.into_iter().fold(options, SweepOptions::jobs);
+        if self.dry_run {
+            return print(listing(&sweep.check(&options)?));
+        }
+        let signals = Signals::watch()?;
+        let options = options.stop_when(signals.stop_flag());
+        let report = if self.slurm {
+            let program = std::env::current_exe()
+                .map_err(|error| Error::Failed(format!("cannot find this program: {error}")))?;
+            sweep.submit(&options, &Slurm::new(program).arguments(&self.sbatch).wait(self.wait))?
+        } else {
+            sweep.run(&options)?
+        };
+        // All of this is in the sweep's folder too, so a closed stdout loses nothing.
+        let _ = print(self.closing_words(&report));
+        let stopped = signals.stop_flag().load(std::sync::atomic::Ordering::Relaxed);
+        if report.queued.is_empty() {
+            let notable =
+                |state| state == RunState::Failed || !stopped && state != RunState::Finished;
+            for run in report.runs.iter().filter(|run| notable(run.state)) {
+                let cause = run.error.as_deref().unwrap_or("it did not finish");
+                say(format_args!("error: {}: {cause}", run.folder.display()));
+            }
+        }
+        Ok(match () {
+            () if report.all_finished() => 0,
+            () if stopped => signals.exit_status(),
+            () => u8::from(report.queued.is_empty()),
+        })
+    }
+
+    fn closing_words(&self, report: &SweepReport) -> String {
+        let [finished, failed, unfinished] = tally(&report.runs);
+        let mut words = format!("Finished {finished} of {}", counted(report.runs.len(), "run"));
+        if report.skipped > 0 {
+            words += &format!(" ({} earlier)", report.skipped);
+        }
+        if !report.queued.is_empty() {
+            words += &format!("; the rest are in Slurm's queue: {}", report.queued.join(", "));
+        } else if !report.all_finished() {
+            words += &format!("; {failed} failed, {unfinished} unfinished");
+            words += "\nResume:  run the same command again";
+        }
+        let quoted = |text: OsString| {
+            shlex::try_quote(&text.to_string_lossy()).unwrap_or_default().into_owned()
+        };
+        if let Some(logs) = &report.slurm_logs {
+            words += &format!("\nLogs:    {}", quoted(logs.into()));
+        }
+        let program = quoted(std::env::args_os().next().unwrap_or_default());
+        let out = quoted(self.out.clone().into());
+        format!("{words}\nCompare: {program} compare {out}\nCurves:  tensorboard --logdir {out}")
+    }
+}
+
+fn listing(report: &SweepReport) -> String {
+    let lines = report.runs.iter().map(|run| {
+        let action = match run.state {
+            RunState::Finished => "skip",
+            RunState::NotStarted => "start",
+            RunState::Failed | RunState::Unfinished => "resume",
+        };
+        format!("{action:6} {}", run.folder.display())
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+impl CompareArguments {
+    fn run(&self, registry: &Registry) -> Result<u8> {
+        let comparison = compare(&self.folders, registry)?;
+        if let Some(path) = &self.plot {
+            comparison.plot(path)?;
+        }
+        if !self.json {
+            return print(comparison);
+        }
+        let json = serde_json::to_string_pretty(&comparison);
+        print(json.map_err(|error| Error::Failed(error.to_string()))?)
+    }
+}

@@ -1,0 +1,116 @@
+//! Finding the runs in the folders that the user names.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use thorndike_agents::Registry;
+
+use super::settings::Settings;
+use crate::error::{Error, Result};
+use crate::file::Document;
+use crate::folder;
+use crate::study::sweep::Plan;
+use crate::study::{Outcome, RunState};
+
+pub(super) struct Found {
+    pub outcome: Outcome,
+    pub settings: Settings,
+}
+
+struct Search<'a> {
+    registry: &'a Registry,
+    /// Real paths, so that a link neither repeats a run nor leads in a circle.
+    visited: HashSet<PathBuf>,
+    found: Vec<Found>,
+}
+
+/// In the order of `folders`; within one, in the order of its sweep, and then by name.
+pub(super) fn runs(folders: &[PathBuf], registry: &Registry) -> Result<Vec<Found>> {
+    let mut search = Search { registry, visited: HashSet::new(), found: Vec::new() };
+    for folder in folders {
+        if folder.is_file() {
+            return Err(Error::Input(format!(
+                "{} is a file, and not a run's folder",
+                folder.display()
+            )));
+        }
+        if !search.visit(folder)? {
+            return Err(Error::Input(format!(
+                "{} is not a run, and holds none (a run has {} and {})",
+                folder.display(),
+                folder::EXPERIMENT,
+                folder::METRICS,
+            )));
+        }
+    }
+    Ok(search.found)
+}
+
+impl Search<'_> {
+    /// Whether there are runs here, be they new or not.
+    fn visit(&mut self, folder: &Path) -> Result<bool> {
+        let unreadable = |error| Error::Input(format!("cannot read {}: {error}", folder.display()));
+        let real = folder.canonicalize().map_err(unreadable)?;
+        if !self.visited.insert(real.clone()) {
+            let mut folders = self.found.iter().map(|run| run.outcome.folder.canonicalize());
+            return Ok(
+                is_run(folder) || folders.any(|run| run.is_ok_and(|run| run.starts_with(&real)))
+            );
+        }
+        if is_run(folder) {
+            let settings =
+                Settings::of(&Document::load(&folder.join(folder::EXPERIMENT))?, self.registry)?;
+            let seed = settings.get("seed").and_then(|seed| seed.parse().ok()).unwrap_or(0);
+            self.found.push(Found { outcome: Outcome::load(folder, seed, 0)?, settings });
+            return Ok(true);
+        }
+        let mut has_runs = false;
+        if let Some(plan) = Plan::load(folder)? {
+            has_runs = true;
+            for run in plan.runs() {
+                let path = folder.join(&run.name);
+                if is_run(&path) {
+                    self.visit(&path)?;
+                    continue;
+                }
+                let planned =
+                    Document::parse(&run.name, &plan.configurations[run.configuration].experiment)?;
+                let settings = Settings::of(&planned, self.registry)?;
+                self.found.push(Found {
+                    outcome: Outcome::new(&path, run.seed, RunState::NotStarted),
+                    settings,
+                });
+            }
+        }
+        for inner in subfolders(folder).map_err(unreadable)? {
+            has_runs |= self.visit(&inner)?;
+        }
+        Ok(has_runs)
+    }
+}
+
+/// A folder of the user's own may have an `experiment.ron` too.
+fn is_run(folder: &Path) -> bool {
+    let has = |file| folder.join(file).is_file();
+    has(folder::EXPERIMENT) && (has(folder::METRICS) || has(folder::SUMMARY))
+}
+
+/// Those that are not hidden, with `run-9` before `run-10`.
+fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            names.push(entry.file_name());
+        }
+    }
+    names.sort_by_cached_key(|name| {
+        let pieces =
+            name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        pieces
+            .map(|piece| (piece.len() * usize::from(piece[0].is_ascii_digit()), piece.to_vec()))
+            .collect::<Vec<_>>()
+    });
+    Ok(names.into_iter().map(|name| folder.join(name)).collect())
+}

@@ -1,0 +1,81 @@
+//! Where one run of many stands.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+use crate::error::Result;
+use crate::{Status, Summary, folder};
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunState {
+    /// It took all of its steps.
+    Finished,
+    /// It met an error.
+    Failed,
+    /// It is going on, was interrupted, or was killed.
+    Unfinished,
+    /// A sweep plans it.
+    NotStarted,
+}
+
+/// Where one run stands.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The run's folder.
+    #[serde(serialize_with = "as_text")]
+    pub folder: PathBuf,
+    /// The run's seed.
+    pub seed: u64,
+    /// How far it has come.
+    pub state: RunState,
+    /// The mean return of the last evaluation, if the run finished.
+    pub return_mean: Option<f64>,
+    /// Why it failed, if it did.
+    pub error: Option<String>,
+}
+
+impl Outcome {
+    /// Of a run that is to take `steps`. One that finished with fewer is yet to be extended.
+    pub(super) fn load(folder: &Path, seed: u64, steps: u64) -> Result<Self> {
+        let mut outcome = Self::new(folder, seed, RunState::Unfinished);
+        match Summary::load(folder)? {
+            Some(summary) if summary.status == Status::Finished && summary.steps >= steps => {
+                (outcome.state, outcome.return_mean) = (RunState::Finished, summary.return_mean);
+            }
+            Some(summary) if summary.status == Status::Failed => {
+                (outcome.state, outcome.error) = (RunState::Failed, summary.error);
+            }
+            None if !folder.join(folder::EXPERIMENT).exists() => {
+                outcome.state = RunState::NotStarted;
+            }
+            _ => {}
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn new(folder: &Path, seed: u64, state: RunState) -> Self {
+        Self { folder: folder.to_owned(), seed, state, return_mean: None, error: None }
+    }
+}
+
+/// The numbers of runs that finished, that failed, and that did neither.
+pub(super) fn tally(outcomes: &[Outcome]) -> [usize; 3] {
+    let [finished, failed] = [RunState::Finished, RunState::Failed]
+        .map(|state| outcomes.iter().filter(|outcome| outcome.state == state).count());
+    [finished, failed, outcomes.len() - finished - failed]
+}
+
+/// `1 run` or `2 runs`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Serde refuses a path that is not Unicode.
+fn as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}

@@ -1,0 +1,95 @@
+//! All that is checked before the first run of a sweep starts.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::jobs::{cores, spread, without_panic};
+use super::{Sweep, SweepOptions, SweepReport, in_configuration};
+use crate::error::{Error, Result};
+use crate::progress::say;
+use crate::run::opening::check_same_run;
+use crate::study::outcome::counted;
+use crate::{Experiment, folder};
+
+pub(super) struct Checked {
+    pub report: SweepReport,
+    /// The memory of the largest run that is to be done.
+    pub bytes: u64,
+}
+
+impl Sweep {
+    /// Checks every configuration that has a run to do, and says where the runs stand. Nothing is
+    /// written. [`run`](Self::run) and [`submit`](Self::submit) begin with this.
+    pub fn check(&self, options: &SweepOptions) -> Result<SweepReport> {
+        Ok(self.check_as(options, |_| {})?.report)
+    }
+
+    /// `adapt` stands in for what this machine lacks and the one that trains will have.
+    pub(super) fn check_as(
+        &self,
+        options: &SweepOptions,
+        adapt: fn(&mut Experiment),
+    ) -> Result<Checked> {
+        let out = &options.out;
+        if out.is_file()
+            || [folder::SUMMARY, folder::METRICS].iter().any(|file| out.join(file).exists())
+        {
+            let out = out.display();
+            return Err(Error::Input(format!(
+                "{out} is a file or a single run; choose another --out"
+            )));
+        }
+        self.check_recorded(out)?;
+        let report = self.survey(out)?;
+        let pending = report.pending();
+        if !options.quiet {
+            say(format_args!(
+                "{} x {}: {} to do",
+                counted(self.configurations.len(), "configuration"),
+                counted(self.seeds.len(), "seed"),
+                counted(pending.len(), "run"),
+            ));
+        }
+
+        let due: BTreeSet<_> =
+            pending.iter().map(|index| index % self.configurations.len()).collect();
+        let due: Vec<_> = due.into_iter().map(|index| &self.configurations[index]).collect();
+        let jobs = options.jobs.map_or(cores(), |jobs| jobs.get().min(cores())).min(due.len());
+        let has_failed = AtomicBool::new(false);
+        let is_over = || options.is_stopped() || has_failed.load(Relaxed);
+        let built = spread(due.len(), jobs, is_over, |index| {
+            let configuration = due[index];
+            let mut experiment = configuration.experiment.clone();
+            experiment.seed = self.seeds[0];
+            adapt(&mut experiment);
+            without_panic(|| Ok(experiment.trainer(&self.registry)?.plan().total_bytes)).map_err(
+                |error| {
+                    has_failed.store(true, Relaxed);
+                    let error = match error {
+                        Error::Setting(error) => configuration.document.locate(&error),
+                        other => other,
+                    };
+                    in_configuration(&configuration.label, error)
+                },
+            )
+        })?;
+        let bytes =
+            built.into_iter().try_fold(0, |most, (_, bytes)| bytes.map(|bytes| bytes.max(most)))?;
+        Ok(Checked { report, bytes })
+    }
+
+    /// Refuses a folder whose runs have the names of this sweep's, but could not be resumed as them.
+    fn check_recorded(&self, out: &Path) -> Result<()> {
+        for run in self.plan().runs() {
+            let folder = out.join(&run.name);
+            let path = folder.join(folder::EXPERIMENT);
+            if path.exists() {
+                let mut planned = self.configurations[run.configuration].experiment.clone();
+                planned.seed = run.seed;
+                check_same_run(&folder, &Experiment::load(path, &self.registry)?, &planned)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! A sweep on this machine's cores. Each run has a thread, so a user's registry needs no program.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use indicatif::DecimalBytes;
+
+use super::check::Checked;
+use super::display::Display;
+use super::jobs::{cores, spread, without_panic};
+use super::queue::{self, Arrays};
+use super::{Sweep, SweepOptions, SweepReport, plan};
+use crate::error::Result;
+use crate::progress::say;
+use crate::study::{Outcome, RunState};
+use crate::{Experiment, RunOptions, machine, train};
+
+impl Sweep {
+    /// Trains the runs that have not finished, on this machine's cores.
+    ///
+    /// Bad input is an error, and is refused before the first run starts. A run that fails does not
+    /// stop the others, and is in the report.
+    pub fn run(&self, options: &SweepOptions) -> Result<SweepReport> {
+        let Checked { mut report, bytes } = self.check_as(options, |_| {})?;
+        if options.is_stopped() {
+            return Ok(report);
+        }
+        let _lock = plan::lock(&options.out)?;
+        // A machine that cannot ask Slurm still has the lock of each run's folder.
+        let queued = Arrays::load(&options.out)?.queued().unwrap_or_default();
+        queue::refuse_queued(&options.out, &queued)?;
+        self.plan().save(&options.out)?;
+
+        let pending = report.pending();
+        let wanted = options.jobs.map_or(cores() / self.cores_per_run(), NonZeroUsize::get);
+        let jobs = within_memory(wanted.min(pending.len()), bytes).max(1);
+        let share = (cores() / jobs).max(1);
+        let steps = pending.iter().map(|&index| self.configuration_of(index).experiment.steps);
+        let display = Arc::new(Display::new(steps.collect(), options.quiet));
+        let ended = spread(
+            pending.len(),
+            jobs,
+            || options.is_stopped(),
+            |task| {
+                let Outcome { folder, seed, .. } = &report.runs[pending[task]];
+                let mut experiment = self.configuration_of(pending[task]).experiment.clone();
+                experiment.seed = *seed;
+                confine(&mut experiment, share);
+                let (advancing, warning, place) =
+                    (Arc::clone(&display), Arc::clone(&display), folder.clone());
+                let run = RunOptions::default()
+                    .out(folder)
+                    .resume(true)
+                    .quiet(true)
+                    .registry(&self.registry)
+                    .stop_when(Arc::clone(&options.stop))
+                    .on_progress(move |steps| advancing.advance(task, steps))
+                    .on_warning(move |text| warning.warn(&place, text));
+                let trained = without_panic(|| train(&experiment, &run));
+                let outcome = trained.and_then(|_| Outcome::load(folder, *seed, experiment.steps));
+                let outcome = outcome.unwrap_or_else(|error| Outcome {
+                    error: Some(error.to_string()),
+                    ..Outcome::new(folder, *seed, RunState::Failed)
+                });
+                display.end(task, &outcome);
+                outcome
+            },
+        )?;
+        for (task, outcome) in ended {
+            report.runs[pending[task]] = outcome;
+        }
+        Ok(report)
+    }
+}
+
+/// Runs that each fit the machine's memory need not fit it together.
+fn within_memory(jobs: usize, bytes_each: u64) -> usize {
+    let fitting = machine::memory().and_then(|memory| memory.checked_div(bytes_each));
+    let fitting = fitting.map_or(jobs, |fitting| fitting.min(jobs as u64) as usize);
+    if fitting < jobs {
+        let each = DecimalBytes(bytes_each);
+        say(format_args!(
+            "warning: a run may need {each}, so memory allows only {fitting} at a time"
+        ));
+    }
+    fitting
+}
+
+/// Keeps what the experiment leaves to the program within `cores`.
+pub(super) fn confine(experiment: &mut Experiment, cores: usize) {
+    experiment.threads = experiment.threads.or(Some(cores));
+    experiment.workers = experiment.workers.or(Some(experiment.env_timeout.is_some().into()));
+}
