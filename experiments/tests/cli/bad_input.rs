@@ -239,8 +239,8 @@ fn a_combination_that_cannot_work_names_its_setting() {
         (&["agent=Ppo(network: [Lstm(1e15)])"], "agent.network.0: the run would need"),
         (&["env=Catch(rows: 512, columns: 512)", "num_envs=1e6"], "num_envs: the run would need"),
         (
-            &["agent=Ppo", "agent.critic_optimizer.lr=1"],
-            "`agent.critic_optimizer` is `None`, and has no part `lr`; set all of it",
+            &["agent=Ppo", "agent.target_kl.x=1"],
+            "`agent.target_kl` is `None`, and has no part `x`; set all of it",
         ),
         (&["frame_stack=0"], "frame_stack: must be at least 1 and at most 256"),
         (&["wrappers=[HideObservation([4])]"], "wrappers.0: Box([4]) has no f32 entry 4"),
