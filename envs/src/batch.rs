@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use crate::{EnvError, Layout, State, StateError};
 
 /// Rows of observations or actions.
@@ -134,6 +136,24 @@ impl Batch {
         copy::<u8>(self, first, from, &rows);
         copy::<u32>(self, first, from, &rows);
     }
+
+    /// Sets a row from the bytes of its leaves, in order.
+    pub(crate) fn set_leaf_bytes(&mut self, row: usize, mut bytes: &[u8]) -> Result<(), EnvError> {
+        let Self { layout, floats, bytes: small, indices, rows } = self;
+        if bytes.len() != layout.row_bytes() {
+            return Err(
+                format!("{} bytes were observed for {}", bytes.len(), layout.space()).into()
+            );
+        }
+        let columns: [&mut [u8]; 3] = [cast_slice_mut(floats), small, cast_slice_mut(indices)];
+        for leaf in layout.leaves() {
+            let (start, range) = (row * (columns[leaf.column].len() / *rows), leaf.byte_range());
+            let values;
+            (values, bytes) = bytes.split_at(range.len());
+            columns[leaf.column][start..][range].copy_from_slice(values);
+        }
+        Ok(())
+    }
 }
 
 /// One observation or action in a [`Batch`].
@@ -170,5 +190,13 @@ impl<'a> Row<'a> {
             [index] => Ok(*index as usize),
             _ => Err(format!("{} is not one discrete value", self.batch.layout.space()).into()),
         }
+    }
+
+    /// The bytes of its leaves, in order.
+    pub(crate) fn leaf_bytes(self) -> Vec<u8> {
+        let columns =
+            [cast_slice(self.all::<f32>()), self.all::<u8>(), cast_slice(self.all::<u32>())];
+        let leaves = self.layout().leaves().iter();
+        leaves.flat_map(|leaf| &columns[leaf.column][leaf.byte_range()]).copied().collect()
     }
 }

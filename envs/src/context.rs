@@ -82,6 +82,12 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    /// Writes the whole observation, from the bytes of its leaves in order.
+    pub(crate) fn observe_leaves(&mut self, bytes: &[u8]) -> Result<(), EnvError> {
+        self.written = u64::MAX;
+        self.observations.set_leaf_bytes(self.row, bytes)
+    }
+
     /// Checks that a whole, valid observation was written.
     #[inline]
     pub(crate) fn finish(self) -> Result<(), EnvError> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Row, SettingError, Space, State, StateError};
+use crate::{Context, Frame, Row, SettingError, Space, State, StateError};
 
 /// Any error that an env wants to report. `Err("text".into())` and `?` both make one.
 pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
@@ -33,6 +33,18 @@ pub trait Env {
     /// By default nothing is kept: a resumed run starts new episodes, and the user is told.
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         lose_state_of::<Self>(state)
+    }
+
+    /// A picture of the env as it stands, if it can draw itself. It must change no result.
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        Ok(None)
+    }
+
+    /// Gives the action of the next step early, so that envs in another process can all be sent
+    /// theirs in one message. It returns whether that is of any use.
+    #[doc(hidden)]
+    fn announce(&mut self, _action: Row<'_>) -> bool {
+        false
     }
 }
 
@@ -65,6 +77,14 @@ impl<E: Env + ?Sized> Env for Box<E> {
 
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         (**self).state(state)
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        (**self).render()
+    }
+
+    fn announce(&mut self, action: Row<'_>) -> bool {
+        (**self).announce(action)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Column, Entry, Row};
-use crate::{EnvError, Space};
+use crate::{EnvError, OuterForm, Space};
 
 /// Which leaves of an observation were written is tracked in the bits of one word.
 const MOST_LEAVES: usize = 64;
@@ -32,11 +32,21 @@ impl Eq for Layout {}
 pub struct Leaf {
     /// The dotted path through dicts; empty if the space is not one.
     pub name: String,
-    /// What the leaf holds.
+    /// What the leaf holds. It is never a [`Space::Converted`].
     pub space: Space,
+    /// The form that it has in its env, if that is another.
+    pub outer_form: Option<OuterForm>,
     /// Its place among a row's entries of its own type.
     pub range: Range<usize>,
     pub(crate) column: usize,
+}
+
+impl Leaf {
+    /// Its place among the bytes of a row's entries of its own type.
+    pub(crate) fn byte_range(&self) -> Range<usize> {
+        let size = if self.column == u8::COLUMN { 1 } else { 4 };
+        self.range.start * size..self.range.end * size
+    }
 }
 
 impl Layout {
@@ -60,8 +70,12 @@ impl Layout {
     fn add(&mut self, name: String, space: Space) -> Result<(), EnvError> {
         let product =
             |dims: &[usize]| dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim));
+        let (space, outer_form) = match space {
+            Space::Converted(inner, form) => (*inner, Some(form)),
+            plain => (plain, None),
+        };
         let (column, len) = match &space {
-            Space::Dict(parts) => {
+            Space::Dict(parts) if outer_form.is_none() => {
                 let dot = if name.is_empty() { "" } else { "." };
                 return parts.iter().try_for_each(|(key, part)| {
                     self.add(format!("{name}{dot}{key}"), part.clone())
@@ -90,7 +104,20 @@ impl Layout {
             }
             Space::Image(shape) => (u8::COLUMN, product(shape)),
             Space::Mask(len) => (u8::COLUMN, *len),
+            Space::Dict(_) | Space::Converted(..) => {
+                return Err(format!("{space} cannot be converted as a whole").into());
+            }
         };
+        let starts = if column == u32::COLUMN { len } else { 0 };
+        if let Some(form) = &outer_form
+            && (product(&form.shape) != len
+                || form.starts.len() != starts
+                || (form.channels_last && form.shape.len() < 3))
+        {
+            return Err(
+                format!("{space} cannot be converted from an array of {:?}", form.shape).into()
+            );
+        }
         let range = self.widths[column]..self.widths[column].saturating_add(len);
         if len == 0 || self.sizes.contains(&0) {
             return Err(format!("{space} is empty").into());
@@ -105,7 +132,7 @@ impl Layout {
             return Err("a space may have only one mask, which covers all discrete actions".into());
         }
         self.widths[column] = range.end;
-        self.leaves.push(Leaf { name, space, range, column });
+        self.leaves.push(Leaf { name, space, outer_form, range, column });
         Ok(())
     }
 
@@ -146,7 +173,7 @@ impl Layout {
     /// Whether the two spaces have the same parts and sizes, whatever their limits.
     pub fn has_the_form_of(&self, other: &Self) -> bool {
         let alike = |(a, b): (&Leaf, &Leaf)| {
-            a.name == b.name
+            (&a.name, &a.outer_form) == (&b.name, &b.outer_form)
                 && match (&a.space, &b.space) {
                     (Space::Box(a), Space::Box(b)) => a.shape == b.shape,
                     (a, b) => a == b,

@@ -21,6 +21,26 @@ pub enum Space {
     Mask(usize),
     /// Named parts.
     Dict(Vec<(String, Space)>),
+    /// A space that is not a dict, and whose values are converted on their way from or to an
+    /// env in another language. It holds the same values as the space within it.
+    Converted(Box<Space>, OuterForm),
+}
+
+/// A value of a [`Space::Converted`] as its env has it. An exported policy takes or gives this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OuterForm {
+    /// The array's dims; none for a scalar. Entries keep their row-major order, but for
+    /// `channels_last`.
+    pub shape: Vec<usize>,
+    /// NumPy's name for its type, such as `int8`. A [`Space::Box`] of integers is rounded.
+    pub dtype: String,
+    /// For each discrete entry, the value that our 0 stands for.
+    pub starts: Vec<i64>,
+    /// Whether an image's last axis is moved to before its height and width.
+    pub channels_last: bool,
+    /// What an image's values are multiplied by.
+    pub scale: u8,
 }
 
 /// The shape of a [`Space::Box`], and each entry's limits in row-major order.
@@ -62,6 +82,7 @@ impl Display for Space {
                     parts.iter().map(|(name, part)| format!("{name}: {part}")).collect();
                 write!(f, "Dict({})", parts.join(", "))
             }
+            Self::Converted(space, _) => space.fmt(f),
             other => write!(f, "{other:?}"),
         }
     }

@@ -6,7 +6,8 @@ use super::Registry;
 
 impl Registry {
     pub(super) fn with_standard_envs(self) -> Self {
-        self.env::<native::CartPole>()
+        let registry = self
+            .env::<native::CartPole>()
             .env::<native::Acrobot>()
             .env::<native::MountainCar>()
             .env::<native::MountainCarContinuous>()
@@ -17,6 +18,9 @@ impl Registry {
             .wrapper::<wrappers::TimeLimit>()
             .wrapper::<wrappers::ActionRepeat>()
             .wrapper::<wrappers::ClipReward>()
-            .wrapper::<wrappers::HideObservation>()
+            .wrapper::<wrappers::HideObservation>();
+        #[cfg(unix)]
+        let registry = registry.env::<thorndike_envs::gymnasium::Gymnasium>();
+        registry
     }
 }

@@ -4,10 +4,11 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, GREEN, INK, YELLOW, towards};
 use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 const GRAVITY: f64 = 9.8;
@@ -111,5 +112,17 @@ impl Env for AcrobotEnv {
 
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         motion_state(state, &mut self.0)
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let elbow = towards([0.0; 2], PI - self.0[0], 1.0);
+        let tip = towards(elbow, PI - self.0[0] - self.0[1], 1.0);
+        let mut canvas = Canvas::new([-2.2; 2], [2.2; 2], 360);
+        canvas.line([-2.2, 1.0], [2.2, 1.0], 0.015, GREEN);
+        canvas.line([0.0; 2], elbow, 0.09, BLUE);
+        canvas.line(elbow, tip, 0.09, YELLOW);
+        [[0.0; 2], elbow].into_iter().for_each(|joint| canvas.disc(joint, 0.05, INK));
+        // Three times the true speed, as in Gymnasium.
+        canvas.finish(3.0 / STEP_SECONDS)
     }
 }

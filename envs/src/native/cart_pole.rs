@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, GREY, INK, RED, YELLOW, towards};
 use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 const GRAVITY: f64 = 9.8;
@@ -91,5 +92,20 @@ impl Env for CartPoleEnv {
 
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         motion_state(state, &mut self.state)
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let [position, _, angle, _] = self.state;
+        let mut canvas = Canvas::new([-3.0, -0.7], [3.0, 1.5], 600);
+        canvas.line([-3.0, -0.25], [3.0, -0.25], 0.015, GREY);
+        for side in [-1.0, 1.0] {
+            canvas.rectangle([side * TRACK_END, -0.25], [0.015, 0.08], RED);
+            canvas.disc([position + side * 0.16, -0.17], 0.07, INK);
+        }
+        let pivot = [position, 0.05];
+        canvas.rectangle([position, -0.03], [0.28, 0.11], BLUE);
+        canvas.line(pivot, towards(pivot, angle, 2.0 * HALF_POLE), 0.04, YELLOW);
+        canvas.disc(pivot, 0.03, INK);
+        canvas.finish(1.0 / STEP_SECONDS)
     }
 }

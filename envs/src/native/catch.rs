@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, RED, square_at};
 use super::check_index;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 /// Catch a falling ball by moving a paddle left (0), not at all (1) or right (2).
@@ -99,5 +100,12 @@ impl Env for CatchEnv {
         state.value("paddle", &mut self.paddle)?;
         check_index(state, "ball", self.ball, 0..self.bottom_left())?;
         check_index(state, "paddle", self.paddle, self.bottom_left()..self.screen.len())
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let mut canvas = Canvas::grid(self.rows, self.columns);
+        canvas.rectangle(square_at(self.paddle, self.columns), [0.5, 0.25], BLUE);
+        canvas.disc(square_at(self.ball, self.columns), 0.4, RED);
+        canvas.finish(10.0)
     }
 }

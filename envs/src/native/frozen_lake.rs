@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{Canvas, GREEN, GREY, INK, RED, square_at};
 use super::check_index;
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 const SMALL: &[&str] = &["SFFF", "FHFH", "FFFH", "HFFG"];
@@ -133,5 +134,20 @@ impl Env for Lake {
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         state.value("square", &mut self.square)?;
         check_index(state, "square", self.square, 0..self.squares.len())
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let mut canvas = Canvas::grid(self.squares.len() / self.width, self.width);
+        for (square, kind) in self.squares.iter().enumerate() {
+            let colour = match kind {
+                b'S' => GREY,
+                b'H' => INK,
+                b'G' => GREEN,
+                _ => [205, 228, 245],
+            };
+            canvas.rectangle(square_at(square, self.width), [0.475; 2], colour);
+        }
+        canvas.disc(square_at(self.square, self.width), 0.27, RED);
+        canvas.finish(4.0)
     }
 }

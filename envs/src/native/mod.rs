@@ -6,6 +6,7 @@
 //! [`EnvConfig::build`]: crate::EnvConfig::build
 
 mod acrobot;
+mod canvas;
 mod cart_pole;
 mod catch;
 mod frozen_lake;

@@ -1,11 +1,14 @@
 //! Moore's (1990) underpowered car in a valley, with discrete or continuous actions.
 
+use std::f64::consts::FRAC_PI_2;
+
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, GREEN, GREY, INK, towards};
 use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 const LEFT_WALL: f64 = -1.2;
@@ -88,14 +91,18 @@ impl Car {
         TimeLimit::apply(max_episode_steps, self)
     }
 
-    /// Moves one step, and says whether the car has arrived at `goal`.
-    fn drive(&mut self, acceleration: f64, goal: f64) -> bool {
+    fn goal(&self) -> f64 {
+        if self.continuous { 0.45 } else { 0.5 }
+    }
+
+    /// Moves one step, and says whether the car has arrived.
+    fn drive(&mut self, acceleration: f64) -> bool {
         let [position, velocity] = self.state;
         let velocity = velocity + (acceleration - GRAVITY * libm::cos(3.0 * position));
         let velocity = velocity.clamp(-TOP_SPEED, TOP_SPEED);
         let position = (position + velocity).clamp(LEFT_WALL, RIGHT_END);
         self.state = [position, if position == LEFT_WALL { velocity.max(0.0) } else { velocity }];
-        position >= goal && velocity >= self.goal_velocity
+        position >= self.goal() && velocity >= self.goal_velocity
     }
 }
 
@@ -116,12 +123,11 @@ impl Env for Car {
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
         let outcome = if self.continuous {
             let throttle = f64::from(action.all::<f32>()[0]);
-            let arrived = self.drive(0.0015 * throttle.clamp(-1.0, 1.0), 0.45);
+            let arrived = self.drive(0.0015 * throttle.clamp(-1.0, 1.0));
             let prize = if arrived { 100.0 } else { 0.0 };
             Outcome::new(prize - 0.1 * throttle * throttle).terminate_if(arrived)
         } else {
-            Outcome::new(-1.0)
-                .terminate_if(self.drive(0.001 * (action.discrete()? as f64 - 1.0), 0.5))
+            Outcome::new(-1.0).terminate_if(self.drive(0.001 * (action.discrete()? as f64 - 1.0)))
         };
         context.observe(&self.state.map(|value| value as f32))?;
         Ok(outcome)
@@ -129,5 +135,22 @@ impl Env for Car {
 
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         motion_state(state, &mut self.state)
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let ground = |x: f64| [x, 0.4 * libm::sin(3.0 * x)];
+        let mut canvas = Canvas::new([LEFT_WALL - 0.1, -0.5], [RIGHT_END + 0.1, 0.65], 500);
+        let road = |part: i32| ground(LEFT_WALL + (RIGHT_END - LEFT_WALL) * f64::from(part) / 90.0);
+        (0..90).for_each(|part| canvas.line(road(part), road(part + 1), 0.006, GREY));
+        let top = towards(ground(self.goal()), 0.0, 0.18);
+        canvas.line(ground(self.goal()), top, 0.004, INK);
+        canvas.rectangle([top[0] + 0.04, top[1] - 0.025], [0.04, 0.025], GREEN);
+        let tilt = -libm::atan(1.2 * libm::cos(3.0 * self.state[0]));
+        let on_car = |ahead, above| {
+            towards(towards(ground(self.state[0]), tilt, above), tilt + FRAC_PI_2, ahead)
+        };
+        canvas.line(on_car(-0.045, 0.06), on_car(0.045, 0.06), 0.028, BLUE);
+        [-0.04, 0.04].into_iter().for_each(|ahead| canvas.disc(on_car(ahead, 0.026), 0.02, INK));
+        canvas.finish(30.0)
     }
 }

@@ -4,10 +4,11 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, GREEN, INK, towards};
 use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 const TOP_SPEED: f64 = 8.0;
@@ -92,5 +93,13 @@ impl Env for PendulumEnv {
         motion_state(state, &mut motion)?;
         [self.angle, self.spin] = motion;
         Ok(())
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let mut canvas = Canvas::new([-1.3; 2], [1.3; 2], 320);
+        canvas.disc([0.0, 1.2], 0.04, GREEN);
+        canvas.line([0.0; 2], towards([0.0; 2], -self.angle, 1.0), 0.08, BLUE);
+        canvas.disc([0.0; 2], 0.04, INK);
+        canvas.finish(1.0 / STEP_SECONDS)
     }
 }

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::canvas::{BLUE, Canvas, GREEN, GREY, INK, YELLOW, square_at};
 use super::check_index;
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
+    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
 };
 
 /// Squares of the 5 x 5 grid are numbered row by row.
@@ -127,5 +128,25 @@ impl Env for TaxiEnv {
         check_index(state, "now.taxi", self.now.taxi, 0..25)?;
         check_index(state, "now.passenger", self.now.passenger, 0..ABOARD + 1)?;
         check_index(state, "now.destination", self.now.destination, 0..STANDS.len())
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        let Situation { taxi, passenger, destination } = self.now;
+        let mut canvas = Canvas::grid(5, 5);
+        for square in 0..25 {
+            let colour = match STANDS.iter().position(|&stand| stand == square) {
+                Some(stand) if stand == destination => GREEN,
+                Some(_) => GREY,
+                None => [232, 233, 235],
+            };
+            canvas.rectangle(square_at(square, 5), [0.485; 2], colour);
+        }
+        for [x, y] in WALLS_TO_THE_EAST.map(|square| square_at(square, 5)) {
+            canvas.rectangle([x + 0.5, y], [0.047, 0.5], INK);
+        }
+        canvas.rectangle(square_at(taxi, 5), [0.36, 0.22], YELLOW);
+        let [x, y] = square_at(STANDS.get(passenger).copied().unwrap_or(taxi), 5);
+        canvas.disc([x, if passenger == ABOARD { y } else { y + 0.3 }], 0.14, BLUE);
+        canvas.finish(4.0)
     }
 }

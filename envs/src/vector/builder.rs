@@ -22,11 +22,21 @@ pub struct VecEnvBuilder {
     seed: u64,
     workers: Option<usize>,
     timeout: Option<Duration>,
+    rendering: bool,
+    cores: Option<usize>,
 }
 
 impl VecEnvBuilder {
     pub(super) fn new(factory: Factory) -> Self {
-        Self { factory, num_envs: 1, seed: 0, workers: None, timeout: None }
+        Self {
+            factory,
+            num_envs: 1,
+            seed: 0,
+            workers: None,
+            timeout: None,
+            rendering: false,
+            cores: None,
+        }
     }
 
     /// The number of copies; 1 by default.
@@ -50,10 +60,20 @@ impl VecEnvBuilder {
         Self { workers, ..self }
     }
 
+    /// The cores that a chosen number of workers may use; by default, all of the machine's.
+    pub fn cores(self, cores: Option<usize>) -> Self {
+        Self { cores, ..self }
+    }
+
     /// How long one env may take over one step or reset; any time by default. With a timeout
     /// there is always a worker. One that hangs is left behind, and nothing waits for it.
     pub fn timeout(self, timeout: Option<Duration>) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Whether [`VecEnv::render`] will be called, which a Gymnasium env must know as it is made.
+    pub fn rendering(self, rendering: bool) -> Self {
+        Self { rendering, ..self }
     }
 
     /// Makes the envs, and resets them.
@@ -64,12 +84,14 @@ impl VecEnvBuilder {
         }
         let count = self.workers.unwrap_or_else(|| self.useful_workers());
         let count = count.clamp(timeout.is_some().into(), *num_envs);
+        let watch = || Watch::new(self.rendering);
         let (runner, started) = if count == 0 {
-            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed, Watch::new())?;
+            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed, watch())?;
             (Runner::Inline(chunk), started)
         } else {
             let share = |index: usize| index * num_envs / count..(index + 1) * num_envs / count;
-            let spawn = |index| Worker::spawn(factory.clone(), share(index), *seed, *timeout);
+            let spawn =
+                |index| Worker::spawn(factory.clone(), share(index), *seed, *timeout, watch());
             let mut workers = (0..count).map(spawn).collect::<Result<Vec<_>, _>>()?;
             let mut started = None;
             workers.iter_mut().try_for_each(|worker| worker.join_in(&mut started, *num_envs))?;
@@ -86,8 +108,8 @@ impl VecEnvBuilder {
     }
 
     fn useful_workers(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let most = cores.min(self.num_envs);
+        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let most = self.cores.unwrap_or_else(all).min(self.num_envs);
         // An env that may hang is never stepped on this thread, not even to time it.
         if self.timeout.is_some() {
             return most;
@@ -102,7 +124,7 @@ impl VecEnvBuilder {
     /// The median of a few steps. A failure is left for the real envs to meet and report.
     fn time_one_step(&self) -> Option<Duration> {
         let (mut chunk, mut started) =
-            Chunk::start(&self.factory, 0..1, self.seed, Watch::new()).ok()?;
+            Chunk::start(&self.factory, 0..1, self.seed, Watch::new(false)).ok()?;
         let mut action = Batch::zeros(&started.action_layout, 1);
         let mut rng = Rng::stream(self.seed, "timing", 0);
         let mut times = [Duration::ZERO; 5];

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::saving::SavedEnv;
 use super::watch::Watch;
 use super::{Episode, Fault, Steps};
-use crate::{Batch, Context, Env, EnvError, Layout, Mask, Rng, Snapshot, State};
+use crate::{Batch, Context, Env, EnvError, Frame, Layout, Mask, Rng, Snapshot, State};
 
 pub(super) type Factory = Arc<dyn Fn() -> Result<Box<dyn Env>, EnvError> + Send + Sync>;
 
@@ -27,6 +27,8 @@ pub(super) struct Chunk {
     slots: Vec<Slot>,
     steps_taken: u64,
     watch: Arc<Watch>,
+    /// Until an env turns out to have no use for it; see [`Env::announce`].
+    is_announcing: bool,
 }
 
 struct Slot {
@@ -74,7 +76,7 @@ impl Chunk {
             slots.push(slot);
             Ok(())
         })?;
-        let chunk = Self { first: envs.start, slots, steps_taken: 0, watch };
+        let chunk = Self { first: envs.start, slots, steps_taken: 0, watch, is_announcing: true };
         Ok((chunk, started.expect("the chunk has an env")))
     }
 
@@ -82,8 +84,31 @@ impl Chunk {
     pub fn step(&mut self, actions: &Batch, steps: &mut Steps) -> Result<(), Fault> {
         self.steps_taken = self.steps_taken.saturating_add(1);
         steps.clear_reports();
+        if self.is_announcing {
+            let mut is_useful = true;
+            self.visit(|row, slot, _| {
+                if is_useful {
+                    actions.layout().check("action", actions.row(row))?;
+                    is_useful = slot.env.announce(actions.row(row));
+                }
+                Ok(())
+            })?;
+            self.is_announcing = is_useful;
+        }
         let first = self.first;
         self.visit(|row, slot, watch| slot.step(first + row, row, actions, steps, watch))
+    }
+
+    /// `None` too if the env is another chunk's.
+    pub fn render(&mut self, env: usize) -> Result<Option<Frame>, Fault> {
+        let mut frame = None;
+        if let Some(slot) = env.checked_sub(self.first).and_then(|row| self.slots.get_mut(row)) {
+            self.watch.visit(env..env + 1, self.steps_taken, |_| {
+                frame = slot.env.render().map_err(|cause| format!("in render: {cause}"))?;
+                Ok(())
+            })?;
+        }
+        Ok(frame)
     }
 
     pub fn save(&mut self) -> Result<Vec<SavedEnv>, Fault> {
@@ -135,7 +160,7 @@ impl Chunk {
         &mut self,
         mut visit: impl FnMut(usize, &mut Slot, &Watch) -> Result<(), EnvError>,
     ) -> Result<(), Fault> {
-        let Self { first, slots, steps_taken, watch } = self;
+        let Self { first, slots, steps_taken, watch, .. } = self;
         watch.visit(*first..*first + slots.len(), *steps_taken, |env| {
             visit(env - *first, &mut slots[env - *first], watch)
         })

@@ -7,6 +7,7 @@ mod watch;
 mod worker;
 
 pub use builder::VecEnvBuilder;
+pub(crate) use watch::Watch;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Env, EnvError, Layout, Outcome};
+use crate::{Batch, Env, EnvError, Frame, Layout, Outcome};
 use chunk::Chunk;
 use worker::Worker;
 
@@ -192,6 +193,19 @@ impl VecEnv {
         Ok(&self.last)
     }
 
+    /// A picture of one env as it stands. It is an error if the env cannot draw itself, and a
+    /// Gymnasium env can only after [`VecEnvBuilder::rendering`].
+    pub fn render(&mut self, env: usize) -> Result<Frame, Fault> {
+        if env >= self.num_envs() {
+            return Err(Fault::Other(format!("there is no env {env} among {}", self.num_envs())));
+        }
+        let frames = self.on_chunks(|_| move |chunk, _| chunk.render(env))?;
+        frames.into_iter().flatten().next().ok_or_else(|| {
+            let needs = "a Rust env needs a `render` method, and a Gymnasium env the render mode `rgb_array`";
+            Fault::Other(format!("the env cannot draw itself: {needs}"))
+        })
+    }
+
     /// Runs a job on each chunk, on its own thread. `job_for` is given the chunk's envs. A job
     /// sees their observations, and may change them.
     fn on_chunks<T: Send + 'static, Job>(
@@ -201,6 +215,9 @@ impl VecEnv {
     where
         Job: FnOnce(&mut Chunk, &mut Steps) -> Result<T, Fault> + Send + 'static,
     {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
         let last = &mut self.last;
         let results = match &mut self.runner {
             Runner::Inline(chunk) => {

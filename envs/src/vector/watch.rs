@@ -15,7 +15,7 @@ thread_local! {
     static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Written only by its chunk's thread. It fills a cache line, so that workers share none.
+/// What a chunk shares with the thread that waits for it, and with its own envs. It fills a cache line, so that workers share none.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub(crate) struct Watch {
@@ -25,13 +25,41 @@ pub(crate) struct Watch {
     beats: AtomicU64,
     /// Whether the present call is a step or a reset. Making or saving an env may take any time.
     is_timed: AtomicBool,
+    /// Nobody waits for the chunk any more.
+    is_abandoned: AtomicBool,
+    /// Whether its envs are to be made ready to draw.
+    pub is_rendering: bool,
 }
 
 impl Watch {
-    pub(super) fn new() -> Arc<Self> {
+    pub(super) fn new(is_rendering: bool) -> Arc<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(keep_envs_panics_quiet);
-        Arc::default()
+        Arc::new(Self { is_rendering, ..Self::default() })
+    }
+
+    /// That of the chunk whose env is calling, if one is.
+    pub fn current() -> Option<Arc<Self>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    pub fn env(&self) -> usize {
+        self.env.load(Relaxed)
+    }
+
+    /// Time is now being spent on this env, though it may be another that is waiting.
+    pub fn turn_to(&self, env: usize) {
+        if self.env.swap(env, Relaxed) != env {
+            self.beat();
+        }
+    }
+
+    pub(super) fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Relaxed)
     }
 
     /// A step or a reset begins.
@@ -47,7 +75,7 @@ impl Watch {
     }
 
     pub(super) fn fault(&self, cause: String) -> Fault {
-        Fault::Env { env: self.env.load(Relaxed), step: self.step.load(Relaxed), cause }
+        Fault::Env { env: self.env(), step: self.step.load(Relaxed), cause }
     }
 
     /// Calls `visit` for each env, and turns its first error or panic into a fault.

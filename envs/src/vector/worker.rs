@@ -42,10 +42,10 @@ impl Worker {
         envs: Range<usize>,
         seed: u64,
         timeout: Option<Duration>,
+        watch: Arc<Watch>,
     ) -> Result<Self, Fault> {
         let (requests, inbox) = bounded(1);
         let (outbox, replies) = bounded(1);
-        let watch = Watch::new();
         let (owned, watched) = (envs.clone(), Arc::clone(&watch));
         let thread = thread::Builder::new()
             .name(format!("envs {envs:?}"))
@@ -183,6 +183,7 @@ impl Drop for Worker {
     /// An idle thread is joined, so that its envs are dropped. A busy one may be hung, and is left.
     fn drop(&mut self) {
         self.requests = None;
+        self.watch.abandon();
         if let Some(thread) = self.thread.take().filter(|_| self.parcel.is_some()) {
             // A panic in an env's own `drop` has been printed, and changes no result.
             let _ = thread.join();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Mask, Outcome, Row, SettingError, State, StateError};
+use crate::{Context, Env, EnvError, Frame, Mask, Outcome, Row, SettingError, State, StateError};
 
 /// Takes each action this many times and adds up the rewards. It stops early when the episode
 /// ends, or when a mask makes the action illegal.
@@ -50,5 +50,17 @@ impl Wrapper for ActionRepeat {
 
     fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
         Ok(())
+    }
+
+    fn passes_actions_on(&self) -> bool {
+        true
+    }
+
+    fn render(&mut self, env: &mut Box<dyn Env>) -> Result<Option<Frame>, EnvError> {
+        let slowed = |frame: Frame| Frame {
+            frames_per_second: frame.frames_per_second / f64::from(self.0),
+            ..frame
+        };
+        Ok(env.render()?.map(slowed))
     }
 }

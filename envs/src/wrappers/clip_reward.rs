@@ -30,4 +30,8 @@ impl Wrapper for ClipReward {
     fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
         Ok(())
     }
+
+    fn passes_actions_on(&self) -> bool {
+        true
+    }
 }

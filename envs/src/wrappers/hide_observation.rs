@@ -51,4 +51,8 @@ impl Wrapper for Blanks {
     fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {
         Ok(())
     }
+
+    fn passes_actions_on(&self) -> bool {
+        true
+    }
 }

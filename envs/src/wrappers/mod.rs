@@ -11,7 +11,7 @@ pub use hide_observation::HideObservation;
 pub use time_limit::TimeLimit;
 
 use crate::env::lose_state_of;
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError, Space, State, StateError};
+use crate::{Context, Env, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError};
 
 /// The settings of a wrapper.
 pub trait WrapperConfig: Send + Sync + 'static {
@@ -57,6 +57,17 @@ pub trait Wrapper<E: Env + ?Sized = Box<dyn Env>> {
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         lose_state_of::<Self>(state)
     }
+
+    /// See [`Env::render`].
+    fn render(&mut self, env: &mut E) -> Result<Option<Frame>, EnvError> {
+        env.render()
+    }
+
+    /// Whether [`Self::step`] always begins by stepping the env with the action that it was
+    /// given. Python envs then take one message for many steps. False by default, which is safe.
+    fn passes_actions_on(&self) -> bool {
+        false
+    }
 }
 
 /// An env with a [`Wrapper`] around it.
@@ -97,5 +108,13 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         state.within("wrapper", |state| self.wrapper.state(state))?;
         state.within("env", |state| self.env.state(state))
+    }
+
+    fn render(&mut self) -> Result<Option<Frame>, EnvError> {
+        self.wrapper.render(&mut self.env)
+    }
+
+    fn announce(&mut self, action: Row<'_>) -> bool {
+        self.wrapper.passes_actions_on() && self.env.announce(action)
     }
 }

@@ -73,4 +73,8 @@ impl<E: Env> Wrapper<E> for Countdown {
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         state.value("elapsed", &mut self.elapsed)
     }
+
+    fn passes_actions_on(&self) -> bool {
+        true
+    }
 }

@@ -6,7 +6,7 @@ use thorndike_envs::native::*;
 use thorndike_envs::wrappers::*;
 use thorndike_envs::*;
 
-fn builders() -> impl Iterator<Item = VecEnvBuilder> {
+pub fn builders() -> impl Iterator<Item = VecEnvBuilder> {
     let configs: [Arc<dyn EnvConfig>; 8] = [
         Arc::new(CartPole::default()),
         Arc::new(Acrobot::default()),
@@ -29,7 +29,7 @@ fn builders() -> impl Iterator<Item = VecEnvBuilder> {
     })
 }
 
-fn play(envs: &mut VecEnv, steps: usize) -> Result<Vec<Steps>, Fault> {
+pub fn play(envs: &mut VecEnv, steps: usize) -> Result<Vec<Steps>, Fault> {
     let mut actions = Batch::zeros(envs.action_layout(), envs.num_envs());
     let mut rng = Rng::stream(0, "test", 0);
     let step = |_| {

@@ -1,0 +1,125 @@
+//! Envs written in Python, for Gymnasium 1.x.
+//!
+//! Each chunk of a [`VecEnv`](crate::VecEnv) has one Python process, run by the interpreter that
+//! `THORNDIKE_PYTHON` names, or else by `python3`. Nothing links to Python.
+
+mod argument;
+mod env;
+mod history;
+mod pool;
+mod process;
+mod wire;
+
+pub use argument::Argument;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::json;
+
+use crate::vector::Watch;
+use crate::{Env, EnvConfig, SettingError};
+use argument::{into_keywords, keywords_to_json};
+
+/// Any env that `gymnasium.make` can make.
+///
+/// ```no_run
+/// use thorndike_envs::gymnasium::{Argument, Gymnasium};
+/// use thorndike_envs::{EnvConfig, VecEnv};
+///
+/// let mut lander = Gymnasium::new("LunarLander-v3");
+/// lander.args.insert("gravity".into(), Argument::Float(-5.0));
+/// let envs = VecEnv::builder(move || lander.build()).num_envs(8).start()?;
+/// # Ok::<(), thorndike_envs::Fault>(())
+/// ```
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gymnasium {
+    /// As in `"Hopper-v5"`, or `"module:Name-v0"` to import the module that registers it.
+    pub id: String,
+    /// The keyword arguments of `gymnasium.make`.
+    #[serde(default, deserialize_with = "argument::keywords")]
+    pub args: BTreeMap<String, Argument>,
+    /// Gymnasium's own wrappers, the first innermost.
+    #[serde(default)]
+    pub wrappers: Vec<GymnasiumWrapper>,
+    /// Whether to obey `info["action_mask"]` or an `action_masks()` method; true by default.
+    #[serde(default = "yes")]
+    pub mask: bool,
+    #[serde(skip)]
+    pool: Arc<pool::Pool>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// A class in `gymnasium.wrappers`. A file has `"Name"`, or `("Name", {"argument": 1})`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GymnasiumWrapper {
+    /// As in `"AtariPreprocessing"`.
+    pub name: String,
+    /// Its keyword arguments.
+    pub args: BTreeMap<String, Argument>,
+}
+
+impl Gymnasium {
+    /// The env with this id, as it is registered.
+    pub fn new(id: impl Into<String>) -> Self {
+        let (args, wrappers, pool) = Default::default();
+        Self { id: id.into(), args, wrappers, mask: true, pool }
+    }
+}
+
+/// A copy may be changed, so it has processes of its own.
+impl Clone for Gymnasium {
+    fn clone(&self) -> Self {
+        let (args, wrappers) = (self.args.clone(), self.wrappers.clone());
+        Self { args, wrappers, mask: self.mask, ..Self::new(&self.id) }
+    }
+}
+
+impl EnvConfig for Gymnasium {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        let wrapper = |wrapper: &GymnasiumWrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
+        let settings = json!({
+            "id": self.id,
+            "args": keywords_to_json(&self.args),
+            "wrappers": Vec::from_iter(self.wrappers.iter().map(wrapper)),
+            "mask": self.mask,
+            "rendering": Watch::current().is_some_and(|watch| watch.is_rendering),
+        });
+        Ok(Box::new(env::PythonEnv::make(&self.id, &settings, &self.pool)?))
+    }
+}
+
+impl GymnasiumWrapper {
+    /// The wrapper of this name, with no arguments.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), args: BTreeMap::new() }
+    }
+}
+
+impl Serialize for GymnasiumWrapper {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.name, &self.args).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for GymnasiumWrapper {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parts = match Argument::deserialize(deserializer)? {
+            Argument::Tuple(parts) | Argument::List(parts) => parts,
+            other => vec![other],
+        };
+        match &parts[..] {
+            [Argument::Text(name)] => Ok(Self::new(name)),
+            [Argument::Text(name), args] => {
+                Ok(Self { name: name.clone(), args: into_keywords(args.clone())? })
+            }
+            _ => Err(de::Error::custom(r#"expected `"Name"` or `("Name", {"argument": 1})`"#)),
+        }
+    }
+}

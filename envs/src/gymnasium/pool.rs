@@ -1,0 +1,68 @@
+//! The Python processes of one config. They are slow to start, so they outlast their envs.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use super::process::Process;
+use super::wire::Failure;
+use crate::vector::Watch;
+
+#[derive(Default)]
+pub(super) struct Pool {
+    /// Each with the chunk that it last served. Chunks never share one, so that an evaluation
+    /// cannot touch the global variables of training's envs.
+    processes: Mutex<Vec<(Weak<Watch>, Lease)>>,
+    /// Whether the env gives masks, which takes a reset to find out.
+    pub is_masked: OnceLock<bool>,
+}
+
+/// An env's hold on its process.
+#[derive(Clone)]
+pub(super) struct Lease(Arc<Mutex<Process>>);
+
+impl Lease {
+    pub fn process(&self) -> MutexGuard<'_, Process> {
+        lock(&self.0)
+    }
+
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
+
+impl Pool {
+    /// The process of the chunk that is being made: its own, else an idle one, else a new one.
+    pub fn lease(&self) -> Result<Lease, Failure> {
+        let chunk = Watch::current().as_ref().map_or_else(Weak::new, Arc::downgrade);
+        let mut processes = lock(&self.processes);
+        processes.retain(|(_, lease)| !lease.is_idle() || lease.process().is_running());
+        let own = processes.iter().position(|(owner, _)| owner.ptr_eq(&chunk));
+        if let Some(at) = own.or_else(|| processes.iter().position(|(_, lease)| lease.is_idle())) {
+            processes[at].0 = chunk;
+            return Ok(processes[at].1.clone());
+        }
+        // Workers start theirs at the same time.
+        drop(processes);
+        let lease = Lease(Arc::new(Mutex::new(Process::start()?)));
+        lock(&self.processes).push((chunk, lease.clone()));
+        Ok(lease)
+    }
+}
+
+impl Drop for Pool {
+    /// They exit together, and are then waited for in turn.
+    fn drop(&mut self) {
+        let processes = lock(&self.processes);
+        let idle = processes.iter().filter(|(_, lease)| lease.is_idle());
+        idle.for_each(|(_, lease)| lease.process().hang_up());
+    }
+}
+
+impl std::fmt::Debug for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pool").finish_non_exhaustive()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,111 @@
+"""The connection to the trainer, kept out of the envs' reach. `process.rs` is the other end."""
+
+from __future__ import annotations
+
+import faulthandler
+import io
+import mmap
+import os
+import shlex
+import signal
+import socket
+import struct
+import sys
+import traceback
+
+LENGTH = struct.Struct("=I")
+ANSWER = struct.Struct("=?I")  # whether the call failed, and the length of what follows
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Refusal(Exception):
+    """A problem that its message explains in full, with the setting that is to blame, if any."""
+
+    def __init__(self, problem: str, setting: str = "") -> None:
+        super().__init__(problem)
+        self.setting = setting
+
+
+class Channel:
+    """Takes over stdin, which is a socket, and stdout, which is a file of four bytes."""
+
+    def __init__(self) -> None:
+        self.socket = socket.socket(fileno=os.dup(0))
+        # The place in its message of the call that is under way. It can be read after a crash.
+        self.progress = memoryview(mmap.mmap(1, LENGTH.size)).cast("I")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        # The old ones remember what kind of file they were opened on.
+        sys.stdin = io.TextIOWrapper(io.FileIO(0, closefd=False))
+        sys.stdout = sys.stderr
+        faulthandler.enable()
+        # A scheduler signals every process of a job, and the trainer has a checkpoint to take.
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        os.register_at_fork(after_in_child=self.disown)
+
+    def disown(self) -> None:
+        self.socket.close()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    def receive(self) -> bytes:
+        (length,) = LENGTH.unpack(self.read(LENGTH.size))
+        return self.read(length)
+
+    def read(self, count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            more = self.socket.recv(count - len(data), socket.MSG_WAITALL)
+            if not more:
+                raise ConnectionError
+            data += more
+        return data
+
+    def send(self, parts: list[bytes]) -> None:
+        message = b"".join(parts)
+        self.socket.sendall(LENGTH.pack(len(message)) + message)
+
+
+def failure(error: BaseException) -> list[bytes]:
+    """The answer to a call that raised `error`."""
+    text = f"{error.setting}\0{error}" if isinstance(error, Refusal) else f"\0{explain(error)}"
+    encoded = text.encode(errors="backslashreplace")
+    return [ANSWER.pack(True, len(encoded)), encoded]
+
+
+def explain(error: BaseException) -> str:
+    """What was raised, and its traceback without the bridge's own frames."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    lines = traceback.format_exception(type(error), error, frames)
+    return f"Python raised {type(error).__name__}\n{''.join(lines).rstrip()}"
+
+
+def install(package: str) -> str:
+    return f"{shlex.quote(sys.executable)} -m pip install {shlex.quote(package)}"
+
+
+def find_gymnasium() -> None:
+    try:
+        import gymnasium
+    except ImportError as error:
+        found = f"cannot import gymnasium ({error})"
+    else:
+        if gymnasium.__version__.startswith("1."):
+            return
+        found = f"has gymnasium {gymnasium.__version__}, and 1.x is needed"
+    raise Refusal(
+        f"{sys.executable} {found}; run `{install('gymnasium~=1.0')}`, "
+        "or name another interpreter in THORNDIKE_PYTHON"
+    )
+
+
+CHANNEL = Channel()
+try:
+    find_gymnasium()
+except Exception as error:
+    CHANNEL.send(failure(error))
+    sys.exit(1)
+CHANNEL.send([ANSWER.pack(False, 0)])

@@ -1,0 +1,207 @@
+"""One env, and the calls that the trainer makes to it. Each takes and gives bytes."""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from .channel import LENGTH, Refusal
+from .making import make
+from .spaces import codec
+
+# Reward, raw reward, terminated, truncated. The observation, its mask and the infos follow.
+OUTCOME = struct.Struct("=dd??")
+FLOAT = struct.Struct("=d")
+PICTURE = struct.Struct("=IId")
+NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+# An env that makes up new names as it goes must not flood the logs.
+MOST_INFO_NAMES = 256
+MOST_INFO_DEPTH = 3
+
+
+class Hosted:
+    def __init__(self, request: bytes) -> None:
+        settings = json.loads(request)
+        self.env, self.scored = make(settings)
+        self.observations = codec(self.env.observation_space, "the observation", is_action=False)
+        self.actions = codec(self.env.action_space, "the action", is_action=True)
+        self.may_mask = settings["mask"] and self.actions.choices > 0
+        self.masked = False
+        has_method = self.env.has_wrapper_attr("action_masks")
+        self.mask_method = self.env.get_wrapper_attr("action_masks") if has_method else None
+        self.info_names: dict[Any, bytes] = {}
+        # The generators and the emulator, as they were just before the last unseeded reset.
+        self.origin: tuple[list[Any], Any] = ([], None)
+
+    def describe(self) -> bytes:
+        limit = self.env.spec and self.env.spec.max_episode_steps
+        description = {
+            "observations": self.observations.ours,
+            "actions": self.actions.ours,
+            "time_limit": int(limit) if limit and math.isfinite(limit) else None,
+            "may_mask": self.may_mask,
+        }
+        return json.dumps(description).encode()
+
+    def find_mask(self, _: bytes) -> bytes:
+        return bytes([callable(self.mask_method) or has_mask(self.reset_env(0)[1])])
+
+    def seed(self, request: bytes) -> bytes:
+        """The first reset. It also seeds what envs draw from in place of their own generator."""
+        seed, self.masked = json.loads(request)
+        random.seed(seed)
+        np.random.seed(seed)
+        env = self.env.unwrapped
+        gymnasium.Env.reset(env, seed=seed)
+        for space, offset in ((env.observation_space, 1), (env.action_space, 2)):
+            space.seed(seed + (offset << 32))
+        self.origin = ([], None)
+        return self.first_step(seed)
+
+    def reset(self, _: bytes) -> bytes:
+        ale = getattr(self.env.unwrapped, "ale", None)
+        states = [generator.state for generator in self.generators()]
+        self.origin = (states, ale and ale.cloneState(include_rng=True))
+        return self.first_step(None)
+
+    def get_origin(self, _: bytes) -> bytes:
+        states, emulator = self.origin
+        origin = [states, emulator and emulator.serialize().hex()]
+        return json.dumps(origin, default=np.ndarray.tolist).encode() if states else b""
+
+    def reset_from(self, origin: bytes) -> bytes:
+        states, emulator = json.loads(origin)
+        for generator, state in zip(self.generators(), states, strict=True):
+            generator.state = state
+        if emulator:
+            ale = self.env.unwrapped.ale
+            ale.restoreState(type(ale.cloneState())(bytes.fromhex(emulator)))
+        return self.reset(b"")
+
+    def step(self, action: bytes) -> bytes:
+        result = self.env.step(self.actions.decode(action, 0))
+        if not isinstance(result, (tuple, list)) or len(result) != 5:
+            raise Refusal(
+                "`step` must return (observation, reward, terminated, truncated, info), "
+                f"but returned {result!r:.200}"
+            )
+        observation, reward, terminated, truncated, info = result
+        raw = reward = reward if isinstance(reward, float) else number(reward, "the reward")
+        if self.scored:
+            raw, self.scored.score = self.scored.score, 0.0
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated, truncated = number(terminated, "terminated"), number(truncated, "truncated")
+        outcome = OUTCOME.pack(reward, raw, terminated, truncated)
+        return self.record(outcome, observation, info, terminated or truncated)
+
+    def render(self, _: bytes) -> bytes:
+        if self.env.render_mode != "rgb_array":
+            return b""
+        picture = np.asarray(self.env.render())
+        if picture.ndim != 3 or picture.shape[2] not in (3, 4):
+            raise Refusal(f"`render` must give height x width x 3, but gave {picture.shape}")
+        if picture.dtype.kind == "f" and picture.max() <= 1:
+            picture = picture * 255
+        height, width, _channels = picture.shape
+        rate = self.env.metadata.get("render_fps") or 30
+        pixels: bytes = picture[..., :3].astype("B").tobytes()
+        return PICTURE.pack(width, height, rate) + pixels
+
+    def reset_env(self, seed: int | None) -> Any:
+        result = self.env.reset(seed=seed)
+        is_pair = isinstance(result, (tuple, list)) and len(result) == 2
+        if not is_pair or not isinstance(result[1], (Mapping, type(None))):
+            raise Refusal(f"`reset` must return (observation, info), but returned {result!r:.200}")
+        return result
+
+    def first_step(self, seed: int | None) -> bytes:
+        observation, info = self.reset_env(seed)
+        if self.scored:
+            self.scored.score = 0.0
+        return self.record(bytes(OUTCOME.size), observation, info, ended=False)
+
+    def record(self, outcome: bytes, observation: Any, info: Any, ended: bool) -> bytes:
+        """Copies everything at once, since envs reuse and share their buffers."""
+        parts = [outcome, self.observations.encode(observation)]
+        if self.masked:
+            parts.append(self.mask(info, ended))
+        if info.__class__ is dict or isinstance(info, Mapping):
+            if self.may_mask and not self.masked and has_mask(info):
+                raise Refusal(
+                    'it gave `info["action_mask"]` now, but not from its first `reset`; '
+                    "give it always, or set `mask: false`"
+                )
+            self.add_infos(info, (), parts)
+        return b"".join(parts)
+
+    def mask(self, info: Any, ended: bool) -> bytes:
+        if has_mask(info):
+            mask = info["action_mask"]
+        else:
+            mask = self.mask_method() if callable(self.mask_method) else None
+        choices = self.actions.choices
+        if mask is None and not ended:
+            raise Refusal(
+                "it gave no action mask, as it did before; give one, or set `mask: false`"
+            )
+        flags = (
+            b""
+            if mask is None
+            else (np.concatenate(self.actions.flatten_mask(mask)) != 0).tobytes()
+        )
+        # Nothing is played from an episode's last state, so envs take little care over its mask.
+        if ended and not any(flags):
+            return b"\1" * choices
+        if len(flags) != choices:
+            raise Refusal(f"its action mask has {len(flags)} entries, for {choices} choices")
+        return flags
+
+    def add_infos(self, info: Any, path: tuple[Any, ...], parts: list[bytes]) -> None:
+        for key, value in info.items():
+            if isinstance(value, np.ndarray) and value.size == 1:
+                value = value.item()
+            if isinstance(value, NUMBERS):
+                name = self.info_names.get((path, key)) or self.name_info(path, key)
+                # This leaves out NaN, and integers that no float holds.
+                if name and (isinstance(value, np.generic) or -1e308 < value < 1e308):
+                    parts.append(name + FLOAT.pack(value))
+            elif isinstance(value, dict) and len(path) < MOST_INFO_DEPTH:
+                self.add_infos(value, (*path, key), parts)
+
+    def name_info(self, path: tuple[Any, ...], key: Any) -> bytes | None:
+        if len(self.info_names) >= MOST_INFO_NAMES:
+            return None
+        name = "/".join(map(str, (*path, key))).encode(errors="backslashreplace")
+        return self.info_names.setdefault((path, key), LENGTH.pack(len(name)) + name)
+
+    def generators(self) -> list[Any]:
+        env = self.env.unwrapped
+        owners = [env, env.observation_space, env.action_space]
+        for owner in owners:
+            if isinstance(owner, gymnasium.Space):
+                inner = getattr(owner, "spaces", ())
+                owners.extend(inner.values() if isinstance(inner, Mapping) else inner)
+        generators = [owner.np_random for owner in owners]
+        return [each.bit_generator for each in generators if hasattr(each, "bit_generator")]
+
+
+def has_mask(info: Any) -> bool:
+    return (info.__class__ is dict or isinstance(info, Mapping)) and info.get(
+        "action_mask"
+    ) is not None
+
+
+def number(value: Any, what: str) -> Any:
+    if isinstance(value, NUMBERS):
+        return value
+    try:
+        return float(np.asarray(value).item() + 0)
+    except (TypeError, ValueError):
+        raise Refusal(f"{what} must be one number, but is {value!r:.200}") from None

@@ -1,0 +1,301 @@
+"""Gymnasium's spaces as Thorndike's, and their values as bytes."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .channel import Refusal
+
+INDEX = struct.Struct("=I")
+# An integer action with more values than this is chosen as a float, and rounded.
+MOST_CHOICES = 256
+# JSON has no infinity. This becomes one as an f32.
+INFINITE = 1e39
+# Envs write "no limit" as the largest number of their dtype, too.
+AS_GOOD_AS_INFINITE = 1e18
+
+
+class Codec:
+    """One space. `ours` is it as a Rust `Space` in JSON, and `size` is the bytes of a value."""
+
+    ours: dict[str, Any]
+    size: int
+    choices = 0
+
+    def encode(self, observation: Any) -> bytes:
+        raise NotImplementedError
+
+    def decode(self, data: bytes, at: int) -> Any:
+        """A new action, which the env may keep or change."""
+        raise NotImplementedError
+
+    def flatten_mask(self, mask: Any) -> list[Any]:
+        """Arrays that together have a flag for each choice."""
+        return flatten(mask) if self.choices else []
+
+
+def flatten(mask: Any) -> list[Any]:
+    if isinstance(mask, (tuple, list)) and mask and not np.isscalar(mask[0]):
+        return [array for part in mask for array in flatten(part)]
+    return [np.ravel(mask)]
+
+
+class Leaf(Codec):
+    def __init__(self, space: Any, name: str) -> None:
+        self.space, self.name, self.dtype = space, name, space.dtype
+        self.shape = tuple(int(length) for length in space.shape)
+        self.count = int(np.prod(self.shape))
+        self.size = 4 * self.count
+
+    def convert(self, starts: Any = (), channels_last: bool = False, scale: int = 1) -> None:
+        """Records that Rust sees values in another form than the env does."""
+        form = {"shape": self.shape, "dtype": self.dtype.name, "starts": starts}
+        form |= {"channels_last": channels_last, "scale": scale}
+        self.ours = {"Converted": [self.ours, form]}
+
+    def array(self, value: Any) -> Any:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = None
+        if array is None or array.dtype.kind not in "biuf":
+            raise Refusal(f"{self.name} is not an array of numbers, but {value!r:.200}")
+        if array.shape != self.shape and not array.size == self.count == 1:
+            raise Refusal(f"{self.name} has shape {array.shape}, and its space has {self.shape}")
+        return array
+
+    def outside(self, array: Any) -> Refusal:
+        return Refusal(f"{self.name} is outside its space, {self.space}: {array!s:.200}")
+
+
+class Floats(Leaf):
+    def __init__(self, space: Any, name: str, low: Any, high: Any) -> None:
+        super().__init__(space, name)
+        limits = np.array(
+            [np.broadcast_to(limit, self.shape).ravel() for limit in (low, high)], "d"
+        )
+        self.low, self.high = limits
+        limits = np.where(abs(limits) < AS_GOOD_AS_INFINITE, limits, np.sign(limits) * INFINITE)
+        low, high = limits.tolist()
+        self.ours = {"Box": {"shape": self.shape, "low": low, "high": high}}
+
+    def encode(self, observation: Any) -> bytes:
+        data: bytes = self.array(observation).astype("f", copy=False).tobytes()
+        return data
+
+    def decode(self, data: bytes, at: int) -> Any:
+        action = np.frombuffer(data, "f", self.count, at)
+        if self.dtype != action.dtype:
+            # A limit may have been rounded outwards on its way to f32.
+            action = (action if self.dtype.kind == "f" else action.round()).clip(
+                self.low, self.high
+            )
+        return action.astype(self.dtype).reshape(self.shape)
+
+
+class Indices(Leaf):
+    def __init__(self, space: Any, name: str, start: Any, counts: Any) -> None:
+        super().__init__(space, name)
+        self.start, self.counts = (
+            np.broadcast_to(values, self.shape).astype(np.int64).ravel()
+            for values in (start, counts)
+        )
+        self.choices = int(self.counts.sum())
+        if self.choices >= 1 << 32:
+            raise Refusal(f"{name} has too many values, in {space}")
+        self.ours = {"MultiDiscrete": self.counts.tolist()}
+        if self.start.any() or len(self.shape) != 1 or self.dtype != np.int64:
+            self.convert(self.start.tolist())
+
+    def encode(self, observation: Any) -> bytes:
+        array = self.array(observation)
+        indices = array.ravel() - self.start
+        if not ((indices >= 0) & (indices < self.counts) & (indices % 1 == 0)).all():
+            raise self.outside(array)
+        data: bytes = indices.astype("I").tobytes()
+        return data
+
+    def decode(self, data: bytes, at: int) -> Any:
+        indices = np.frombuffer(data, "I", self.count, at)
+        return (indices + self.start).astype(self.dtype).reshape(self.shape)
+
+
+class Switches(Indices):
+    """A `MultiBinary` action. Gymnasium masks each with 0 (off), 1 (on) or 2 (either)."""
+
+    def flatten_mask(self, mask: Any) -> list[Any]:
+        flags = np.concatenate(flatten(mask))
+        return [
+            np.stack([flags != 1, flags != 0], 1).ravel() if len(flags) == self.count else flags
+        ]
+
+
+class Index(Indices):
+    """`Discrete`, which is common enough to avoid arrays."""
+
+    def __init__(self, space: Any, name: str) -> None:
+        super().__init__(space, name, space.start, space.n)
+        self.first, self.ours = int(space.start), {"Discrete": self.choices}
+        if self.first:
+            self.convert([self.first])
+
+    def encode(self, observation: Any) -> bytes:
+        if isinstance(observation, (int, np.integer)):
+            index = int(observation) - self.first
+            if 0 <= index < self.choices:
+                return INDEX.pack(index)
+        return super().encode(observation)
+
+    def decode(self, data: bytes, at: int) -> Any:
+        return self.dtype.type(INDEX.unpack_from(data, at)[0] + self.first)
+
+
+class Pixels(Leaf):
+    """An image, with its channels moved to the front and its values stretched over a byte."""
+
+    def __init__(self, space: Any, name: str, high: int) -> None:
+        super().__init__(space, name)
+        self.high, self.size = high, self.count
+        shape = self.shape
+        self.channels_last = len(shape) > 2 and shape[-1] <= min(shape[-3:])
+        height, width = shape[-3:-1] if self.channels_last else shape[-2:]
+        self.ours = {"Image": [self.count // (height * width), height, width]}
+        if self.channels_last or len(shape) != 3 or self.dtype != np.uint8 or high < 128:
+            self.convert((), self.channels_last, 255 // high)
+
+    def encode(self, observation: Any) -> bytes:
+        array = self.array(observation)
+        surely_fits = array.dtype == bool or (array.dtype == np.uint8 and self.high == 255)
+        if not surely_fits and not ((array >= 0) & (array <= self.high) & (array % 1 == 0)).all():
+            raise self.outside(array)
+        array = array.astype("B", copy=False).reshape(self.shape)
+        if self.high < 128:
+            array = array * (255 // self.high)
+        data: bytes = (np.moveaxis(array, -1, -3) if self.channels_last else array).tobytes()
+        return data
+
+
+class Letters(Codec):
+    """`Text` of one length."""
+
+    def __init__(self, space: Any, name: str) -> None:
+        self.name, self.letters = name, sorted(space.character_set)
+        self.format = struct.Struct(f"={space.max_length}I")
+        self.size, self.choices = self.format.size, space.max_length * len(self.letters)
+        self.ours = {"MultiDiscrete": [len(self.letters)] * space.max_length}
+
+    def encode(self, observation: Any) -> bytes:
+        try:
+            return self.format.pack(*map(self.letters.index, observation))
+        except (ValueError, TypeError, struct.error):
+            raise Refusal(f"{self.name} is outside its space: {observation!r:.200}") from None
+
+    def decode(self, data: bytes, at: int) -> Any:
+        return "".join(self.letters[index] for index in self.format.unpack_from(data, at))
+
+
+class Parts(Codec):
+    """A `Dict`, or a `Tuple`, whose parts are named by their positions."""
+
+    def __init__(self, parts: dict[Any, Codec], name: str, is_tuple: bool) -> None:
+        self.parts, self.name, self.is_tuple = parts, name, is_tuple
+        self.size = sum(part.size for part in parts.values())
+        self.choices = sum(part.choices for part in parts.values())
+        self.ours = {"Dict": [[str(key), part.ours] for key, part in parts.items()]}
+
+    def encode(self, observation: Any) -> bytes:
+        try:
+            values = [observation[key] for key in self.parts]
+            if self.is_tuple and len(observation) != len(values):
+                raise IndexError
+        except (LookupError, TypeError):
+            raise Refusal(
+                f"{self.name} must have the parts {list(self.parts)}, but is {observation!r:.200}"
+            ) from None
+        return b"".join([part.encode(values[i]) for i, part in enumerate(self.parts.values())])
+
+    def decode(self, data: bytes, at: int) -> Any:
+        action = {}
+        for key, part in self.parts.items():
+            action[key] = part.decode(data, at)
+            at += part.size
+        return tuple(action.values()) if self.is_tuple else action
+
+    def flatten_mask(self, mask: Any) -> list[Any]:
+        by_part = isinstance(mask, (tuple, list)) and not all(map(np.isscalar, mask))
+        if not isinstance(mask, Mapping) and not (by_part and self.is_tuple):
+            return flatten(mask)
+        parts = [(key, part) for key, part in self.parts.items() if part.choices]
+        return [array for key, part in parts for array in part.flatten_mask(mask[key])]
+
+
+class Alternatives(Parts):
+    """A `OneOf`: which part it is, and then every part, of which the others are zeros."""
+
+    def __init__(self, parts: dict[Any, Codec], name: str) -> None:
+        self.which = Index(spaces.Discrete(len(parts)), f"the index of {name}")
+        super().__init__({"which": self.which, **parts}, name, is_tuple=False)
+
+    def encode(self, observation: Any) -> bytes:
+        index, value = observation
+        which, *others = self.parts.items()
+        return which[1].encode(index) + b"".join(
+            part.encode(value) if key == index else bytes(part.size) for key, part in others
+        )
+
+    def decode(self, data: bytes, at: int) -> Any:
+        action = super().decode(data, at)
+        return action["which"], action[action["which"]]
+
+
+def codec(space: Any, name: str, is_action: bool) -> Codec:
+    """`name` is for errors, as in "the observation"."""
+
+    def parts(items: Any) -> dict[Any, Codec]:
+        return {key: codec(part, f"{name}[{key!r}]", is_action) for key, part in items}
+
+    if isinstance(space, spaces.Discrete):
+        return Index(space, name)
+    if isinstance(space, spaces.MultiDiscrete):
+        return Indices(space, name, space.start, space.nvec)
+    if isinstance(space, spaces.MultiBinary):
+        return Switches(space, name, 0, 2) if is_action else observed(space, name, 0, 1)
+    if isinstance(space, spaces.Box):
+        return (acted if is_action else observed)(space, name, space.low, space.high)
+    if isinstance(space, spaces.Dict):
+        return Parts(parts(space.spaces.items()), name, is_tuple=False)
+    if isinstance(space, spaces.Tuple):
+        return Parts(parts(enumerate(space.spaces)), name, is_tuple=True)
+    if isinstance(space, spaces.OneOf):
+        return Alternatives(parts(enumerate(space.spaces)), name)
+    if isinstance(space, spaces.Text) and space.min_length == space.max_length:
+        return Letters(space, name)
+    raise Refusal(
+        f"the space of {name} is a `{type(space).__name__}`, which is not one of Gymnasium's "
+        "spaces of a fixed size: Box, Discrete, MultiDiscrete, MultiBinary, Text of one length, "
+        "or a Dict, Tuple or OneOf of those"
+    )
+
+
+def observed(space: Any, name: str, low: Any, high: Any) -> Codec:
+    in_bytes = space.dtype in (bool, np.uint8) or isinstance(space, spaces.MultiBinary)
+    if in_bytes and 0 not in space.shape:
+        most = max(int(np.max(high)), 1)
+        if len(space.shape) in (3, 4) or (len(space.shape) == 2 and most == 255):
+            return Pixels(space, name, most)
+    return Floats(space, name, low, high)
+
+
+def acted(space: Any, name: str, low: Any, high: Any) -> Codec:
+    counts = high.astype("d") - low.astype("d") + 1
+    if space.dtype.kind != "f" and (counts <= MOST_CHOICES).all():
+        return Indices(space, name, low, counts)
+    floats = Floats(space, name, low, high)
+    if space.dtype.kind != "f":
+        floats.convert()
+    return floats
