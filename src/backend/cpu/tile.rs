@@ -208,18 +208,21 @@ pub(super) unsafe fn pack<V: Lanes>(
     let width = columns.next_multiple_of(V::WIDTH);
     assert!(rows * width <= to.len());
     let (from, to) = (from.as_ptr(), to.as_mut_ptr());
-    // SAFETY: the caller vouches for the instruction set. Each load is masked to the block's
+    // SAFETY: the caller vouches for the instruction set. Each load is within the block's
     // columns, and each store is within `width`; both bounds were just checked.
     unsafe {
         V::enter(
             #[inline(always)]
             move || {
-                for column in (0..columns).step_by(V::WIDTH) {
-                    let mask = Some(V::mask(V::WIDTH.min(columns - column)));
-                    for row in 0..rows {
-                        V::load(from.add(row * stride + column), mask)
-                            .store(to.add(row * width + column), None);
+                // Along each row, so that a large `b` streams in from memory once.
+                let last = width - V::WIDTH;
+                let mask = Some(V::mask(columns - last));
+                for row in 0..rows {
+                    let (from, to) = (from.add(row * stride), to.add(row * width));
+                    for column in (0..last).step_by(V::WIDTH) {
+                        V::load(from.add(column), None).store(to.add(column), None);
                     }
+                    V::load(from.add(last), mask).store(to.add(last), None);
                 }
             },
         );
