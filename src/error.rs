@@ -92,6 +92,15 @@ pub enum Error {
         /// The operation that was refused.
         op: &'static str,
     },
+    /// A file could not be read, written or loaded.
+    #[error("{path}: {problem}")]
+    #[non_exhaustive]
+    File {
+        /// The path, as it is displayed.
+        path: String,
+        /// What went wrong, with the name of the tensor if one is at fault.
+        problem: String,
+    },
     /// A saved tensor is missing, or does not fit the place that it is loaded into.
     #[error("tensor `{name}` {problem}")]
     #[non_exhaustive]

@@ -42,10 +42,22 @@
 //! Where sizes, dtype or device are only known at run time, the same ops and layers take `usize`
 //! dims, [`AnyFloat`](shapes::AnyFloat) and [`AnyDevice`](tensor::AnyDevice).
 //!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | Ops | The methods of [`Tensor`](tensor::Tensor) |
+//! | Layers | [`nn::builders`] |
+//! | A module of your own | [`tensor_collection!`] and [`nn::Module`] |
+//! | Saving, and PyTorch's weights | [`files`] |
+//!
 //! # Features
 //!
-//! `std` (default) brings threads, a buffer pool and detection of the processor. Without it the
-//! crate is `no_std` with `alloc`.
+//! | Feature | Brings |
+//! |---|---|
+//! | `std` (default) | Files, threads, a buffer pool and detection of the processor. Without it the crate is `no_std` with `alloc` |
+//! | `numpy` (default) | `.npy` and `.npz` files |
+//! | `cblas`, `intel-mkl` | The `Blas` device, on OpenBLAS or on the Intel MKL under `$MKLROOT` |
 
 #![cfg_attr(not(feature = "std"), no_std)]
 
@@ -53,6 +65,7 @@ extern crate alloc;
 
 mod backend;
 mod error;
+pub mod files;
 pub mod gradients;
 pub mod losses;
 pub mod nn;
@@ -72,8 +85,10 @@ pub mod prelude {
         NonMutableModule, Parameter, ResetParams, TensorCollection, TensorCollectionExt,
         TensorVisitor, ToDevice, ToDtype, ZeroSizedModule, builders::*,
     };
+    pub use crate::{
+        files::*, gradients::*, losses::*, optim::*, shapes::*, tensor::*, tensor_ops::*,
+    };
     pub use crate::{flush_denormals_to_zero, keep_denormals, tensor_collection};
-    pub use crate::{gradients::*, losses::*, optim::*, shapes::*, tensor::*, tensor_ops::*};
 }
 
 mod sealed {

@@ -9,9 +9,16 @@ use crate::shapes::{Dtype, Scalar, Shape};
 use crate::tensor::Tensor;
 
 /// A plain number on the right of an operator. It is rounded to the tensor's dtype.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not match the tensor on the left of the operator",
+    label = "expected a tensor of the same shape, dtype and device, or an `f32` or `f64`",
+    note = "nothing broadcasts implicitly: use `broadcast` or `reshape`"
+)]
 pub trait Number: Scalar + Dtype {}
 
+#[diagnostic::do_not_recommend]
 impl Number for f32 {}
+#[diagnostic::do_not_recommend]
 impl Number for f64 {}
 
 macro_rules! operator {

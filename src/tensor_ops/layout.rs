@@ -1,22 +1,32 @@
 //! Ops that rearrange or repeat elements.
 
+use crate::error::Result;
 use crate::gradients::Tape;
 use crate::shapes::{
     Axes, ConstShape, Dim, Element, HasShape, PermuteShapeTo, ReduceShapeTo, Shape,
 };
 use crate::tensor::Tensor;
 
+const DIFFERENT_SIZES: &str = "reshape: the two shapes have different numbers of elements";
+
+const fn may_reshape<Old: Shape, New: Shape>() -> bool {
+    !matches!((Old::ELEMENTS, New::ELEMENTS), (Some(old), Some(new)) if old != new)
+}
+
 impl<S: Shape, E: Element, D, T: Tape> Tensor<S, E, D, T> {
-    op! {
-        /// The same elements, in the same order, with another shape. Nothing is copied.
-        fn reshape / try_reshape [New: ConstShape](self: Self) -> Tensor<New, E, D, T> {
-            const {
-                if let (Some(old), Some(new)) = (S::ELEMENTS, New::ELEMENTS) {
-                    assert!(old == new, "reshape: the two shapes have different numbers of elements");
-                }
-            }
-            self.raw.reshape(New::default().dims())
-        }
+    // Each twin has the check itself, so that the compiler's error points to the caller's line.
+
+    /// The same elements, in the same order, with another shape. Nothing is copied.
+    #[track_caller]
+    pub fn reshape<New: ConstShape>(self) -> Tensor<New, E, D, T> {
+        const { assert!(may_reshape::<S, New>(), "{}", DIFFERENT_SIZES) };
+        self.reshape_like(&New::default())
+    }
+
+    /// Fallible [`Self::reshape`].
+    pub fn try_reshape<New: ConstShape>(self) -> Result<Tensor<New, E, D, T>> {
+        const { assert!(may_reshape::<S, New>(), "{}", DIFFERENT_SIZES) };
+        self.try_reshape_like(&New::default())
     }
 
     op! {

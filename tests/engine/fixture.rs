@@ -13,6 +13,8 @@ pub struct PyTorch {
     pub kinks: Ops,
     pub training: Training,
     pub layers: BTreeMap<String, Layer>,
+    /// The output of the model in transformer.safetensors.
+    pub transformer: Vec<f64>,
 }
 
 /// `values` and `gradients` hold the parameters, and the `input`. In place of a gradient, a

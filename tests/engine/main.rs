@@ -2,6 +2,8 @@
 
 mod autodiff;
 mod device;
+#[cfg(feature = "numpy")]
+mod files;
 mod fixture;
 mod layers;
 mod models;
