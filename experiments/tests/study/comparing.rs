@@ -1,4 +1,4 @@
-//! `compare`, on runs whose scores are written by hand.
+//! `compare`, on runs whose scores are made up.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, column};
 
 impl Sandbox {
     /// A run whose curve rises from 0 to `score`. `settings` are its env and its agent.
-    fn record(&self, folder: &str, settings: &str, seed: usize, status: &str, score: f64) {
+    fn record(&self, folder: &str, settings: &str, seed: u64, status: &str, score: f64) {
         self.write(
             &format!("{folder}/experiment.ron"),
             format!("(seed: {seed}, steps: 20, {settings})"),
@@ -23,7 +23,7 @@ impl Sandbox {
     }
 
     fn record_group(&self, folder: &str, agent: &str, scores: &[f64]) {
-        for (seed, &score) in scores.iter().enumerate() {
+        for (seed, &score) in (0..).zip(scores) {
             let settings = format!("env: CartPole, agent: {agent}");
             self.record(&format!("{folder}/{seed}"), &settings, seed, "finished", score);
         }
@@ -69,7 +69,7 @@ fn the_table_counts_every_run_and_says_when_seeds_are_too_few() {
     // The mean is 1,016, and the interquartile mean 20.
     sandbox.record_group("runs/9", "Dqn", &[20.0, 20.0, 20.0, 20.0, 5000.0]);
     let other = "env: CartPole, agent: Dqn(gamma: 0.5)";
-    for (seed, status) in ["finished", "failed", "interrupted", "running"].into_iter().enumerate() {
+    for (seed, status) in (0..).zip(["finished", "failed", "interrupted", "running"]) {
         sandbox.record(&format!("runs/10/{seed}"), other, seed, status, 20.0 + seed as f64);
     }
     let expected = "\
@@ -110,6 +110,17 @@ fn a_seed_counts_once_however_often_it_was_run_or_named() {
         comparison["notes"][1],
         "Left out for repeating the settings and seed of another: 2 runs."
     );
+}
+
+#[test]
+fn seeds_of_any_size_are_told_apart() {
+    let sandbox = Sandbox::new();
+    let seeds = [0, 1 << 60, (1 << 60) + 1, u64::MAX];
+    for seed in seeds {
+        sandbox.record(&format!("runs/{seed}"), "env: CartPole, agent: Dqn", seed, "finished", 1.0);
+    }
+    let runs = column(&sandbox.compare(&["runs"]), "/runs");
+    assert_eq!([0, 1, 2, 3].map(|index| runs[0][index]["seed"].as_u64()), seeds.map(Some));
 }
 
 #[test]

@@ -112,6 +112,33 @@ fn a_sweep_that_is_stopped_resumes_to_the_same_weights() {
     assert!(sandbox.weights("out/seed=1") == sandbox.weights("whole"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn runs_that_fill_the_cores_start_no_threads_of_their_own() {
+    let jobs = std::thread::available_parallelism().unwrap().get();
+    let most_threads = |setting: &str| {
+        let sandbox = Sandbox::new();
+        let seeds: Vec<_> = (0..jobs).collect();
+        sandbox.plan(&format!(
+            r#"seeds: {seeds:?}, set: {{"agent.batch_size": 512, "num_envs": 4, {setting}}}"#
+        ));
+        let mut command = sandbox.command(&["sweep", "s.ron", "--out", "out", "--quiet"]);
+        let mut child =
+            command.arg(format!("--jobs={jobs}")).stdout(Stdio::null()).spawn().unwrap();
+        let mut most = 0;
+        while child.try_wait().unwrap().is_none() {
+            most =
+                most.max(std::fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().count());
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        assert!(child.wait().unwrap().success());
+        most
+    };
+    // The main thread only waits.
+    assert!(most_threads("") <= 1 + jobs);
+    assert!(most_threads(r#""threads": 2, "workers": 2"#) > 1 + jobs);
+}
+
 #[test]
 fn more_steps_extend_the_runs() {
     let sandbox = Sandbox::new();

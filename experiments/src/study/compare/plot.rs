@@ -90,6 +90,7 @@ impl Comparison {
                     .map(|(row, line)| ((row == 0).then_some(color), line)),
             );
         }
+        lines.push((None, String::new()));
         let mut notes = vec![
             "Lines are interquartile means over seeds, and bands are 95% bootstrap intervals."
                 .to_owned(),

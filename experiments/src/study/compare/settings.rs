@@ -43,7 +43,8 @@ pub(super) fn within(path: &str, outer: &str) -> bool {
     path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// `64`, `0.001` or `1e-8`.
+/// `64`, `0.001` or `1e-8`. A whole number keeps every digit, as a seed must.
 fn number_text(number: f64) -> String {
-    format!("{number:?}").trim_end_matches(".0").to_owned()
+    let is_whole = number.fract() == 0.0 && number.abs() <= u64::MAX as f64;
+    if is_whole { (number as i128).to_string() } else { format!("{number:?}") }
 }

@@ -45,7 +45,9 @@ impl Sweep {
                 let Outcome { folder, seed, .. } = &report.runs[pending[task]];
                 let mut experiment = self.configuration_of(pending[task]).experiment.clone();
                 experiment.seed = *seed;
-                confine(&mut experiment, share);
+                if jobs > 1 {
+                    confine(&mut experiment, share);
+                }
                 let (advancing, warning, place) =
                     (Arc::clone(&display), Arc::clone(&display), folder.clone());
                 let run = RunOptions::default()
@@ -86,7 +88,8 @@ fn within_memory(jobs: usize, bytes_each: u64) -> usize {
     fitting
 }
 
-/// Keeps what the experiment leaves to the program within `cores`.
+/// Keeps what the experiment leaves to the program within `cores`. Left alone, both settings
+/// would be chosen as if the run had the whole machine.
 pub(super) fn confine(experiment: &mut Experiment, cores: usize) {
     experiment.threads = experiment.threads.or(Some(cores));
     experiment.workers = experiment.workers.or(Some(experiment.env_timeout.is_some().into()));
