@@ -1,0 +1,69 @@
+"""Times a sweep of ten seeds on two cores against one single-threaded run, and prints the ratio.
+
+Five is the ideal. It needs Linux and an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TARGET = HERE.parent / os.environ.get("CARGO_TARGET_DIR", "target")
+SEEDS = list(range(1, 11))
+
+
+def seconds(*command: str | Path) -> float:
+    began = time.perf_counter()
+    subprocess.run([*command, "--quiet"], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
+
+
+def one_round(binary: Path, experiment: str) -> tuple[float, float]:
+    """A lone run's mean time, taken over the same seeds before and after, and the sweep's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        sweep = folder / "sweep.ron"
+        sweep.write_text(f"Sweep(experiment: {json.dumps(experiment)}, seeds: {SEEDS})")
+
+        def alone(seed: int) -> float:
+            options = [f"--seed={seed}", "--set=threads=1", f"--out={folder / str(seed)}"]
+            return seconds(binary, "train", experiment, *options)
+
+        lone = [alone(seed) for seed in SEEDS[:5]]
+        swept = seconds(binary, "sweep", sweep, "--out", folder / "swept")
+        lone += [alone(seed) for seed in SEEDS[5:]]
+    return statistics.mean(lone), swept
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiments", nargs="*", default=["dqn", "ppo"], help="bundled names")
+    parser.add_argument("--rounds", type=int, default=3, help="for each experiment (default: 3)")
+    parser.add_argument("--binary", type=Path, help="default: build and use the dev profile's")
+    arguments = parser.parse_args()
+    cores = sorted(os.sched_getaffinity(0))[-2:]
+    if arguments.rounds < 1 or len(cores) < 2:
+        parser.error("it needs at least one round, and two cores")
+    if not arguments.binary:
+        subprocess.run(["cargo", "build", "--quiet", "--bin", "thorndike"], cwd=HERE, check=True)
+    binary = arguments.binary or TARGET / "debug" / "thorndike"
+    os.sched_setaffinity(0, cores)
+
+    print("| Experiment | One run, s | Ten seeds, s | Ratio | Each round |")
+    print("|---|---:|---:|---:|---|")
+    for experiment in arguments.experiments:
+        rounds = [one_round(binary, experiment) for _ in range(arguments.rounds)]
+        ratios = [swept / lone for lone, swept in rounds]
+        medians = [statistics.median(column) for column in [*zip(*rounds, strict=True), ratios]]
+        cells = [f"{median:.2f}" for median in medians]
+        each = " ".join(f"{ratio:.2f}" for ratio in ratios)
+        print("|", " | ".join([f"`{experiment}`", *cells, each]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
