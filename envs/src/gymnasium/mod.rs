@@ -44,7 +44,8 @@ pub struct Gymnasium {
     /// Gymnasium's own wrappers, the first innermost.
     #[serde(default)]
     pub wrappers: Vec<GymnasiumWrapper>,
-    /// Whether to obey `info["action_mask"]` or an `action_masks()` method; true by default.
+    /// Whether to obey an `action_mask` in `info` or the observation, or an `action_masks()`
+    /// method; true by default.
     #[serde(default = "yes")]
     pub mask: bool,
     #[serde(skip)]

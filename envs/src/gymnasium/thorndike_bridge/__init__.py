@@ -1,5 +1,5 @@
 """The Python side of the Gymnasium bridge, which is built into the binary.
 
-`boot.py` runs the modules in the order in which `process.rs` lists them. `channel` comes first and
-needs no package, so that it can report a missing one.
+`boot.py` runs the modules in the order in which `process.rs` lists them. `errors` and `channel`
+come first and need no package, so that they can report a missing one.
 """

@@ -6,24 +6,16 @@ import faulthandler
 import io
 import mmap
 import os
-import shlex
 import signal
 import socket
 import struct
 import sys
-import traceback
+
+from .errors import Refusal, explain, install
 
 LENGTH = struct.Struct("=I")
 ANSWER = struct.Struct("=?I")  # whether the call failed, and the length of what follows
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Refusal(Exception):
-    """A problem that its message explains in full, with the setting that is to blame, if any."""
-
-    def __init__(self, problem: str, setting: str = "") -> None:
-        super().__init__(problem)
-        self.setting = setting
 
 
 class Channel:
@@ -72,19 +64,6 @@ def failure(error: BaseException) -> list[bytes]:
     text = f"{error.setting}\0{error}" if isinstance(error, Refusal) else f"\0{explain(error)}"
     encoded = text.encode(errors="backslashreplace")
     return [ANSWER.pack(True, len(encoded)), encoded]
-
-
-def explain(error: BaseException) -> str:
-    """What was raised, and its traceback without the bridge's own frames."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
-        frames = frames.tb_next
-    lines = traceback.format_exception(type(error), error, frames)
-    return f"Python raised {type(error).__name__}\n{''.join(lines).rstrip()}"
-
-
-def install(package: str) -> str:
-    return f"{shlex.quote(sys.executable)} -m pip install {shlex.quote(package)}"
 
 
 def find_gymnasium() -> None:

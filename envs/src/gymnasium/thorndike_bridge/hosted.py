@@ -12,15 +12,17 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from .channel import LENGTH, Refusal
+from .errors import Refusal
 from .making import make
 from .spaces import codec
 
 # Reward, raw reward, terminated, truncated. The observation, its mask and the infos follow.
 OUTCOME = struct.Struct("=dd??")
+LENGTH = struct.Struct("=I")
 FLOAT = struct.Struct("=d")
 PICTURE = struct.Struct("=IId")
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+MAPPINGS = (dict, Mapping)  # The first is only there to be quick.
 # An env that makes up new names as it goes must not flood the logs.
 MOST_INFO_NAMES = 256
 MOST_INFO_DEPTH = 3
@@ -36,6 +38,9 @@ class Hosted:
         self.masked = False
         has_method = self.env.has_wrapper_attr("action_masks")
         self.mask_method = self.env.get_wrapper_attr("action_masks") if has_method else None
+        space = self.env.observation_space
+        part = space.spaces.get("action_mask") if isinstance(space, gymnasium.spaces.Dict) else None
+        self.observes_mask = getattr(part, "shape", None) == (self.actions.choices,)
         self.info_names: dict[Any, bytes] = {}
         # The generators and the emulator, as they were just before the last unseeded reset.
         self.origin: tuple[list[Any], Any] = ([], None)
@@ -51,7 +56,8 @@ class Hosted:
         return json.dumps(description).encode()
 
     def find_mask(self, _: bytes) -> bytes:
-        return bytes([callable(self.mask_method) or has_mask(self.reset_env(0)[1])])
+        is_known = self.observes_mask or callable(self.mask_method)
+        return bytes([is_known or has_mask(self.reset_env(0)[1])])
 
     def seed(self, request: bytes) -> bytes:
         """The first reset. It also seeds what envs draw from in place of their own generator."""
@@ -59,16 +65,17 @@ class Hosted:
         random.seed(seed)
         np.random.seed(seed)
         env = self.env.unwrapped
-        gymnasium.Env.reset(env, seed=seed)
-        for space, offset in ((env.observation_space, 1), (env.action_space, 2)):
-            space.seed(seed + (offset << 32))
+        if isinstance(env.np_random, np.random.Generator):
+            gymnasium.Env.reset(env, seed=seed)
+        for index, space in enumerate(self.spaces(), 1):
+            space.seed(seed + (index << 32))
         self.origin = ([], None)
         return self.first_step(seed)
 
     def reset(self, _: bytes) -> bytes:
-        ale = getattr(self.env.unwrapped, "ale", None)
+        clone = getattr(getattr(self.env.unwrapped, "ale", None), "cloneState", None)
         states = [generator.state for generator in self.generators()]
-        self.origin = (states, ale and ale.cloneState(include_rng=True))
+        self.origin = (states, clone and clone(include_rng=True))
         return self.first_step(None)
 
     def get_origin(self, _: bytes) -> bytes:
@@ -96,8 +103,6 @@ class Hosted:
         raw = reward = reward if isinstance(reward, float) else number(reward, "the reward")
         if self.scored:
             raw, self.scored.score = self.scored.score, 0.0
-        if type(terminated) is not bool or type(truncated) is not bool:
-            terminated, truncated = number(terminated, "terminated"), number(truncated, "truncated")
         outcome = OUTCOME.pack(reward, raw, terminated, truncated)
         return self.record(outcome, observation, info, terminated or truncated)
 
@@ -131,8 +136,8 @@ class Hosted:
         """Copies everything at once, since envs reuse and share their buffers."""
         parts = [outcome, self.observations.encode(observation)]
         if self.masked:
-            parts.append(self.mask(info, ended))
-        if info.__class__ is dict or isinstance(info, Mapping):
+            parts.append(self.mask(observation, info, ended))
+        if isinstance(info, MAPPINGS) and info:
             if self.may_mask and not self.masked and has_mask(info):
                 raise Refusal(
                     'it gave `info["action_mask"]` now, but not from its first `reset`; '
@@ -141,11 +146,13 @@ class Hosted:
             self.add_infos(info, (), parts)
         return b"".join(parts)
 
-    def mask(self, info: Any, ended: bool) -> bytes:
+    def mask(self, observation: Any, info: Any, ended: bool) -> bytes:
         if has_mask(info):
             mask = info["action_mask"]
+        elif callable(self.mask_method):
+            mask = self.mask_method()
         else:
-            mask = self.mask_method() if callable(self.mask_method) else None
+            mask = observation["action_mask"] if self.observes_mask else None
         choices = self.actions.choices
         if mask is None and not ended:
             raise Refusal(
@@ -181,21 +188,23 @@ class Hosted:
         name = "/".join(map(str, (*path, key))).encode(errors="backslashreplace")
         return self.info_names.setdefault((path, key), LENGTH.pack(len(name)) + name)
 
-    def generators(self) -> list[Any]:
+    def spaces(self) -> list[Any]:
         env = self.env.unwrapped
-        owners = [env, env.observation_space, env.action_space]
+        both = [getattr(env, name, None) for name in ("observation_space", "action_space")]
+        return [space for space in both if isinstance(space, gymnasium.Space)]
+
+    def generators(self) -> list[Any]:
+        owners = self.spaces()
         for owner in owners:
-            if isinstance(owner, gymnasium.Space):
-                inner = getattr(owner, "spaces", ())
-                owners.extend(inner.values() if isinstance(inner, Mapping) else inner)
+            inner = getattr(owner, "spaces", ())
+            owners.extend(inner.values() if isinstance(inner, dict) else inner)
+        owners.append(self.env.unwrapped)
         generators = [owner.np_random for owner in owners]
         return [each.bit_generator for each in generators if hasattr(each, "bit_generator")]
 
 
 def has_mask(info: Any) -> bool:
-    return (info.__class__ is dict or isinstance(info, Mapping)) and info.get(
-        "action_mask"
-    ) is not None
+    return isinstance(info, MAPPINGS) and info.get("action_mask") is not None
 
 
 def number(value: Any, what: str) -> Any:

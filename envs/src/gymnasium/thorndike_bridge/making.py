@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from .channel import Refusal, explain, install
+from .errors import Refusal, explain, install
 
 # What to install for a module that is missing, where that is not the module's own name.
 PACKAGES = {

@@ -7,7 +7,8 @@ import struct
 import sys
 from pathlib import Path
 
-from .channel import ANSWER, CHANNEL, explain, failure
+from .channel import ANSWER, CHANNEL, failure
+from .errors import explain
 from .hosted import Hosted
 
 CALL = struct.Struct("=BII")  # what to do, to which env, and the length of what follows

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .channel import Refusal
+from .errors import Refusal
 
 INDEX = struct.Struct("=I")
 # An integer action with more values than this is chosen as a float, and rounded.
