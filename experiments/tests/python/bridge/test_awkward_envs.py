@@ -1,0 +1,68 @@
+"""Envs that catch careless trainers."""
+
+import ast
+
+from bridge_runs import logged, pids, summary, train, weights
+
+
+def test_a_sloppy_env_is_learned_and_its_prints_stay_out_of_the_results(tmp_path):
+    settings = ["steps=2000", "agent.optimizer.lr=0.02", "evaluation.episodes=16"]
+    out, errors = train(tmp_path, 'id: "awkward_envs:Sloppy-v0"', *settings)
+    assert "noise" in errors and "noise" not in out
+    assert summary(tmp_path / "run")["return_mean"] == 4
+    tags = logged(tmp_path / "run")
+    assert (
+        tags["env/count"][0] == 4 and tags["env/deep/er"][0] == 2.5 and tags["env/deep/7"][0] == 1
+    )
+    assert not {"nan", "huge", "infinite", "text", "array"} & {tag.split("/")[-1] for tag in tags}
+
+
+def test_every_fixed_size_space_is_observed_and_acted_in_repeatably(tmp_path):
+    env = 'id: "awkward_envs:EverySpace-v0"'
+    train(tmp_path, env, "steps=128", out="whole")
+    train(tmp_path, env, "steps=64")
+    train(tmp_path, env, "steps=128")
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole")
+
+
+def test_masks_are_obeyed_unless_they_are_turned_off(tmp_path):
+    for by in ("info", "method", "observation"):
+        env = f'id: "awkward_envs:Masked-v0", args: {{"by": "{by}"}}'
+        train(tmp_path, env, out=by)
+    assert "illegal" in train(tmp_path, env, "env.mask=false", out="off", status=1)[1]
+
+
+def test_a_mask_that_reset_lacks_is_not_silently_ignored(tmp_path):
+    _, errors = train(tmp_path, 'id: "awkward_envs:Masked-v0", args: {"by": "step"}', status=1)
+    assert "not from its first `reset`" in errors
+
+
+def test_arguments_cross_as_data_and_survive_the_resolved_file(tmp_path):
+    text = "__import__('os').system('touch pwned') $(touch pwned) é"
+    written = f'''{{"a": 1, "b": 1.0, "c": None, "d": true, "e": "{text}", "f": [1, [-2.5e-9]],
+        "g": (2, 3), "h": {{4: {{}}, "k": []}}}}'''
+    expected = dict(
+        a=1, b=1.0, c=None, d=True, e=text, f=[1, [-2.5e-9]], g=(2, 3), h={4: {}, "k": []}
+    )
+    env = f'id: "awkward_envs:Arguments-v0", args: {written}'
+    train(tmp_path, env)
+    assert repr(ast.literal_eval((tmp_path / "args.txt").read_text())) == repr(expected)
+    assert not (tmp_path / "pwned").exists()
+    # A longer run is refused if the resolved file reads back as other settings.
+    train(tmp_path, env, "steps=288")
+
+
+def test_a_replay_that_disagrees_starts_new_episodes_and_is_recorded(tmp_path):
+    env, limit = 'id: "awkward_envs:Unrepeatable-v0"', "wrappers=[TimeLimit(100)]"
+    train(tmp_path, env, limit)
+    _, errors = train(tmp_path, env, limit, "steps=512")
+    assert errors.count("went differently when it was replayed") == 1
+    assert "went differently" in summary(tmp_path / "run")["inexact"][0]
+    assert "charts/episodic_length" not in logged(tmp_path / "run"), "64 + 64 steps were joined"
+
+
+def test_spare_envs_and_evaluations_reuse_processes(tmp_path):
+    (tmp_path / "json.py").write_text("raise SystemExit('the working folder shadowed a module')")
+    env = 'id: "awkward_envs:Faulty-v0", args: {"fault": "nothing"}'
+    train(tmp_path, env, "workers=2", "evaluation=(every: Steps(32), episodes: 4)")
+    assert len(pids(tmp_path)) == 4
