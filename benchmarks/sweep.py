@@ -1,6 +1,7 @@
 """Times a sweep of ten seeds on two cores against one single-threaded run, and prints the ratio.
 
-Five is the ideal. It needs Linux and an otherwise idle machine.
+Five is the ideal. Beside it is what the machine allows: the ratio for the same runs as separate
+processes, two at a time. It needs Linux and an otherwise idle machine.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -23,21 +25,25 @@ def seconds(*command: str | Path) -> float:
     return time.perf_counter() - began
 
 
-def one_round(binary: Path, experiment: str) -> tuple[float, float]:
-    """A lone run's mean time, taken over the same seeds before and after, and the sweep's."""
+def one_round(binary: Path, experiment: str) -> tuple[float, float, float]:
+    """The mean time of a lone run, the time of the sweep, and that of processes in pairs."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         sweep = folder / "sweep.ron"
         sweep.write_text(f"Sweep(experiment: {json.dumps(experiment)}, seeds: {SEEDS})")
 
-        def alone(seed: int) -> float:
-            options = [f"--seed={seed}", "--set=threads=1", f"--out={folder / str(seed)}"]
+        def alone(seed: int, parent: str = "lone") -> float:
+            options = [f"--seed={seed}", "--set=threads=1", f"--out={folder / parent / str(seed)}"]
             return seconds(binary, "train", experiment, *options)
 
         lone = [alone(seed) for seed in SEEDS[:5]]
         swept = seconds(binary, "sweep", sweep, "--out", folder / "swept")
+        began = time.perf_counter()
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda seed: alone(seed, "paired"), SEEDS))
+        paired = time.perf_counter() - began
         lone += [alone(seed) for seed in SEEDS[5:]]
-    return statistics.mean(lone), swept
+    return statistics.mean(lone), swept, paired
 
 
 def main() -> None:
@@ -54,15 +60,14 @@ def main() -> None:
     binary = arguments.binary or TARGET / "debug" / "thorndike"
     os.sched_setaffinity(0, cores)
 
-    print("| Experiment | One run, s | Ten seeds, s | Ratio | Each round |")
-    print("|---|---:|---:|---:|---|")
+    print("| Experiment | One run, s | Ten seeds, s | Ratio | Each round | Ratio of processes |")
+    print("|---|---:|---:|---:|---|---:|")
     for experiment in arguments.experiments:
-        rounds = [one_round(binary, experiment) for _ in range(arguments.rounds)]
-        ratios = [swept / lone for lone, swept in rounds]
-        medians = [statistics.median(column) for column in [*zip(*rounds, strict=True), ratios]]
-        cells = [f"{median:.2f}" for median in medians]
-        each = " ".join(f"{ratio:.2f}" for ratio in ratios)
-        print("|", " | ".join([f"`{experiment}`", *cells, each]), "|", flush=True)
+        times = [one_round(binary, experiment) for _ in range(arguments.rounds)]
+        rounds = [(lone, swept, swept / lone, paired / lone) for lone, swept, paired in times]
+        *ours, theirs = (f"{statistics.median(column):.2f}" for column in zip(*rounds, strict=True))
+        each = " ".join(f"{row[2]:.2f}" for row in rounds)
+        print("|", " | ".join([f"`{experiment}`", *ours, each, theirs]), "|", flush=True)
 
 
 if __name__ == "__main__":
