@@ -81,7 +81,7 @@ impl Greedy {
 
 /// The middle of an entry's range and half of its width. Without two finite limits, the agent's
 /// scale is the env's own.
-fn centre_and_reach([low, high]: [f32; 2]) -> (f64, f64) {
+pub(crate) fn centre_and_reach([low, high]: [f32; 2]) -> (f64, f64) {
     let (low, high) = (f64::from(low), f64::from(high));
     if (high - low).is_finite() { (low.midpoint(high), (high - low) / 2.0) } else { (0.0, 1.0) }
 }

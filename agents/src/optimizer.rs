@@ -14,6 +14,8 @@ pub enum OptimizerConfig {
     Adam(AdamSettings),
     /// Stochastic gradient descent.
     Sgd(SgdSettings),
+    /// RMSprop, as PyTorch has it.
+    RmsProp(RmsPropSettings),
 }
 
 /// The settings of [`OptimizerConfig::Adam`].
@@ -46,6 +48,32 @@ pub struct SgdSettings {
     pub weight_decay: f64,
 }
 
+/// The settings of [`OptimizerConfig::RmsProp`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RmsPropSettings {
+    /// The learning rate; 1e-2 by default.
+    pub lr: Schedule,
+    /// How much of the running mean square is kept; 0.99 by default.
+    pub alpha: f64,
+    /// 1e-8 by default.
+    pub eps: f64,
+    /// 0 by default.
+    pub momentum: f64,
+    /// Whether it divides by the gradient's standard deviation, and not by its root mean square.
+    pub centered: bool,
+    /// Added to the gradient, times the parameter; 0 by default.
+    pub weight_decay: f64,
+}
+
+impl Default for RmsPropSettings {
+    fn default() -> Self {
+        let RMSpropConfig { lr, alpha, eps, centered, .. } = RMSpropConfig::default();
+        Self { lr: lr.into(), alpha, eps, momentum: 0.0, centered, weight_decay: 0.0 }
+    }
+}
+
 impl Default for AdamSettings {
     fn default() -> Self {
         let AdamConfig { lr, betas, eps, .. } = AdamConfig::default();
@@ -71,7 +99,9 @@ impl OptimizerConfig {
     }
 
     pub(crate) fn lr(&self) -> Schedule {
-        let (Self::Adam(AdamSettings { lr, .. }) | Self::Sgd(SgdSettings { lr, .. })) = self;
+        let (Self::Adam(AdamSettings { lr, .. })
+        | Self::Sgd(SgdSettings { lr, .. })
+        | Self::RmsProp(RmsPropSettings { lr, .. })) = self;
         *lr
     }
 
@@ -79,42 +109,50 @@ impl OptimizerConfig {
         &self,
         model: &dyn TensorCollection,
     ) -> Result<(Box<dyn Optimizer>, Schedule), SettingError> {
-        let (optimizer, lr, weight_decay): (Box<dyn Optimizer>, _, _) = match *self {
-            Self::Adam(AdamSettings { lr, betas, eps, weight_decay }) => {
-                SettingError::check_range("betas.0", betas[0], 0.0..1.0)?;
-                SettingError::check_range("betas.1", betas[1], 0.0..1.0)?;
-                // The kernel zeroes a tiny variance, which a smaller `eps` could not make up for.
-                SettingError::check_range("eps", eps, 1e-12..=1e38)?;
-                let decay = Some(WeightDecay::Decoupled(weight_decay));
-                (
-                    Box::new(Adam::new(
-                        model,
-                        AdamConfig { lr: 0.0, betas, eps, weight_decay: decay },
-                    )),
-                    lr,
-                    weight_decay,
-                )
+        // The kernels zero a tiny variance, which a smaller `eps` could not make up for.
+        let check_eps = |eps| SettingError::check_range("eps", eps, 1e-12..=1e38);
+        let check_share = |name, share| SettingError::check_range(name, share, 0.0..1.0);
+        let decay = |kind: fn(f64) -> WeightDecay, amount| {
+            SettingError::check_range("weight_decay", amount, 0.0..=1e38)
+                .map(|()| Some(kind(amount)))
+        };
+        // The learner sets the rate before each update.
+        let lr = 0.0;
+        let optimizer: Box<dyn Optimizer> = match *self {
+            Self::Adam(AdamSettings { betas, eps, weight_decay, .. }) => {
+                check_share("betas.0", betas[0])?;
+                check_share("betas.1", betas[1])?;
+                check_eps(eps)?;
+                let weight_decay = decay(WeightDecay::Decoupled, weight_decay)?;
+                Box::new(Adam::new(model, AdamConfig { lr, betas, eps, weight_decay }))
             }
-            Self::Sgd(SgdSettings { lr, momentum, nesterov, weight_decay }) => {
-                SettingError::check_range("momentum", momentum, 0.0..1.0)?;
+            Self::Sgd(SgdSettings { momentum, nesterov, weight_decay, .. }) => {
+                check_share("momentum", momentum)?;
                 if nesterov && momentum == 0.0 {
                     return Err(SettingError::new("nesterov", "has no effect without `momentum`"));
                 }
-                let momentum = Some(if nesterov {
-                    Momentum::Nesterov(momentum)
-                } else {
-                    Momentum::Classic(momentum)
-                });
-                let decay = Some(WeightDecay::L2(weight_decay));
-                (
-                    Box::new(Sgd::new(model, SgdConfig { lr: 0.0, momentum, weight_decay: decay })),
-                    lr,
-                    weight_decay,
-                )
+                let kind = if nesterov { Momentum::Nesterov } else { Momentum::Classic };
+                let weight_decay = decay(WeightDecay::L2, weight_decay)?;
+                Box::new(Sgd::new(
+                    model,
+                    SgdConfig { lr, momentum: Some(kind(momentum)), weight_decay },
+                ))
+            }
+            Self::RmsProp(RmsPropSettings {
+                alpha, eps, momentum, centered, weight_decay, ..
+            }) => {
+                check_share("alpha", alpha)?;
+                check_share("momentum", momentum)?;
+                check_eps(eps)?;
+                let (momentum, weight_decay) =
+                    (Some(momentum), decay(WeightDecay::L2, weight_decay)?);
+                Box::new(RMSprop::new(
+                    model,
+                    RMSpropConfig { lr, alpha, eps, momentum, centered, weight_decay },
+                ))
             }
         };
-        lr.check("lr", 0.0..=1e38)?;
-        SettingError::check_range("weight_decay", weight_decay, 0.0..=1e38)?;
-        Ok((optimizer, lr))
+        self.lr().check("lr", 0.0..=1e38)?;
+        Ok((optimizer, self.lr()))
     }
 }

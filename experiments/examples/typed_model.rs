@@ -58,4 +58,9 @@ fn the_loaded_policy_balances_the_pole() {
         train_and_play(&RunOptions::default().out(folder.path()).quiet(true)).unwrap(),
         500.0
     );
+    // Only a layer that describes itself to ONNX can be exported.
+    let registry = Registry::standard().layer::<PoleNet>();
+    let policy = load_policy(folder.path().join("policy.safetensors"), &registry).unwrap();
+    let refusal = policy.to_onnx().unwrap_err().to_string();
+    assert_eq!(refusal, "its layer `PoleNet` has no `LayerConfig::export`");
 }

@@ -73,6 +73,9 @@ pub struct Experiment {
     /// When the run's state is saved.
     #[serde(default)]
     pub checkpoint: Checkpoint,
+    /// This run's share of the machine, for what `threads` and `workers` leave to the program.
+    #[serde(skip)]
+    pub(crate) cores: Option<usize>,
 }
 
 fn one() -> usize {
@@ -156,6 +159,7 @@ impl Experiment {
             agent: Named::new(agent),
             evaluation: Evaluation::default(),
             checkpoint: Checkpoint::default(),
+            cores: None,
         }
     }
 
@@ -191,16 +195,16 @@ impl Experiment {
             Dtype::F32 => Precision::F32,
             Dtype::F64 => Precision::F64,
         };
-        settings.threads = self.threads.and_then(NonZeroUsize::new);
+        settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         settings.memory = crate::machine::memory().unwrap_or(settings.memory);
         Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, &settings)?)
     }
 
     /// Fresh envs for an evaluation, which are the same each time.
-    pub(crate) fn evaluation_envs(&self) -> Result<VecEnv> {
+    pub(crate) fn evaluation_envs(&self) -> VecEnvBuilder {
         let Evaluation { episodes, max_episode_steps, .. } = self.evaluation;
         let seed = Rng::stream(self.seed, "evaluation", 0).bits();
-        Ok(self.envs(episodes.min(EVALUATION_ENVS), seed, Some(max_episode_steps)).start()?)
+        self.envs(episodes.min(EVALUATION_ENVS), seed, Some(max_episode_steps))
     }
 
     fn envs(&self, count: usize, seed: u64, most_steps: Option<u64>) -> VecEnvBuilder {
@@ -214,7 +218,12 @@ impl Experiment {
         };
         let timeout =
             self.env_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        VecEnv::builder(factory).num_envs(count).seed(seed).workers(self.workers).timeout(timeout)
+        VecEnv::builder(factory)
+            .num_envs(count)
+            .seed(seed)
+            .workers(self.workers)
+            .cores(self.cores)
+            .timeout(timeout)
     }
 
     fn build_env(&self) -> Result<Box<dyn Env>, SettingError> {
@@ -224,15 +233,21 @@ impl Experiment {
         })
     }
 
-    /// The settings that belong to no agent. An env's are checked by making one.
+    /// The settings that belong to no agent.
     fn check(&self) -> Result<(), SettingError> {
         if self.device != Device::Cpu {
             let problem = format!("this version has no {:?} backend; use `Cpu`", self.device);
             return Err(SettingError::new("device", problem));
         }
         SettingError::check_range("num_envs", self.num_envs, 1..=MOST_ENVS)?;
-        SettingError::check_range("workers", self.workers.unwrap_or(0), ..=MOST_THREADS)?;
         SettingError::check_range("threads", self.threads.unwrap_or(1), 1..=MOST_THREADS)?;
+        self.checkpoint.check().map_err(|error| error.within("checkpoint"))?;
+        self.check_envs()
+    }
+
+    /// All that an evaluation needs. An env's own settings are checked by making one.
+    pub(crate) fn check_envs(&self) -> Result<(), SettingError> {
+        SettingError::check_range("workers", self.workers.unwrap_or(0), ..=MOST_THREADS)?;
         if self.wrappers.len() > MOST_WRAPPERS {
             return Err(SettingError::new("wrappers", format!("there are over {MOST_WRAPPERS}")));
         }
@@ -242,7 +257,6 @@ impl Experiment {
         }
         SettingError::check_range("evaluation.episodes", episodes, 1..=MOST_EPISODES)?;
         SettingError::check_range("evaluation.max_episode_steps", max_episode_steps, 1..)?;
-        self.checkpoint.check().map_err(|error| error.within("checkpoint"))?;
         if let Some(seconds) = self.env_timeout {
             SettingError::check_range("env_timeout", seconds, 1e-3..=1e9)?;
             if self.workers == Some(0) {

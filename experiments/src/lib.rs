@@ -33,6 +33,7 @@ mod progress;
 mod run;
 pub mod study;
 mod summary;
+mod trained;
 
 pub use checkpoint::{Checkpoint, CheckpointInterval};
 pub use cli::{thorndike_main, train_main};
@@ -42,4 +43,5 @@ pub use policy_file::{load_policy, save_policy};
 pub use run::{RunOptions, train};
 pub use summary::{Status, Summary};
 pub use thorndike_agents::{self as agents, Registry};
+pub use trained::{Recording, Trained, Which};
 pub use {thorndike_engine as engine, thorndike_envs as envs};

@@ -6,9 +6,8 @@ use thorndike_envs::{Outcome, State};
 use crate::error::Result;
 use crate::state::finite_array;
 
-/// These two are Stable-Baselines3's.
+/// This and the clip are Stable-Baselines3's.
 const VARIANCE_FLOOR: f64 = 1e-8;
-const CLIP: f64 = 10.0;
 
 /// Which running statistics an agent keeps. Buffers and logs always hold raw values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +31,8 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
+    pub const CLIP: f64 = 10.0;
+
     pub fn new(width: usize) -> Self {
         Self::from_parts(0.0, vec![0.0; width], vec![1.0; width])
     }
@@ -48,6 +49,10 @@ impl Moments {
             ("mean", &self.mean),
             ("variance", &self.variance),
         ]
+    }
+
+    pub fn means_and_scales(&self) -> (&[f64], &[f64]) {
+        (&self.mean, &self.scale)
     }
 
     /// `rows` lie one after another.
@@ -81,7 +86,7 @@ impl Moments {
 
     pub fn standardize(&self, row: &mut [f32]) {
         for ((value, mean), scale) in row.iter_mut().zip(&self.mean).zip(&self.scale) {
-            *value = ((f64::from(*value) - mean) * scale).clamp(-CLIP, CLIP) as f32;
+            *value = ((f64::from(*value) - mean) * scale).clamp(-Self::CLIP, Self::CLIP) as f32;
         }
     }
 }
@@ -119,7 +124,7 @@ impl RewardScale {
     }
 
     pub fn apply(&self, reward: f64) -> f64 {
-        (reward * self.moments.scale[0]).clamp(-CLIP, CLIP)
+        (reward * self.moments.scale[0]).clamp(-Moments::CLIP, Moments::CLIP)
     }
 }
 

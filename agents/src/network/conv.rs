@@ -8,9 +8,11 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
 use super::layer::Adapted;
+use super::window::{AsImage, Window};
 use super::{Layer, LayerConfig, Site};
 use crate::Matrix;
 use crate::error::Result;
+use crate::onnx::{Graph, Value};
 
 /// A two-dimensional convolution with square filters.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -37,35 +39,22 @@ impl Conv {
     pub fn new(channels: usize, kernel: usize) -> Self {
         Self { channels, kernel, stride: one(), padding: 0 }
     }
+
+    fn window(self) -> Window {
+        Window { kernel: self.kernel, stride: self.stride, padding: self.padding }
+    }
 }
 
 impl LayerConfig for Conv {
     fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>> {
         let Self { channels, kernel, stride, padding } = *self;
-        let &[inputs, height, width] = site.shape() else {
-            let problem = format!(
-                "`Conv` needs an image, or images of one size, but its input is a vector of {}",
-                site.shape()[0]
-            );
-            return Err(SettingError::new("", problem).into());
-        };
         SettingError::check_range("channels", channels, 1..)?;
-        SettingError::check_range("stride", stride, 1..)?;
-        SettingError::check_range("kernel", kernel, 1..=1 << 16)?;
-        SettingError::check_range("padding", padding, ..kernel)?;
-        if kernel > height.min(width) + 2 * padding {
-            return Err(SettingError::new(
-                "kernel",
-                format!("is {kernel}, but its input is only {height} x {width}"),
-            )
-            .into());
-        }
+        let (from @ [inputs, ..], [rows, columns]) =
+            self.window().fit("Conv", site, kernel.saturating_sub(1))?;
         site.reserve(&[channels, inputs, kernel, kernel])?;
-        let [rows, columns] =
-            [height, width].map(|side| (side + 2 * padding - kernel) / stride + 1);
         site.count_activations(&[rows, columns, inputs * kernel * kernel + 2 * channels]);
         site.set_shape(&[channels, rows, columns]);
-        let how = AsImage { from: [inputs, height, width], to: channels * rows * columns };
+        let how = AsImage { from, to: channels * rows * columns };
         site.allocate(how.to, |site| {
             let mut module =
                 Convolution::new(site.device(), (inputs, channels), kernel, stride, padding)?;
@@ -73,24 +62,10 @@ impl LayerConfig for Conv {
             Ok(Box::new(Adapted { module, how }))
         })
     }
-}
 
-#[derive(Clone)]
-struct AsImage {
-    from: [usize; 3],
-    to: usize,
-}
-
-impl<T: Tape> Module<Matrix<T>>
-    for Adapted<Convolution<usize, usize, AnyFloat, AnyDevice>, AsImage>
-{
-    type Output = Matrix<T>;
-    type Error = EngineError;
-
-    fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        let (rows, [channels, height, width]) = (x.shape().0, self.how.from);
-        let images = x.try_reshape_like(&(rows, channels, height, width))?;
-        self.module.try_forward(images)?.try_reshape_like(&(rows, self.how.to))
+    fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
+        let (weight, bias) = (graph.parameter("weight")?, graph.parameter("bias")?);
+        Ok(Some(self.window().export(graph, "Conv", &[x, &weight, &bias], None)))
     }
 }
 
@@ -101,6 +76,10 @@ pub struct Flatten;
 impl LayerConfig for Flatten {
     fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>> {
         site.module(Self)
+    }
+
+    fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
+        Ok(Some(graph.flatten(x)))
     }
 }
 

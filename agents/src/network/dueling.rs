@@ -6,6 +6,7 @@ use thorndike_envs::Rng;
 use super::Layer;
 use crate::Matrix;
 use crate::error::Result;
+use crate::onnx::{Attribute, Graph, Value};
 
 /// Each output of `value` is shared by one run of the outputs of `advantage`.
 #[derive(Clone)]
@@ -47,6 +48,23 @@ fn combine<T: Tape>(values: Matrix<T>, advantages: Matrix<T>) -> Result<Matrix<T
         .try_broadcast_like::<_, Axis<2>>(&advantages)?
         .try_add(advantages)?
         .try_reshape_like(&flat)
+}
+
+pub(super) fn export(
+    graph: &mut Graph,
+    x: &Value,
+    outputs: usize,
+    actions: usize,
+) -> Result<Value> {
+    let runs = outputs / actions.max(1);
+    let values = graph.affine(x, ["value.weight", "value.bias"])?;
+    let advantages = graph.affine(x, ["advantage.weight", "advantage.bias"])?;
+    let (values, advantages) =
+        (graph.reshape(&values, &[runs, 1]), graph.reshape(&advantages, &[runs, actions]));
+    let means = graph.node("ReduceMean", &[&advantages], &[("axes", Attribute::Ints(&[2]))]);
+    let baseline = graph.op("Sub", &[&values, &means]);
+    let combined = graph.op("Add", &[&baseline, &advantages]);
+    Ok(graph.reshape(&combined, &[outputs]))
 }
 
 impl TensorCollection for Dueling {

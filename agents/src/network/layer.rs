@@ -5,7 +5,8 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::Rng;
 
 use super::Site;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::onnx::{Graph, Value};
 use crate::{Matrix, Named};
 
 /// A module of the engine that maps rows to rows, with or without a tape. An item of any shape
@@ -32,6 +33,22 @@ dyn_clone::clone_trait_object!(Layer);
 pub trait LayerConfig: Send + Sync + 'static {
     /// The layer for this place in a network, or the reason why it cannot go there.
     fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>>;
+
+    /// Adds the same function of `x` to an ONNX graph. By default it gives `None`, and a policy
+    /// with this layer cannot be exported.
+    fn export(&self, _graph: &mut Graph, _x: &Value) -> Result<Option<Value>> {
+        Ok(None)
+    }
+}
+
+/// Exports a sequence of layers, whose parameters are named by their positions.
+pub(super) fn export_all(layers: &[LayerSpec], graph: &mut Graph, x: &Value) -> Result<Value> {
+    layers.iter().enumerate().try_fold(x.clone(), |x, (index, layer)| {
+        graph.within(index, |graph| layer.export(graph, &x))?.ok_or_else(|| {
+            let name = layer.name();
+            Error::Other(format!("its layer `{name}` has no `LayerConfig::export`"))
+        })
+    })
 }
 
 /// The settings of some layer, as a network lists them.

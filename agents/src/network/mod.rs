@@ -6,14 +6,19 @@ mod layer;
 mod layers;
 mod noisy;
 mod orthogonal;
+mod pool;
 mod recurrent;
+mod residual;
 mod site;
 mod spec;
+mod window;
 
 pub use conv::{Conv, Flatten};
 pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
-pub use layers::{Linear, Relu, Sigmoid, Tanh};
+pub use layers::{Gelu, LayerNorm, Linear, Relu, Sigmoid, Tanh};
+pub use pool::{AvgPool, MaxPool};
 pub use recurrent::{Gru, Lstm, Memory};
+pub use residual::Residual;
 pub use site::Site;
 pub use spec::NetworkSpec;
 
@@ -27,6 +32,7 @@ use crate::Matrix;
 use crate::budget::Budget;
 use crate::collect::Features;
 use crate::error::Result;
+use crate::onnx::{Graph, Value};
 
 const MOST_LAYERS: usize = 1000;
 
@@ -151,6 +157,15 @@ impl Network {
     pub fn set_noise(&mut self, mut rng: Option<&mut Rng>) -> Result<()> {
         let mut layers = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);
         layers.try_for_each(|layer| layer.set_noise(rng.as_deref_mut()))
+    }
+
+    pub(crate) fn export(&self, graph: &mut Graph, features: &Value) -> Result<Value> {
+        let hidden = layer::export_all(&self.spec.layers, graph, features)?;
+        let hidden = graph.flatten(&hidden);
+        graph.within(self.spec.layers.len(), |graph| match self.spec.dueling_actions {
+            Some(actions) => dueling::export(graph, &hidden, self.spec.outputs, actions),
+            None => graph.affine(&hidden, ["weight", "bias"]),
+        })
     }
 
     pub(crate) fn spec(&self) -> &NetworkSpec {

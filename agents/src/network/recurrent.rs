@@ -10,10 +10,11 @@ use thorndike_envs::SettingError;
 use super::layer::{Adapted, Runs};
 use super::{Layer, LayerConfig, Site};
 use crate::error::Result;
+use crate::onnx::{Graph, Value};
 use crate::{Matrix, Vector};
 
 macro_rules! recurrent_layer {
-    ($(#[$doc:meta])* $name:ident: $cell:ident, gates: $gates:literal, states: $states:literal) => {
+    ($(#[$doc:meta])* $name:ident: $cell:ident, gates: $gates:literal, states: $states:literal, $export:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
         pub struct $name(pub usize);
@@ -29,18 +30,60 @@ macro_rules! recurrent_layer {
                     Ok(Box::new(Adapted { module, how: AsCell { inputs } }))
                 })
             }
+
+            fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
+                let (x, state) = (graph.flatten(x), graph.recall($states * self.0));
+                let output = graph.columns(&state, 0..self.0);
+                let seen = graph.affine(&x, ["weight_ih", "bias_ih"])?;
+                let recalled = graph.affine(&output, ["weight_hh", "bias_hh"])?;
+                let state = $export(graph, [&seen, &recalled], &state, self.0);
+                let output = graph.columns(&state, 0..self.0);
+                graph.remember(state);
+                Ok(Some(output))
+            }
         }
     };
 }
 
 recurrent_layer! {
     /// A gated recurrent unit of this width.
-    Gru: GruCell, gates: 3, states: 1
+    Gru: GruCell, gates: 3, states: 1, gru_step
 }
 
 recurrent_layer! {
     /// A long short-term memory of this width.
-    Lstm: LstmCell, gates: 4, states: 2
+    Lstm: LstmCell, gates: 4, states: 2, lstm_step
+}
+
+/// The next state, from the gates' parts that come from the input and from the last output.
+fn gru_step(graph: &mut Graph, [seen, recalled]: [&Value; 2], state: &Value, n: usize) -> Value {
+    let sums = graph.op("Add", &[seen, recalled]);
+    let [reset, keep] = [0, 1].map(|index| gate(graph, &sums, index, n, "Sigmoid"));
+    let [seen, recalled] = [seen, recalled].map(|part| graph.columns(part, 2 * n..3 * n));
+    let recalled = graph.op("Mul", &[&reset, &recalled]);
+    let candidate = graph.op("Add", &[&seen, &recalled]);
+    let candidate = graph.op("Tanh", &[&candidate]);
+    let change = graph.op("Sub", &[state, &candidate]);
+    let kept = graph.op("Mul", &[&change, &keep]);
+    graph.op("Add", &[&kept, &candidate])
+}
+
+fn lstm_step(graph: &mut Graph, parts: [&Value; 2], state: &Value, n: usize) -> Value {
+    let (sums, contents) = (graph.op("Add", &parts), graph.columns(state, n..2 * n));
+    let [write, keep, candidate, show] =
+        [(0, "Sigmoid"), (1, "Sigmoid"), (2, "Tanh"), (3, "Sigmoid")]
+            .map(|(index, activation)| gate(graph, &sums, index, n, activation));
+    let (kept, written) =
+        (graph.op("Mul", &[&keep, &contents]), graph.op("Mul", &[&write, &candidate]));
+    let contents = graph.op("Add", &[&kept, &written]);
+    let squashed = graph.op("Tanh", &[&contents]);
+    let output = graph.op("Mul", &[&show, &squashed]);
+    graph.concat(&[output, contents])
+}
+
+fn gate(graph: &mut Graph, sums: &Value, index: usize, n: usize, activation: &str) -> Value {
+    let sum = graph.columns(sums, index * n..(index + 1) * n);
+    graph.op(activation, &[&sum])
 }
 
 #[derive(Clone)]

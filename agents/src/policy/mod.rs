@@ -29,7 +29,7 @@ pub struct Policy {
     /// Likewise: other parts that the agent trained, such as its critics.
     kept: Vec<StoredArray>,
     network: Network,
-    greedy: Greedy,
+    pub(crate) greedy: Greedy,
     action_layout: Arc<Layout>,
 }
 

@@ -44,14 +44,19 @@ impl<'a> Player<'a> {
             (self.policy, self.continues.len());
         self.frames.push(observations, |env| self.continues[env] == 0.0);
         let observations = self.upload.send_newest(&self.frames, encoder, device)?;
-        let start = self
-            .memory
-            .take()
-            .map_or_else(|| device.try_zeros_like(&(envs, network.memory_len())), Ok)?;
-        let memory =
-            Memory::new(start, Some(device.try_tensor_from_slice(&self.continues, (envs,))?));
-        let (outputs, memory) = network.unroll(observations.features.clone(), &memory)?;
-        self.memory = Some(memory);
+        let features = observations.features.clone();
+        let outputs = match network.memory_len() {
+            0 => network.try_forward(features)?,
+            len => {
+                let start =
+                    self.memory.take().map_or_else(|| device.try_zeros_like(&(envs, len)), Ok)?;
+                let continues = device.try_tensor_from_slice(&self.continues, (envs,))?;
+                let (outputs, memory) =
+                    network.unroll(features, &Memory::new(start, Some(continues)))?;
+                self.memory = Some(memory);
+                outputs
+            }
+        };
         self.continues.fill(1.0);
         greedy.choose(outputs, &observations, &mut self.actions)?;
         Ok(actions::to_env_scale(&self.actions, &mut self.env_actions))
@@ -65,7 +70,7 @@ impl<'a> Player<'a> {
     fn check(&self, observations: &Batch) -> Result<()> {
         let (expected, given) = (self.policy.observation_layout(), observations.layout());
         let (envs, rows) = (self.continues.len(), observations.rows());
-        if rows != envs || envs == 0 || !expected.has_the_form_of(given) {
+        if rows != envs || envs == 0 || !(expected == given || expected.has_the_form_of(given)) {
             let (expected, given) = (expected.space(), given.space());
             return Err(Error::Other(format!(
                 "the policy plays {envs} envs that observe {expected}, but was given {rows} of {given}"

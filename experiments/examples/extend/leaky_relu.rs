@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use thorndike::agents::network::{Layer, LayerConfig, Site};
+use thorndike::agents::onnx::{Graph, Value};
 use thorndike::agents::{Error, Matrix};
 use thorndike::engine::{self, prelude::*};
 use thorndike::envs::SettingError;
@@ -22,6 +23,14 @@ impl LayerConfig for LeakyRelu {
     fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>, Error> {
         SettingError::check_range("slope", self.slope, 0.0..1.0)?;
         site.module(self.clone())
+    }
+
+    /// Only `thorndike export` needs this.
+    fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>, Error> {
+        // `Site::module` gives its module flat rows.
+        let (x, slope) = (graph.flatten(x), graph.scalar(self.slope));
+        let leak = graph.op("Mul", &[&x, &slope]);
+        Ok(Some(graph.op("Max", &[&x, &leak])))
     }
 }
 

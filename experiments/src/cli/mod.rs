@@ -3,30 +3,55 @@
 
 mod check;
 mod choice;
+mod list;
 mod signals;
 mod train;
+mod trained;
 
 pub(crate) use signals::Signals;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write, stdout};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use thorndike_agents::Registry;
 
 use crate::error::{Error, Result};
 use crate::progress::say;
 use crate::study;
 
-/// A fast, reproducible reinforcement-learning trainer.
+const EXAMPLES: &str = "Examples:
+  thorndike train dqn --out runs/first
+  thorndike eval runs/first --gif cartpole.gif
+  thorndike export runs/first --onnx policy.onnx
+  thorndike sweep sweep.ron --out runs/sweep
+  thorndike compare runs/sweep --plot curves.svg";
+
+const COMPLETION_EXAMPLES: &str = "Examples:
+  source <(thorndike completions bash)
+  thorndike completions fish > ~/.config/fish/completions/thorndike.fish";
+
+/// A fast, reproducible reinforcement-learning trainer
 #[derive(Debug, Parser)]
-#[command(name = "thorndike", version)]
+#[command(name = "thorndike", version, after_help = EXAMPLES)]
 enum Thorndike {
     Train(train::Train),
     Check(check::Check),
+    Eval(trained::Eval),
+    Export(trained::Export),
     #[command(flatten)]
     Study(study::Command),
+    /// Lists the bundled experiments, and the envs, wrappers, agents and layers that a file may name
+    List,
+    /// Prints a script that completes these commands in a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
 }
 
 /// Runs the `train` command on this process's arguments.
@@ -40,6 +65,14 @@ pub fn thorndike_main(registry: &Registry) -> ExitCode {
         Thorndike::Train(train) => train.run(Some("train"), registry),
         Thorndike::Check(check) => check.run(registry),
         Thorndike::Study(command) => command.run(registry),
+        Thorndike::Eval(eval) => eval.run(registry),
+        Thorndike::Export(export) => export.run(registry),
+        Thorndike::List => list::run(registry),
+        Thorndike::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Thorndike::command(), "thorndike", &mut script);
+            print(String::from_utf8_lossy(&script))
+        }
     })
 }
 
@@ -58,4 +91,11 @@ pub(crate) fn print(result: impl Display) -> Result<u8> {
         }
         _ => Ok(0),
     }
+}
+
+/// A path as one word for a shell, which no program takes for an option.
+pub(crate) fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    shlex::try_quote(&text).unwrap_or_default().into_owned()
 }

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use thorndike_agents::{Phases, Registry};
 
 use super::choice::Choice;
-use super::{Signals, print};
+use super::{Signals, print, shell_word};
 use crate::error::Result;
 use crate::{RunOptions, Status, Summary, folder, train};
 
@@ -85,11 +85,4 @@ fn resume_command(subcommand: Option<&str>, run: &Path) -> String {
     let [program, experiment, run] = [&program, &run.join(folder::EXPERIMENT), run].map(shell_word);
     let subcommand = subcommand.map(|word| format!(" {word}")).unwrap_or_default();
     format!("{program}{subcommand} {experiment} --out {run} --resume")
-}
-
-/// A path as one word for a shell, which no program takes for an option.
-fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
-    shlex::try_quote(&text).unwrap_or_default().into_owned()
 }

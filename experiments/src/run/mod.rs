@@ -173,8 +173,8 @@ impl Run<'_> {
         self.count_time(|seconds| &mut seconds.training);
         let (policy, episodes) = (self.trainer.policy()?, self.experiment.evaluation.episodes);
         let go_on = || !self.options.stop.load(Relaxed);
-        let envs = self.experiment.evaluation_envs();
-        match envs.and_then(|envs| Ok(evaluate_while(&policy, envs, episodes, go_on)?)) {
+        let envs = self.experiment.evaluation_envs().start().map_err(Into::into);
+        match envs.and_then(|envs| evaluate_while(&policy, envs, episodes, go_on)) {
             Ok(scores) if scores.episodes.len() < episodes => {}
             Ok(scores) => self.take_scores(logs, &policy, &scores)?,
             Err(error) => {

@@ -96,7 +96,7 @@ fn a_run_is_not_started_over_because_its_checkpoints_cannot_be_used() {
 fn mutated_checkpoints_with_a_right_checksum_never_panic() {
     let (mut rng, variants) = (Rng::stream(0, "mutations", 0), variants::all());
     let (mut refused, mut resumed) = (0, 0);
-    for (text, settings) in [1, 4, 5, 8].map(|index| &variants[index]) {
+    for (text, settings) in [1, 5, 6, 9].map(|index| &variants[index]) {
         let small = ["agent.batch_size=8", "steps=210", "evaluation.max_episode_steps=2"];
         let run = Sandbox::with(text).train(&[settings, &small[..]].concat());
         let folder = run.path("out");

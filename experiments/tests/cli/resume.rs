@@ -61,7 +61,7 @@ fn an_evaluation_that_was_cut_short_is_done_on_resuming() {
 fn processes_that_are_killed_at_any_moment_resume_to_the_unbroken_run() {
     let (mut rng, mut kills_while_saving) = (Rng::stream(0, "kills", 0), 0);
     let variants = variants::all();
-    for (text, settings) in [1, 5, 8].map(|index| &variants[index]) {
+    for (text, settings) in [1, 6, 9].map(|index| &variants[index]) {
         let settings = [settings, &OFTEN[..], &["checkpoint.every=Steps(20)"]].concat();
         let (unbroken, broken) = (Sandbox::with(text).train(&settings), Sandbox::with(text));
         let is_saving = || broken.checkpoints().iter().any(|name| name.ends_with(".partial"));

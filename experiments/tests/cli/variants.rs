@@ -32,6 +32,16 @@ pub fn all() -> Vec<(&'static str, Vec<&'static str>)> {
                 "wrappers=[ActionRepeat(2), HideObservation([0]), ClipReward(0.5), TimeLimit(11)]",
             ],
         ),
+        (
+            SHORT,
+            vec![
+                "num_envs=7",
+                "env=Catch",
+                "agent.batch_size=20",
+                "agent.network=[Conv(channels: 2, kernel: 2), MaxPool(kernel: 2, stride: 1), LayerNorm, AvgPool(kernel: 2), Flatten, Residual([Linear(8), Gelu])]",
+                "agent.optimizer=RmsProp(lr: 1e-3, momentum: 0.5, centered: true)",
+            ],
+        ),
         (SHORT_PPO, vec!["num_envs=7", "steps=1400", "env=Taxi", limited]),
         (SHORT_PPO, [&RECURRENT[..], &["num_envs=7", "steps=1400", limited]].concat()),
         (

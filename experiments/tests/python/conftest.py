@@ -10,11 +10,16 @@ ROOT = Path(__file__).parents[3]
 TRAIN = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug" / "train"
 
 
-def train(experiment, out, *settings, launcher=()):
+def train(experiment, out, *settings, launcher=(), flags=()):
     sets = [word for setting in settings for word in ("--set", setting)]
     path = ROOT / "experiments" / experiment
-    subprocess.run([*launcher, TRAIN, path, "--out", out, "--quiet", *sets], check=True)
+    subprocess.run([*launcher, TRAIN, path, "--out", out, "--quiet", *flags, *sets], check=True)
     return out
+
+
+def thorndike(*arguments):
+    command = [TRAIN.with_name("thorndike"), *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 @pytest.fixture(scope="session")

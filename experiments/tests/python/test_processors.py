@@ -11,10 +11,15 @@ PROCESSORS = ["Nehalem", "Haswell"] if platform.machine() == "x86_64" else []
 SHORT = ["steps=1200", "evaluation.episodes=2", "agent.network=[Linear(35), Tanh, Linear(9), Relu]"]
 RUNS = [("dqn.ron", SHORT), ("dqn.ron", [*SHORT, "dtype=F64", "env=Acrobot"])]
 BRIEF = ["steps=1", "evaluation=(episodes: 1, max_episode_steps: 20)"]
+NORMALIZED = "normalize=(observations: true, rewards: true)"
+LAYERS = "agent.network=[Linear(37), Residual([LayerNorm, Linear(37), Gelu]), Lstm(5)]"
+RMS_PROP = "agent.optimizer=RmsProp(lr: 1e-3, centered: true)"
 RUNS += [
     ("dqn-catch.ron", [*BRIEF, "steps=200", "agent.learning_starts=100"]),
     ("ppo-memory.ron", [*BRIEF, "num_envs=8", "agent.epochs=2"]),
     ("sac.ron", [*BRIEF, "steps=505"]),
+    ("sac.ron", [*BRIEF, "steps=503", "agent.replay=Prioritized(capacity: 100)", NORMALIZED]),
+    ("ppo.ron", [*BRIEF, "env=Pendulum", "agent.epochs=2", LAYERS, NORMALIZED, RMS_PROP]),
 ]
 
 

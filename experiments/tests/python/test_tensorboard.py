@@ -2,14 +2,16 @@
 
 import csv
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import time
 import urllib.parse
 import urllib.request
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -22,8 +24,8 @@ def tensorboard(run, fast):
     """Serves the run's parent folder on loopback, and yields a function that queries it."""
     command = [sys.executable, "-m", "tensorboard.main", "--logdir", run.parent]
     command += ["--host", "127.0.0.1", "--port", "0", f"--load_fast={str(fast).lower()}"]
-    command += ["--samples_per_plugin", "scalars=1000000"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    command += ["--samples_per_plugin", "scalars=1000000", "--reload_interval", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as server:
         try:
             banners = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
             address = next(filter(None, banners)).group()
@@ -40,7 +42,8 @@ def tensorboard(run, fast):
             wait_until_loaded(get)
             yield get
         finally:
-            server.terminate()
+            # TensorBoard can miss a SIGTERM, and its fast loader is a process of its own.
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 def sessions(get):
@@ -83,6 +86,33 @@ def test_every_scalar_in_the_csv_is_served(get, dqn_run):
 def test_episodes_that_end_in_the_same_vector_step_are_all_served(tmp_path):
     run = train("dqn.ron", tmp_path / "wide", "num_envs=64", "steps=6400")
     with tensorboard(run, fast=True) as query:
+        assert_every_scalar_is_served(query, run)
+
+
+@pytest.mark.parametrize("fast", [True, False], ids=["rust-loader", "python-loader"])
+def test_points_past_the_checkpoint_are_dropped(tmp_path, fast):
+    settings = ["steps=3000", "checkpoint.every=Steps(2000)"]
+    run = train("dqn.ron", tmp_path / "resumed", *settings)
+
+    def resume_from_step_2000(*more):
+        stale = (run / "metrics.csv").read_text()
+        (run / "summary.json").unlink()
+        (run / "checkpoints" / "step-000000003000.safetensors").unlink()
+        train("dqn.ron", run, *settings, *more, flags=["--resume"])
+        assert not (run / "metrics.csv").read_text().startswith(stale)
+
+    # This server has read the stale points, whose timings differ from those that replace them.
+    with tensorboard(run, fast) as query:
+        resume_from_step_2000()
+        for _ in range(100):
+            with suppress(AssertionError):
+                assert_every_scalar_is_served(query, run)
+                break
+            time.sleep(0.2)
+        assert_every_scalar_is_served(query, run)
+    # With more steps, the schedules and so all the later points differ.
+    resume_from_step_2000("steps=3900")
+    with tensorboard(run, fast) as query:
         assert_every_scalar_is_served(query, run)
 
 

@@ -1,0 +1,68 @@
+//! What can be done with a run's policy: scoring, recording and exporting it.
+
+mod recording;
+
+pub use recording::Recording;
+
+use std::path::Path;
+
+use thorndike_agents::{Policy, Registry, Scores, evaluate};
+
+use crate::error::{Error, Result};
+use crate::{Experiment, folder, load_policy};
+
+/// One of a run's two policies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Which {
+    /// That of its last checkpoint.
+    Last,
+    /// That of its best evaluation.
+    Best,
+}
+
+/// A policy, with the experiment that trained it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    /// Its `env`, `wrappers`, `seed` and `evaluation` decide which episodes are played.
+    pub experiment: Experiment,
+    /// It runs on the CPU, wherever it was trained.
+    pub policy: Policy,
+}
+
+impl Trained {
+    /// Reads from a run's folder. The run may still be going on.
+    pub fn open(run: impl AsRef<Path>, which: Which, registry: &Registry) -> Result<Self> {
+        let run = run.as_ref();
+        let (file, missing) = match which {
+            Which::Last => (folder::POLICY, "has not reached its first checkpoint"),
+            Which::Best => (folder::BEST_POLICY, "has not been evaluated"),
+        };
+        let refuse = |problem| Err(Error::Input(format!("{} {problem}", run.display())));
+        if !run.join(folder::EXPERIMENT).exists() {
+            return refuse(format!(
+                "is not a run's folder: there is no {} in it",
+                folder::EXPERIMENT
+            ));
+        }
+        if !run.join(file).exists() {
+            return refuse(format!("has no {file}, so it {missing}"));
+        }
+        let experiment = Experiment::load(run.join(folder::EXPERIMENT), registry)?;
+        Ok(Self { experiment, policy: load_policy(run.join(file), registry)? })
+    }
+
+    /// Plays the experiment's evaluation. Unless that was changed, these are the run's own episodes.
+    pub fn evaluate(&self) -> Result<Scores> {
+        self.experiment.check_envs()?;
+        let envs = self.experiment.evaluation_envs().start()?;
+        Ok(evaluate(&self.policy, envs, self.experiment.evaluation.episodes)?)
+    }
+
+    /// Writes [`Policy::to_onnx`] to a file.
+    pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
+        let refuse = |error| Error::Input(format!("cannot export the policy: {error}"));
+        folder::replace(path.as_ref(), &self.policy.to_onnx().map_err(refuse)?)
+    }
+}

@@ -1,0 +1,103 @@
+//! An episode as an animated GIF.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use thorndike_envs::Frame;
+
+use super::Trained;
+use crate::error::{Error, Result};
+use crate::folder;
+
+const MOST_STEPS: u64 = 5000;
+/// In a GIF's hundredths of a second. Viewers slow down whatever is faster.
+const SHORTEST_DELAY: u64 = 2;
+/// Before the recording starts again.
+const LAST_DELAY: u64 = 100;
+
+/// What a recording shows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recording {
+    /// The env steps in it.
+    pub steps: u64,
+    /// Whether the episode ended within the limit of 5,000.
+    pub is_whole: bool,
+}
+
+impl Trained {
+    /// Records the first episode of [`Self::evaluate`]'s first env, at the env's own speed.
+    pub fn record_gif(&self, path: impl AsRef<Path>) -> Result<Recording> {
+        self.experiment.check_envs()?;
+        let mut envs = self.experiment.evaluation_envs().num_envs(1).rendering(true).start()?;
+        let mut frame =
+            envs.render(0).map_err(|fault| Error::Input(format!("cannot record: {fault}")))?;
+        let mut player = self.policy.player(1);
+        let mut recording = Recording { steps: 0, is_whole: false };
+        let mut film = Film::new(&frame)?;
+        // The step that ends an episode also resets the env, so the last picture is the one before.
+        while recording.steps < MOST_STEPS {
+            let action = player.act(&envs.last().observations)?;
+            recording.is_whole = envs.step(action)?.outcomes[0].ended();
+            recording.steps += 1;
+            if recording.is_whole {
+                break;
+            }
+            film.show_until(&frame, 100.0 * recording.steps as f64 / frame.frames_per_second)?;
+            frame = envs.render(0)?;
+        }
+        folder::replace(path.as_ref(), &film.finish(&frame)?)?;
+        Ok(recording)
+    }
+}
+
+struct Film {
+    encoder: gif::Encoder<Vec<u8>>,
+    size: [u16; 2],
+    /// In hundredths of a second.
+    shown: u64,
+}
+
+impl Film {
+    fn new(first: &Frame) -> Result<Self> {
+        let size = sides(first)?;
+        let mut encoder = gif::Encoder::new(Vec::new(), size[0], size[1], &[]).map_err(failed)?;
+        encoder.set_repeat(gif::Repeat::Infinite).map_err(failed)?;
+        Ok(Self { encoder, size, shown: 0 })
+    }
+
+    /// A frame that would be too brief is left out, so that the speed stays true.
+    fn show_until(&mut self, frame: &Frame, time: f64) -> Result<()> {
+        match (time.round() as u64).saturating_sub(self.shown) {
+            ..SHORTEST_DELAY => Ok(()),
+            delay => self.show(frame, delay),
+        }
+    }
+
+    fn show(&mut self, frame: &Frame, delay: u64) -> Result<()> {
+        if sides(frame)? != self.size {
+            return Err(failed("the env's pictures change in size"));
+        }
+        let mut picture = gif::Frame::from_rgb_speed(self.size[0], self.size[1], &frame.pixels, 20);
+        picture.delay = delay.try_into().unwrap_or(u16::MAX);
+        self.shown = self.shown.saturating_add(delay);
+        self.encoder.write_frame(&picture).map_err(failed)
+    }
+
+    fn finish(mut self, last: &Frame) -> Result<Vec<u8>> {
+        self.show(last, LAST_DELAY)?;
+        self.encoder.into_inner().map_err(failed)
+    }
+}
+
+fn sides(frame: &Frame) -> Result<[u16; 2]> {
+    let Frame { width, height, .. } = *frame;
+    match [width, height].map(u16::try_from) {
+        [Ok(across), Ok(down)] => Ok([across, down]),
+        _ => Err(failed(format_args!("a GIF cannot hold the env's picture of {width} x {height}"))),
+    }
+}
+
+fn failed(cause: impl Display) -> Error {
+    Error::Failed(format!("cannot record: {cause}"))
+}

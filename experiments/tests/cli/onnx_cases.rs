@@ -1,0 +1,167 @@
+//! Exports each kind of policy, with the actions that it takes on 1,000 observations, for
+//! `python/test_onnx.py` to hold against onnxruntime.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use thorndike::envs::{
+    Batch, Context, Env, EnvConfig, EnvError, Outcome, Rng, Row, SettingError, Space, VecEnv,
+};
+use thorndike::{Experiment, Registry, RunOptions, Trained, Which, train};
+
+const ENVS: usize = 10;
+const STEPS: usize = 100;
+
+/// Random observations of every kind of space. `Mixed(true)` has two sizes of image.
+#[derive(Clone, Serialize, Deserialize)]
+struct Mixed(bool);
+
+impl Mixed {
+    fn map_shape(&self) -> [usize; 3] {
+        if self.0 { [1, 2, 3] } else { [1, 7, 6] }
+    }
+}
+
+impl EnvConfig for Mixed {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Env for Mixed {
+    fn observation_space(&self) -> Space {
+        Space::dict([
+            ("kind", Space::Discrete(4)),
+            ("camera", Space::Image([2, 7, 6])),
+            ("legal", Space::Mask(7)),
+            ("body", Space::dict([("place", Space::array(&[2, 2], 0.0, 2000.0))])),
+            ("map", Space::Image(self.map_shape())),
+            ("modes", Space::MultiDiscrete(vec![3, 2])),
+        ])
+    }
+
+    fn action_space(&self) -> Space {
+        Space::dict([
+            ("gears", Space::MultiDiscrete(vec![3, 2])),
+            (
+                "push",
+                Space::vector(
+                    &[0.0, f32::NEG_INFINITY, -1.0],
+                    &[10.0, f32::INFINITY, f32::INFINITY],
+                ),
+            ),
+            ("pick", Space::Discrete(2)),
+        ])
+    }
+
+    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
+        let mut rng = Rng::stream(context.rng().bits(), "", 0);
+        let mut bytes = |len, below| (0..len).map(|_| rng.below(below) as u8).collect::<Vec<_>>();
+        context.observe_part("camera", &bytes(84, 256))?;
+        context.observe_part("map", &bytes(self.map_shape().iter().product(), 256))?;
+        let pairs = bytes(2, 4).into_iter().flat_map(|draw| [draw != 0, draw != 1].map(u8::from));
+        let legal: Vec<_> = bytes(2, 2).into_iter().chain([1]).chain(pairs).collect();
+        context.observe_part("legal", &legal)?;
+        context.observe_part("kind", &[rng.below(4) as u32])?;
+        context.observe_part("modes", &[3, 2].map(|size| rng.below(size) as u32))?;
+        context.observe_part("body.place", &[(); 4].map(|()| rng.uniform(999.9, 1000.1) as f32))
+    }
+
+    fn step(&mut self, _: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
+        self.reset(context)?;
+        Ok(Outcome::new(context.rng().normal()).terminate_if(context.rng().chance(0.1)))
+    }
+}
+
+const PPO: &str =
+    "optimizer: Adam(lr: 1e-3), rollout_steps: 64, batch_size: 32, epochs: 2, max_grad_norm: None";
+const NORMALIZED: &str = "normalize: (observations: true)";
+
+fn cases() -> Vec<(&'static str, String)> {
+    let seeing = "Conv(channels: 4, kernel: 3, padding: 1), Gelu, \
+                  Residual([Conv(channels: 4, kernel: 3, padding: 1), LayerNorm]), \
+                  MaxPool(kernel: 3, stride: 1, padding: 1), AvgPool(kernel: 2, padding: 1), \
+                  Conv(channels: 3, kernel: 2, stride: 2), Tanh";
+    vec![
+        ("dqn", "env: CartPole, steps: 4000, agent: Dqn".into()),
+        ("dqn-masked", "env: Taxi, steps: 1600, agent: Dqn(dueling: true)".into()),
+        (
+            "rainbow",
+            "env: Catch, steps: 2000, frame_stack: 3, agent: Dqn(dueling: true, noisy: true, quantiles: 5,
+             network: [Conv(channels: 4, kernel: 3), Relu, Flatten, Linear(16), Relu])"
+                .into(),
+        ),
+        ("ppo-f64", format!("env: Acrobot, steps: 128, dtype: F64, {NORMALIZED}, agent: Ppo(shared: true, {PPO})")),
+        (
+            "ppo-continuous",
+            format!(
+                "env: Pendulum, steps: 128, frame_stack: 2, {NORMALIZED}, agent: Ppo({PPO},
+                 network: [Linear(8), Residual([LayerNorm, Linear(5), Sigmoid, Linear(8)]), Gelu])"
+            ),
+        ),
+        ("ppo-recurrent", format!("env: Pendulum, steps: 128, {NORMALIZED}, agent: Ppo(network: [Gru(6), Linear(7), Lstm(5)], {PPO})")),
+        (
+            "ppo-mixed",
+            format!(
+                "env: Mixed(false), steps: 128, frame_stack: 2, {NORMALIZED},
+                 agent: Ppo(network: [{seeing}, Lstm(16)], {PPO})"
+            ),
+        ),
+        ("ppo-two-images", format!("env: Mixed(true), steps: 128, frame_stack: 2, {NORMALIZED}, agent: Ppo(network: [], {PPO})")),
+        ("sac", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Sac(network: [Linear(16), Relu])")),
+    ]
+}
+
+/// Each leaf's entries, a row for each env.
+fn leaves(batch: &Batch) -> Value {
+    let parts = batch.layout().leaves().iter().map(|leaf| {
+        let rows = (0..batch.rows()).map(|row| batch.row(row));
+        let range = || leaf.range.clone();
+        let (name, rows): (_, Vec<_>) = match leaf.space {
+            Space::Box(_) => {
+                (&*leaf.name, rows.map(|row| json!(row.all::<f32>()[range()])).collect())
+            }
+            Space::Image(_) => {
+                (&*leaf.name, rows.map(|row| json!(row.all::<u8>()[range()])).collect())
+            }
+            Space::Mask(_) => {
+                ("action_mask", rows.map(|row| json!(row.all::<u8>()[range()])).collect())
+            }
+            _ => (&*leaf.name, rows.map(|row| json!(row.all::<u32>()[range()])).collect()),
+        };
+        (name.to_owned(), rows.into())
+    });
+    parts.collect::<Map<_, _>>().into()
+}
+
+#[test]
+#[ignore = "python/test_onnx.py runs it"]
+fn write() {
+    let folder = std::env::var_os("ONNX_CASES").expect("ONNX_CASES names the folder to write");
+    let (folder, registry) = (Path::new(&folder), Registry::standard().env::<Mixed>());
+    for (name, settings) in cases() {
+        let text = format!("({settings}, evaluation: (every: AtEnd, episodes: 1))");
+        let options = RunOptions::default().out(folder.join(name)).quiet(true);
+        let run = train(&Experiment::parse(&text, &registry).unwrap(), &options).unwrap().folder;
+        let trained = Trained::open(&run, Which::Last, &registry).unwrap();
+        trained.export_onnx(run.join("policy.onnx")).unwrap();
+
+        // Random actions reach more states than the policy's own would.
+        let env = trained.experiment.env.clone();
+        let mut envs = VecEnv::builder(move || env.build()).num_envs(ENVS).start().unwrap();
+        let (mut random, mut rng) =
+            (Batch::zeros(envs.action_layout(), ENVS), Rng::stream(0, "", 0));
+        let mut player = trained.policy.player(ENVS);
+        let steps = (0..STEPS).map(|_| {
+            let seen = envs.last().observations.clone();
+            let actions = leaves(player.act(&seen).unwrap());
+            (0..ENVS).for_each(|env| random.randomize(env, seen.row(env), &mut rng));
+            let ended: Vec<_> =
+                envs.step(&random).unwrap().episodes.iter().map(|episode| episode.env).collect();
+            ended.iter().for_each(|&env| player.restart(env));
+            json!({"observation": leaves(&seen), "action": actions, "ended": ended})
+        });
+        std::fs::write(run.join("steps.json"), Value::from_iter(steps).to_string()).unwrap();
+    }
+}

@@ -1,0 +1,149 @@
+"""The real onnxruntime runs exported policies as Thorndike does, and on Gymnasium's own envs."""
+
+import json
+import os
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+from conftest import ROOT, thorndike, train
+
+DTYPES = {"float": np.float32, "uint8": np.uint8, "int64": np.int64, "bool": np.bool_}
+KINDS = ["dqn", "dqn-masked", "rainbow", "sac", "ppo-f64", "ppo-continuous", "ppo-recurrent"]
+KINDS += ["ppo-mixed", "ppo-two-images"]
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    command = ["cargo", "test", "--test", "cli", "--", "--ignored", "--exact", "onnx_cases::write"]
+    subprocess.run(command, cwd=ROOT, env={**os.environ, "ONNX_CASES": folder}, check=True)
+    assert sorted(case.name for case in folder.iterdir()) == sorted(KINDS)
+    return folder
+
+
+def by_port(kind, leaves):
+    """The documented names: a lone part goes by its kind alone, even beside a mask."""
+    parts = [name for name in leaves if name != "action_mask"]
+    names = {name: kind if len(parts) == 1 else f"{kind}.{name}" for name in parts}
+    return {names.get(name, name): rows for name, rows in leaves.items()}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_gives_our_greedy_actions(cases, kind):
+    session = onnxruntime.InferenceSession(cases / kind / "policy.onnx")
+    ports = {port.name: port for port in session.get_inputs()}
+    outputs = [port.name for port in session.get_outputs()]
+    memory = np.zeros((10, ports["memory"].shape[1]), np.float32) if "memory" in ports else None
+    ours, theirs = [], []
+    for step in json.loads((cases / kind / "steps.json").read_text()):
+        feed = {} if memory is None else {"memory": memory}
+        for name, rows in by_port("observation", step["observation"]).items():
+            dtype = DTYPES[ports[name].type.removeprefix("tensor(").removesuffix(")")]
+            feed[name] = np.array(rows, dtype).reshape(len(rows), *ports[name].shape[1:])
+        results = dict(zip(outputs, session.run(None, feed), strict=True))
+        if memory is not None:
+            memory = results.pop("next_memory")
+            memory[step["ended"]] = 0
+        expected = by_port("action", step["action"])
+        assert set(results) == set(expected)
+        ours.append(np.hstack(list(expected.values())))
+        theirs.append(np.hstack([results[name].reshape(10, -1) for name in expected]))
+    ours, theirs = np.vstack(ours), np.vstack(theirs)
+    assert len(ours) == 1000 and all(len(set(column)) > 1 for column in ours.T)
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-5)
+
+
+ODD_ENV = """
+import gymnasium, numpy as np
+from gymnasium import spaces
+
+class Odd(gymnasium.Env):
+    observation_space = spaces.Dict(
+        camera=spaces.Box(0, 255, (9, 8, 3), np.uint8),
+        grid=spaces.Box(0, 1, (9, 8, 2), bool),
+        level=spaces.Discrete(3, start=-1),
+        switches=spaces.MultiBinary((2, 2)),
+        count=spaces.Box(-3, 3, (2,), np.int32),
+    )
+    action_space = spaces.Tuple([
+        spaces.Discrete(3, start=5),
+        spaces.MultiDiscrete([[2, 3]], start=[[-1, 4]]),
+        spaces.Box(-400, 400, (2,), np.int32),
+    ])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(0)
+        self.steps, self.weights = 0, np.random.default_rng(0)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(tuple(action))
+        entries = np.hstack([np.ravel(part) for part in action])
+        self.steps += 1
+        reward = entries @ self.weights.normal(size=len(entries))
+        return self.observation_space.sample(), reward, self.steps == 100, False, {}
+
+gymnasium.register("Odd-v0", Odd)
+"""
+
+
+def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, monkeypatch):
+    """The env always shows the same episode, and any other action earns another return."""
+    (tmp_path / "odd.py").write_text(ODD_ENV)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("THORNDIKE_PYTHON", sys.executable)
+    network = "[Conv(channels: 2, kernel: 3), Tanh]"
+    agent = f"agent=Ppo(network: {network}, rollout_steps: 64, epochs: 1)"
+    settings = ['env=Gymnasium(id: "odd:Odd-v0")', agent, "num_envs=1", "steps=64"]
+    run = train("ppo.ron", tmp_path / "run", *settings, "evaluation.episodes=1")
+    thorndike("export", run, "--onnx", tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+
+    env, total = gymnasium.make("odd:Odd-v0"), 0.0
+    observation, _ = env.reset()
+    for _ in range(100):
+        feed = {f"observation.{name}": np.asarray(part)[None] for name, part in observation.items()}
+        for name in ["observation.switches", "observation.count"]:
+            feed[name] = feed[name].astype(np.float32)
+        action = [part[0] for part in session.run(["action.0", "action.1", "action.2"], feed)]
+        observation, reward, *_ = env.step(tuple(action))
+        total += reward
+    assert total == pytest.approx(json.loads((run / "summary.json").read_text())["return_mean"])
+
+
+@pytest.mark.parametrize(
+    ("experiment", "settings", "env_id", "least"),
+    [
+        ("ppo.ron", [], "CartPole-v1", 475),
+        ("sac.ron", ["normalize.observations=true"], "Pendulum-v1", -200),
+    ],
+)
+def test_a_policy_earns_its_reported_return_on_gymnasium(
+    tmp_path, experiment, settings, env_id, least
+):
+    run = train(experiment, tmp_path / "run", *settings)
+    reported = json.loads(thorndike("eval", run, "--episodes", "1000", "--json"))
+    thorndike("export", run, "--onnx", tmp_path / "policy.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx", options)
+
+    env, returns = gymnasium.make(env_id), np.zeros(100)
+    for episode in range(len(returns)):
+        observation, ended = env.reset(seed=episode)[0], False
+        while not ended:
+            [[action]] = session.run(["action"], {"observation": observation[None]})
+            assert env.action_space.contains(action)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            returns[episode] += reward
+            ended = terminated or truncated
+    # The episodes differ, so the means may be three standard errors apart.
+    error = max(reported["return_std"], returns.std()) * np.sqrt(1 / 100 + 1 / 1000)
+    assert reported["return_mean"] > least
+    assert abs(returns.mean() - reported["return_mean"]) <= 3 * error
