@@ -97,7 +97,7 @@ pub(super) fn gemm<F: Real>(
     }
     let threads = if out.len() * k < PRODUCTS_WORTH_SHARING { 1 } else { host.threads.available() };
     if threads == 1 {
-        part(simd, product, offsets, [0..m, 0..n], out)
+        part(simd, &product, offsets, [0..m, 0..n], out)
     } else {
         in_parallel(simd, Threads(threads as u16), product, offsets, out)
     }
@@ -105,6 +105,7 @@ pub(super) fn gemm<F: Real>(
 
 /// Cuts the longer side of the output, so that each thread reads only part of the larger operand.
 /// No sum is cut, so the bits are those of one thread.
+#[inline(never)]
 fn in_parallel<F: Real>(
     simd: Simd,
     threads: Threads,
@@ -116,7 +117,7 @@ fn in_parallel<F: Real>(
     if m >= n {
         let share = m.div_ceil(threads.0.into());
         let rows = |(index, out): (usize, &mut [F])| {
-            part(simd, product, offsets, [index * share..m.min((index + 1) * share), 0..n], out)
+            part(simd, &product, offsets, [index * share..m.min((index + 1) * share), 0..n], out)
         };
         return threads.each(out.chunks_mut(share * n).enumerate(), rows).into_iter().collect();
     }
@@ -125,7 +126,7 @@ fn in_parallel<F: Real>(
         let columns = index * share..n.min((index + 1) * share);
         let len = m * columns.len();
         let mut scratch = Memory::take(len * size_of::<F>())?;
-        part(simd, product, offsets, [0..m, columns.clone()], &mut scratch.as_mut_slice()[..len])?;
+        part(simd, &product, offsets, [0..m, columns.clone()], &mut scratch.as_mut_slice()[..len])?;
         Result::<_>::Ok((columns, scratch))
     });
     for part in parts {
@@ -142,7 +143,7 @@ fn in_parallel<F: Real>(
 /// `out` is just the given rows and columns of the product.
 fn part<F: Real>(
     simd: Simd,
-    product: Product<&[F]>,
+    product: &Product<&[F]>,
     offsets: Option<Offsets<'_>>,
     ranges: [Range<usize>; 2],
     out: &mut [F],
@@ -164,7 +165,7 @@ fn part<F: Real>(
 /// The processor must have `V`'s instruction set.
 unsafe fn in_blocks<V: Lanes>(
     simd: Simd,
-    Product { a, b, m, k, n, bias, activation }: Product<&[V::Element]>,
+    &Product { a, b, m, k, n, bias, activation }: &Product<&[V::Element]>,
     offsets: Option<Offsets<'_>>,
     [rows, wanted]: [Range<usize>; 2],
     out: &mut [V::Element],
@@ -191,7 +192,13 @@ unsafe fn in_blocks<V: Lanes>(
             while column < wanted.end {
                 // Strips of even width, so that none is left too narrow to be efficient.
                 let vectors = (wanted.end - column).div_ceil(V::WIDTH);
-                let width = vectors.div_ceil(vectors.div_ceil(widest)) * V::WIDTH;
+                // The test spares a narrow product two divisions, which would be much of its cost.
+                let even = if vectors <= widest {
+                    vectors
+                } else {
+                    vectors.div_ceil(vectors.div_ceil(widest))
+                };
+                let width = even * V::WIDTH;
                 let columns = width.min(wanted.end - column);
                 let (b, b_stride) = match &mut packed {
                     None => (&b.data[first_k * n + column..], n),
