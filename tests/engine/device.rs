@@ -25,7 +25,8 @@ pub fn any_device(seed: u64, precision: Precision) -> AnyDevice {
 pub type TestTensor<S, T = NoneTape> = Tensor<S, TestDtype, TestDevice, T>;
 
 /// What rounding may add to a short sum in [`TestDtype`].
-pub const TOLERANCE: f64 = 500.0 * TestDtype::EPSILON as f64;
+pub const TOLERANCE: f64 =
+    500.0 * if size_of::<TestDtype>() == 4 { f32::EPSILON as f64 } else { f64::EPSILON };
 
 pub fn values<S: Shape, T: Tape>(x: &TestTensor<S, T>) -> Vec<f64> {
     x.clone().to_dtype::<f64>().as_vec()
