@@ -41,6 +41,15 @@ pub enum Error {
         /// Why, and what to do.
         remedy: String,
     },
+    /// A GPU's driver or library reported a failure. That GPU is of no further use to the process.
+    #[error("the GPU failed in {op}: {problem}")]
+    #[non_exhaustive]
+    DeviceFailed {
+        /// The call that reported it, which may be later than the cause.
+        op: &'static str,
+        /// What it said.
+        problem: String,
+    },
     /// An argument is outside what an operation accepts.
     #[error("{op}: {problem}")]
     #[non_exhaustive]
@@ -74,6 +83,17 @@ pub enum Error {
     OutOfMemory {
         /// The size of the buffer.
         bytes: usize,
+    },
+    /// A GPU has no room for a buffer, even after its spare ones were given back.
+    #[error("out of GPU memory: could not allocate {bytes} bytes, with {free} of {total} free")]
+    #[non_exhaustive]
+    OutOfGpuMemory {
+        /// The size of the buffer.
+        bytes: usize,
+        /// The bytes that no process is using.
+        free: usize,
+        /// The GPU's bytes in all.
+        total: usize,
     },
     /// A gradient was asked for that the backward pass did not produce.
     #[error("no gradient: the loss does not depend on a `trace()` of this tensor")]

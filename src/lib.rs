@@ -58,6 +58,7 @@
 //! | `std` (default) | Files, threads, a buffer pool and detection of the processor. Without it the crate is `no_std` with `alloc` |
 //! | `numpy` (default) | `.npy` and `.npz` files |
 //! | `cblas`, `intel-mkl` | The `Blas` device, on OpenBLAS or on the Intel MKL under `$MKLROOT` |
+//! | `cuda` | The `Cuda` device, an NVIDIA GPU. Building it needs nvcc |
 
 #![cfg_attr(not(feature = "std"), no_std)]
 

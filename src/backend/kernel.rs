@@ -44,8 +44,8 @@ pub(crate) enum Kernel<'a> {
     Reduce { op: Reduction, x: &'a Buffer, span: Span },
     /// `x` is `[outer, inner]` and `out` is `[outer, len, inner]`, of any kind.
     Broadcast { x: &'a Buffer, span: Span },
-    /// `out[0] += sum(x * x)`, where `out` is f64.
-    AccumulateSquares { x: &'a Buffer },
+    /// `out[0]` is the sum of the squares in one or more buffers of either float kind; `out` is f64.
+    SumSquares { of: &'a [&'a Buffer] },
     /// The first largest entry in each row of `len`; `out` is u32.
     ArgMax { x: &'a Buffer, len: usize },
     /// `out[o, j, i] = x[o, index[o, j], i]`, of any kind, where `span` describes `x`.
@@ -187,7 +187,7 @@ impl Patches {
 }
 
 /// A row-major matrix, or the transpose of one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Matrix<Data> {
     pub data: Data,
     pub transposed: bool,
@@ -228,6 +228,9 @@ pub(crate) struct Step<'a> {
     pub gradient: &'a Buffer,
     /// f64: the learning rate, then whatever else the rule changes from step to step.
     pub rates: &'a Buffer,
+    /// One f64, which must be finite for anything to move. The host checks its own numbers itself.
+    #[cfg(feature = "cuda")]
+    pub guard: Option<&'a Buffer>,
     /// The squared norm of all gradients (one f64), and the norm to clip them to.
     pub clip: Option<(&'a Buffer, f64)>,
     /// Added to the gradient, times the parameter.

@@ -4,6 +4,8 @@
 //! A backend is a variant of [`Place`] and of `Storage`, and an arm in each `match` of this file.
 
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
 mod kernel;
 
 pub(crate) use kernel::{
@@ -17,7 +19,7 @@ use crate::error::Result;
 use crate::shapes::Scalar;
 
 /// The element type of a buffer. Booleans are stored as `U8`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     F32,
     F64,
@@ -39,11 +41,30 @@ impl Kind {
     }
 }
 
+/// Evaluates `$body` with `$T` standing for the Rust type of a [`Kind`].
+macro_rules! for_kind {
+    ($kind:expr, $T:ident => $body:expr) => {
+        for_kind!($kind, $T => $body; F32 f32, F64 f64, U8 u8, U32 u32)
+    };
+    ($kind:expr, $T:ident => $body:expr; $($variant:ident $type:ty),*) => {
+        match $kind {
+            $(Kind::$variant => {
+                type $T = $type;
+                $body
+            })*
+        }
+    };
+}
+
+use for_kind;
+
 /// Where a buffer lives, and so what runs the kernels that write it. Every buffer carries one, so
 /// it is plain data: a shared count of owners would be contended by all threads on every op.
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
     Host(cpu::Host),
+    #[cfg(feature = "cuda")]
+    Cuda(&'static cuda::Gpu),
 }
 
 impl Place {
@@ -51,12 +72,39 @@ impl Place {
     pub(crate) fn mixes_with(self, other: Self) -> bool {
         match (self, other) {
             (Self::Host(this), Self::Host(other)) => this.blas == other.blas,
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(this), Self::Cuda(other)) => core::ptr::eq(this, other),
+            #[cfg(feature = "cuda")]
+            _ => false,
+        }
+    }
+
+    pub(crate) fn is_gpu(self) -> bool {
+        !matches!(self, Self::Host(_))
+    }
+
+    /// Ends a stretch of work that is likely to be repeated, and starts whatever is still queued.
+    pub(crate) fn submit(self) -> Result<()> {
+        match self {
+            Self::Host(_) => Ok(()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => gpu.submit(),
+        }
+    }
+
+    pub(crate) fn synchronize(self) -> Result<()> {
+        match self {
+            Self::Host(_) => Ok(()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => gpu.synchronize(),
         }
     }
 }
 
 enum Storage {
     Host(cpu::Memory),
+    #[cfg(feature = "cuda")]
+    Cuda(cuda::Memory),
 }
 
 /// Contiguous elements of one kind, in one place.
@@ -73,6 +121,8 @@ impl Buffer {
         let bytes = len.saturating_mul(kind.bytes());
         let storage = match place {
             Place::Host(_) => Storage::Host(cpu::Memory::take(bytes)?),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(gpu) => Storage::Cuda(cuda::Memory::take(gpu, bytes)?),
         };
         Ok(Self { storage, place, kind, len })
     }
@@ -81,13 +131,23 @@ impl Buffer {
     pub fn run(&mut self, kernel: Kernel<'_>) -> Result<()> {
         match self.place {
             Place::Host(host) => cpu::run(host, kernel, self),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(_) => cuda::run(kernel, self),
         }
     }
 
     /// Overwrites the buffer with as many host values, cast to its kind.
     pub fn upload<H: Scalar>(&mut self, values: &[H]) -> Result<()> {
+        assert_eq!(values.len(), self.len);
+        self.upload_at(0, values)
+    }
+
+    /// Overwrites the elements from `first` on. The values must fit.
+    pub fn upload_at<H: Scalar>(&mut self, first: usize, values: &[H]) -> Result<()> {
         match self.place {
-            Place::Host(_) => cpu::upload(values, self),
+            Place::Host(_) => cpu::upload(values, first, self),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(_) => cuda::upload(values, first, self)?,
         }
         Ok(())
     }
@@ -95,6 +155,30 @@ impl Buffer {
     pub fn download<H: Scalar>(&self) -> Result<Vec<H>> {
         match self.place {
             Place::Host(_) => Ok(cpu::download(self)),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(_) => cuda::download(&[self]),
+        }
+    }
+
+    /// The elements of several f64 buffers, one after another.
+    pub fn download_all(buffers: &[&Self]) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        for run in buffers.chunk_by(|a, b| a.place.mixes_with(b.place)) {
+            match run[0].place {
+                Place::Host(_) => values.extend(run.iter().flat_map(|x| cpu::download::<f64>(x))),
+                #[cfg(feature = "cuda")]
+                Place::Cuda(_) => values.extend(cuda::download::<f64>(run)?),
+            }
+        }
+        Ok(values)
+    }
+
+    /// The sum of the elements in f64: a number, plus one that is left on the GPU.
+    pub fn total(&self) -> Result<(f64, Option<Self>)> {
+        match self.place {
+            Place::Host(_) => Ok((cpu::total(self), None)),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(_) => Ok((0.0, Some(cuda::total(self)?))),
         }
     }
 

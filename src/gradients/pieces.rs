@@ -57,7 +57,7 @@ impl From<usize> for Cut {
 /// Runs work on a batch in pieces, each on whichever of the device's threads is free.
 ///
 /// The cuts depend on the [`Cut`] alone, and gradients are added in the order of the
-/// pieces, so the thread count never changes a result.
+/// pieces, so the thread count never changes a result. On a GPU the batch is one piece.
 pub trait RowPieces: Device<f32> {
     /// `work` on the range of rows of each piece, with the results in the order of the rows.
     fn map_rows<R: Send>(
@@ -66,7 +66,8 @@ pub trait RowPieces: Device<f32> {
         work: impl Fn(Range<usize>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let cut = cut.into();
-        let (rows, count) = (cut.rows, cut.pieces());
+        let most = if self.place().is_gpu() { 1 } else { usize::MAX };
+        let (rows, count) = (cut.rows, cut.pieces().min(most));
         let piece = |index: usize| work(index * rows / count..(index + 1) * rows / count);
         self.host().threads.map(count, piece).into_iter().collect()
     }

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::nn::TensorCollection;
 use crate::sealed::Sealed;
+use crate::tensor::Total;
 
 /// The settings of [`Adam`]. The defaults are PyTorch's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,13 +44,27 @@ impl Adam {
 impl Sealed for Adam {}
 
 impl Optimizer for Adam {
-    fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+    fn update_if_finite(
+        &mut self,
+        model: &mut dyn TensorCollection,
+        gradients: &Gradients,
+        loss: &Total,
+    ) -> Result<()> {
         let AdamConfig { lr, betas, eps, .. } = self.config;
         let [first, second] =
             betas.map(|beta| 1.0 - libm::pow(beta, (self.driver.updates + 1) as f64));
-        self.driver.update(model, gradients, &[lr, first, second], |step, [mean, variance]| {
-            Kernel::Adam { step, rule: AdamRule { betas, eps }, mean, variance }
-        })
+        self.driver.update(
+            model,
+            gradients,
+            loss,
+            &[lr, first, second],
+            |step, [mean, variance]| Kernel::Adam {
+                step,
+                rule: AdamRule { betas, eps },
+                mean,
+                variance,
+            },
+        )
     }
 
     super::driver::shared_methods!();

@@ -4,13 +4,14 @@ use alloc::{format, vec, vec::Vec};
 use core::fmt;
 
 use super::{OptimizerState, WeightDecay};
-use crate::backend::{Buffer, Kernel, Kind, Place, Step};
+use crate::backend::{Buffer, Kernel, Kind, Step};
 use crate::error::{Error, Result};
 use crate::gradients::Gradients;
 use crate::nn::{
     AnyParameter, NamedParameter, TensorCollection, TensorCollectionExt, TensorVisitor,
 };
 use crate::raw::{LeafId, Raw};
+use crate::tensor::Total;
 
 /// Runs a rule that keeps `MOMENTS` running values for each element of a parameter.
 pub(super) struct Driver<const MOMENTS: usize> {
@@ -48,6 +49,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         &mut self,
         model: &mut dyn TensorCollection,
         gradients: &Gradients,
+        loss: &Total,
         rates: &[f64],
         rule: impl for<'a> Fn(Step<'a>, &'a mut [Buffer; MOMENTS]) -> Kernel<'a>,
     ) -> Result<()> {
@@ -72,7 +74,14 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         if !gradients.iter().all(|gradient| gradient.place().mixes_with(place)) {
             return Err(Error::DeviceMismatch { op: "update" });
         }
-        let squares = self.max_grad_norm.map(|_| squared_norm(place, &gradients)).transpose()?;
+        let guard = loss.sole_buffer().filter(|loss| loss.place().mixes_with(place));
+        if guard.is_none() && !loss.read()?.is_finite() {
+            self.updates += 1;
+            return Ok(());
+        }
+        let squares =
+            |_| Buffer::computed(place, Kind::F64, 1, Kernel::SumSquares { of: &gradients });
+        let squares = self.max_grad_norm.map(squares).transpose()?;
         let clip = squares.as_ref().zip(self.max_grad_norm);
         let rates = match &mut self.rates {
             Some(buffer) => {
@@ -89,11 +98,19 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         for ((named, gradient), moments) in
             parameters.into_iter().zip(gradients).zip(&mut self.moments)
         {
-            let step = Step { gradient, rates, clip, l2_decay, decoupled_decay };
+            let step = Step {
+                gradient,
+                rates,
+                #[cfg(feature = "cuda")]
+                guard,
+                clip,
+                l2_decay,
+                decoupled_decay,
+            };
             named.parameter.stored.buffer_mut()?.run(rule(step, moments))?;
         }
         self.updates += 1;
-        Ok(())
+        place.submit()
     }
 
     pub fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
@@ -189,12 +206,6 @@ fn trained(model: &dyn TensorCollection) -> Vec<NamedParameter<&AnyParameter>> {
     let mut parameters = model.named_parameters();
     parameters.retain(|named| !named.parameter.is_statistic());
     parameters
-}
-
-fn squared_norm(place: Place, gradients: &[&Buffer]) -> Result<Buffer> {
-    let mut total = Buffer::computed(place, Kind::F64, 1, Kernel::Fill { value: 0.0 })?;
-    gradients.iter().try_for_each(|x| total.run(Kernel::AccumulateSquares { x }))?;
-    Ok(total)
 }
 
 fn unused_parameters(model: &dyn TensorCollection, gradients: &Gradients) -> Error {

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::nn::TensorCollection;
 use crate::sealed::Sealed;
+use crate::tensor::Total;
 
 /// Updates the parameters of the model that it was made for.
 pub trait Optimizer: Sealed + Send + Sync {
@@ -22,7 +23,18 @@ pub trait Optimizer: Sealed + Send + Sync {
     ///
     /// If some parameters got no gradient, the error names them and nothing changes. To train part
     /// of a model, make the optimiser for that part.
-    fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()>;
+    fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+        self.update_if_finite(model, gradients, &Total::default())
+    }
+
+    /// Like [`Self::update`], but no parameter or moment moves unless `loss` is finite. A GPU
+    /// decides that without making the host wait. The update is counted either way.
+    fn update_if_finite(
+        &mut self,
+        model: &mut dyn TensorCollection,
+        gradients: &Gradients,
+        loss: &Total,
+    ) -> Result<()>;
 
     /// Sets the learning rate of later updates.
     fn set_learning_rate(&mut self, lr: f64);

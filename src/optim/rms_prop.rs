@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::nn::TensorCollection;
 use crate::sealed::Sealed;
+use crate::tensor::Total;
 
 /// The settings of [`RMSprop`]. The defaults are PyTorch's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,10 +58,15 @@ impl RMSprop {
 impl Sealed for RMSprop {}
 
 impl Optimizer for RMSprop {
-    fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+    fn update_if_finite(
+        &mut self,
+        model: &mut dyn TensorCollection,
+        gradients: &Gradients,
+        loss: &Total,
+    ) -> Result<()> {
         let RMSpropConfig { lr, alpha, eps, momentum, centered, .. } = self.config;
         let rule = RmsPropRule { alpha, eps, momentum: momentum.unwrap_or(0.0), centered };
-        self.driver.update(model, gradients, &[lr], |step, moments| Kernel::RmsProp {
+        self.driver.update(model, gradients, loss, &[lr], |step, moments| Kernel::RmsProp {
             step,
             rule,
             moments,

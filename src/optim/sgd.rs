@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::gradients::Gradients;
 use crate::nn::TensorCollection;
 use crate::sealed::Sealed;
+use crate::tensor::Total;
 
 /// A velocity, `v = momentum * v + gradient`, that carries over between updates.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,16 +51,19 @@ impl Sgd {
 impl Sealed for Sgd {}
 
 impl Optimizer for Sgd {
-    fn update(&mut self, model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+    fn update_if_finite(
+        &mut self,
+        model: &mut dyn TensorCollection,
+        gradients: &Gradients,
+        loss: &Total,
+    ) -> Result<()> {
         let rule = match self.config.momentum {
             None => SgdRule { momentum: 0.0, nesterov: false },
             Some(Momentum::Classic(momentum)) => SgdRule { momentum, nesterov: false },
             Some(Momentum::Nesterov(momentum)) => SgdRule { momentum, nesterov: true },
         };
-        self.driver.update(model, gradients, &[self.config.lr], |step, [velocity]| Kernel::Sgd {
-            step,
-            rule,
-            velocity,
+        self.driver.update(model, gradients, loss, &[self.config.lr], |step, [velocity]| {
+            Kernel::Sgd { step, rule, velocity }
         })
     }
 

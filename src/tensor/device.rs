@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::backend::cpu::{Host, Threads};
 use crate::backend::{Kind, Place};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, or_panic};
 use crate::sealed::Sealed;
 use crate::shapes::{Element, Precision, Scalar};
 
@@ -29,6 +29,22 @@ pub trait Device<E: Element>: Sealed + Clone + Debug + Send + Sync + 'static {
         None
     }
 }
+
+/// Waits for a device, as a timing must. Nothing else needs to: reading a tensor waits by itself.
+pub trait Synchronize: Device<f32> {
+    /// Returns when all ops so far have run.
+    #[track_caller]
+    fn synchronize(&self) {
+        or_panic(self.try_synchronize());
+    }
+
+    /// Fallible [`Self::synchronize`].
+    fn try_synchronize(&self) -> Result<()> {
+        self.place().synchronize()
+    }
+}
+
+impl<D: Device<f32>> Synchronize for D {}
 
 /// The host's processor. Its results depend on neither the processor model nor the thread count.
 ///
@@ -162,6 +178,36 @@ impl AnyDevice {
         let remedy = "rebuild with `--features cblas`, which needs OpenBLAS (libopenblas-dev on \
                       Debian), or with `--features intel-mkl`";
         Err(Error::DeviceUnavailable { device: "Blas", remedy: remedy.into() })
+    }
+
+    /// The GPU with this index, with the random numbers of `cpu`. If this build or this machine
+    /// cannot use it, the error says what to do.
+    pub fn cuda(index: usize, cpu: Cpu, precision: Precision) -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        let place = crate::backend::cuda::Gpu::open(index).map(Place::Cuda);
+        #[cfg(not(feature = "cuda"))]
+        let place = Err(Error::DeviceUnavailable {
+            device: "Cuda",
+            remedy: alloc::format!(
+                "to use GPU {index}, rebuild with `--features cuda`, which needs nvcc"
+            ),
+        });
+        Ok(Self { place: place?, cpu, precision })
+    }
+
+    /// Whether its memory is a GPU's, which is slow for the host to reach.
+    pub fn is_gpu(&self) -> bool {
+        self.place.is_gpu()
+    }
+
+    /// Runs `work`. If a GPU runs out of memory or fails, `work` is left at once and that error is
+    /// returned, even from an op that would panic. What `work` was changing may be half changed.
+    pub fn catching_gpu_errors<R>(&self, work: impl FnOnce() -> R) -> Result<R> {
+        #[cfg(feature = "cuda")]
+        if self.is_gpu() {
+            return crate::backend::cuda::catching(work);
+        }
+        Ok(work())
     }
 
     /// What `AnyFloat` means on this device.

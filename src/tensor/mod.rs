@@ -2,14 +2,20 @@
 
 mod arrays;
 mod create;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod device;
+mod total;
 
 pub use arrays::{ArrayShape, AsArray, NestedArray, TensorFrom};
 pub(crate) use create::Distribution;
 pub use create::{OnesTensor, SampleTensor, ZerosTensor};
 #[cfg(feature = "cblas")]
 pub use device::Blas;
-pub use device::{AnyDevice, Cpu, Device};
+pub use device::{AnyDevice, Cpu, Device, Synchronize};
+pub use total::Total;
+#[cfg(feature = "cuda")]
+pub use {crate::backend::cuda::CudaActivity, cuda::Cuda};
 
 use alloc::vec::Vec;
 use core::{fmt, marker::PhantomData};
@@ -17,7 +23,7 @@ use core::{fmt, marker::PhantomData};
 use crate::error::{Error, Result, or_panic};
 use crate::gradients::NoneTape;
 use crate::raw::Raw;
-use crate::shapes::{Element, HasShape, Holds, Rank0, Scalar, Shape};
+use crate::shapes::{AnyFloat, Element, HasShape, Holds, Rank0, Scalar, Shape};
 
 /// An array of elements `E` with the shape `S`, on the device `D`. Ops on it are recorded for
 /// autodiff if its tape `T` is [`OwnedTape`](crate::gradients::OwnedTape).
@@ -84,10 +90,40 @@ impl<S: Shape, E: Element, D> Tensor<S, E, D> {
         self.raw.buffer_mut()?.upload(values)
     }
 
+    /// Like [`Self::copy_from`], for just the elements from `first` on that `values` covers.
+    #[track_caller]
+    pub fn copy_at<H: Scalar>(&mut self, first: usize, values: &[H])
+    where
+        E: Holds<H>,
+    {
+        or_panic(self.try_copy_at(first, values));
+    }
+
+    /// Fallible [`Self::copy_at`].
+    pub fn try_copy_at<H: Scalar>(&mut self, first: usize, values: &[H]) -> Result<()>
+    where
+        E: Holds<H>,
+    {
+        let (end, len) = (first.saturating_add(values.len()), self.raw.buffer().len());
+        if end > len {
+            return Err(Error::IndexOutOfRange { op: "copy_at", index: end - 1, len });
+        }
+        self.raw.buffer_mut()?.upload_at(first, values)
+    }
+
     crate::tensor_ops::op! {
         /// A copy on `device`. An [`AnyFloat`](crate::shapes::AnyFloat) takes that device's precision.
         fn to_device / try_to_device [New: Device<E>](self: &Self, device: &New) -> Tensor<S, E, New> {
             self.raw.moved(device.place())?.cast(device.kind())
+        }
+    }
+}
+
+impl<S: Shape, E: Scalar> Tensor<S, E, AnyDevice> {
+    crate::tensor_ops::op! {
+        /// The elements as floats of `device`'s precision. The tensor stays where it is.
+        fn to_any_float / try_to_any_float [](self: Self, device: &AnyDevice) -> Tensor<S, AnyFloat, AnyDevice> {
+            self.raw.cast(Device::<AnyFloat>::kind(device))
         }
     }
 }

@@ -7,15 +7,19 @@ pub type TestDtype = f32;
 #[cfg(feature = "test-f64")]
 pub type TestDtype = f64;
 
-#[cfg(not(feature = "cblas"))]
+#[cfg(not(any(feature = "cblas", feature = "test-cuda")))]
 pub type TestDevice = Cpu;
-#[cfg(feature = "cblas")]
+#[cfg(all(feature = "cblas", not(feature = "test-cuda")))]
 pub type TestDevice = Blas;
+#[cfg(feature = "test-cuda")]
+pub type TestDevice = Cuda;
 
 /// [`TestDevice`] as a run-time choice.
 pub fn any_device(seed: u64, precision: Precision) -> AnyDevice {
     let cpu = Cpu::seed_from_u64(seed);
-    if cfg!(feature = "cblas") {
+    if cfg!(feature = "test-cuda") {
+        AnyDevice::cuda(0, cpu, precision).unwrap()
+    } else if cfg!(feature = "cblas") {
         AnyDevice::blas(cpu, precision).unwrap()
     } else {
         AnyDevice::cpu(cpu, precision)

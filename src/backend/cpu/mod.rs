@@ -33,7 +33,7 @@ use alloc::vec::Vec;
 use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
-use super::{Buffer, Kernel, Kind, Matrix, Product, Storage, Swap};
+use super::{Buffer, Kernel, Kind, Matrix, Product, Storage, Swap, for_kind};
 use crate::error::Result;
 use crate::shapes::Scalar;
 use optim::Run;
@@ -48,40 +48,35 @@ pub struct Host {
     pub(crate) blas: bool,
 }
 
-/// Evaluates `$body` with `$T` standing for the Rust type of a [`Kind`].
-macro_rules! for_kind {
-    ($kind:expr, $T:ident => $body:expr) => {
-        for_kind!($kind, $T => $body; F32 f32, F64 f64, U8 u8, U32 u32)
-    };
-    ($kind:expr, $T:ident => $body:expr; $($variant:ident $type:ty),*) => {
-        match $kind {
-            $(Kind::$variant => {
-                type $T = $type;
-                $body
-            })*
-        }
-    };
-}
-
 impl Buffer {
     fn slice<T: Pod>(&self) -> &[T] {
-        let Storage::Host(memory) = &self.storage;
-        &memory.as_slice()[..self.len]
+        match &self.storage {
+            Storage::Host(memory) => &memory.as_slice()[..self.len],
+            #[cfg(feature = "cuda")]
+            Storage::Cuda(_) => unreachable!("a kernel's operands are in one place"),
+        }
     }
 
     fn slice_mut<T: Pod>(&mut self) -> &mut [T] {
-        let Storage::Host(memory) = &mut self.storage;
-        &mut memory.as_mut_slice()[..self.len]
+        match &mut self.storage {
+            Storage::Host(memory) => &mut memory.as_mut_slice()[..self.len],
+            #[cfg(feature = "cuda")]
+            Storage::Cuda(_) => unreachable!("a kernel's operands are in one place"),
+        }
     }
 }
 
-pub(super) fn upload<H: Scalar>(values: &[H], out: &mut Buffer) {
-    assert_eq!(values.len(), out.len);
+pub(super) fn upload<H: Scalar>(values: &[H], first: usize, out: &mut Buffer) {
     for_kind!(out.kind, T => {
-        for (out, value) in out.slice_mut::<T>().iter_mut().zip(values) {
+        for (out, value) in out.slice_mut::<T>()[first..][..values.len()].iter_mut().zip(values) {
             *out = value.widen().as_();
         }
     });
+}
+
+/// In order, in f64.
+pub(super) fn total(buffer: &Buffer) -> f64 {
+    for_kind!(buffer.kind, T => buffer.slice::<T>().iter().map(|&x| AsPrimitive::<f64>::as_(x)).sum())
 }
 
 pub(super) fn download<H: Scalar>(buffer: &Buffer) -> Vec<H> {
@@ -101,7 +96,7 @@ fn run_on(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Resul
         return Ok(());
     }
     let float = match kernel {
-        Kernel::ArgMax { x, .. } | Kernel::AccumulateSquares { x } => x.kind,
+        Kernel::ArgMax { x, .. } => x.kind,
         _ => out.kind,
     };
     match float {
@@ -131,7 +126,7 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
         Kernel::AccumulateSection { x, section } => {
             for_kind!(out.kind, T => index::accumulate_section::<T>(x.slice(), section, out.slice_mut()));
         }
-        Kernel::Cast { x } => for_kind!(x.kind, T => upload(x.slice::<T>(), out)),
+        Kernel::Cast { x } => for_kind!(x.kind, T => upload(x.slice::<T>(), 0, out)),
         Kernel::Unary { op, x } => threads.split(out.slice_mut(), LINE, &|at, out| {
             elementwise::unary::<F>(simd, op, &x.slice()[at], out);
         }),
@@ -189,8 +184,11 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
         Kernel::Broadcast { x, span } => {
             for_kind!(out.kind, T => index::broadcast::<T>(x.slice(), span, out.slice_mut()));
         }
-        Kernel::AccumulateSquares { x } => {
-            out.slice_mut::<f64>()[0] += reduce::sum_of_squares::<F>(simd, x.slice());
+        Kernel::SumSquares { of } => {
+            out.slice_mut::<f64>()[0] = of.iter().fold(0.0, |sum, x| match x.kind {
+                Kind::F64 => sum + reduce::sum_of_squares::<f64>(simd, x.slice()),
+                _ => sum + reduce::sum_of_squares::<f32>(simd, x.slice()),
+            });
         }
         Kernel::ArgMax { x, len } => index::arg_max::<F>(x.slice(), len, out.slice_mut()),
         Kernel::Gather { x, index, span, .. } => {

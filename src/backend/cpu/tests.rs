@@ -149,6 +149,8 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     let mut variance = y.sibling(Kernel::Unary { op: Unary::Square, x: y }).unwrap();
     let rates = &Buffer::uploaded(PLACE, Kind::F64, &[1e-2, 0.1, 0.001]).unwrap();
     let step = Step {
+        #[cfg(feature = "cuda")]
+        guard: None,
         gradient: dy,
         rates,
         clip: Some((rates, 0.05)),
@@ -241,7 +243,7 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     };
     let mut outputs: Vec<_> = kernels.into_iter().map(launch).collect();
     let mut squares = Buffer::uploaded(PLACE, Kind::F64, &[0.0]).unwrap();
-    run_on(simd, HOST, Kernel::AccumulateSquares { x: y }, &mut squares).unwrap();
+    run_on(simd, HOST, Kernel::SumSquares { of: &[y] }, &mut squares).unwrap();
     outputs.push(bits(&squares.download::<f64>().unwrap()));
     outputs
 }

@@ -1,0 +1,8 @@
+// The one unit that is compiled, so that the driver loads one module.
+
+#include "elementwise.cu"
+#include "index.cu"
+#include "optim.cu"
+#include "patches.cu"
+#include "reduce.cu"
+#include "staging.cu"
