@@ -5,8 +5,8 @@ use std::fmt;
 use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
-use crate::error::{Error, Result};
-use crate::{OptimizerConfig, Progress, Schedule};
+use crate::error::Result;
+use crate::{Metrics, OptimizerConfig, Progress, Schedule};
 
 /// An optimiser that follows its learning-rate schedule, and never trains on a loss that is not finite.
 pub struct Learner {
@@ -29,19 +29,19 @@ impl Learner {
         Ok(Self { optimizer, lr })
     }
 
-    /// Takes one step, and returns the loss.
+    /// Takes one step, and returns the loss. A loss that is not finite moves nothing, and is an
+    /// error: at once or, on a GPU, by way of `metrics` when the iteration ends.
     pub fn update<Report>(
         &mut self,
         model: &mut dyn TensorCollection,
         batch: &BatchGradients<AnyFloat, AnyDevice, Report>,
         progress: Progress,
-    ) -> Result<f64> {
-        let loss = batch.loss.item();
-        if !loss.is_finite() {
-            return Err(Error::Diverged { what: "the loss".into(), value: loss });
-        }
+        metrics: &mut Metrics,
+    ) -> Result<Total> {
+        let loss = batch.loss.try_total()?;
+        metrics.require_finite(&loss)?;
         self.optimizer.set_learning_rate(self.learning_rate(progress));
-        self.optimizer.update(model, &batch.gradients)?;
+        self.optimizer.update_if_finite(model, &batch.gradients, &loss)?;
         Ok(loss)
     }
 

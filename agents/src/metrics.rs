@@ -3,33 +3,75 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use thorndike_engine::tensor::Total;
 use thorndike_envs::State;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::state;
 
 /// Gathers the numbers of many iterations. What is logged is each tag's mean since the last log.
 #[derive(Debug, Default)]
 pub struct Metrics {
-    totals: Vec<Total>,
+    totals: Vec<Tally>,
     updates: u64,
+    /// What is still on a GPU, until the iteration ends: additions to `totals`, and all the losses.
+    unread: Vec<(usize, Total)>,
+    losses: Total,
+    /// From adding to those, since recording does not fail.
+    failure: Option<Error>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Total {
+struct Tally {
     tag: Cow<'static, str>,
     sum: f64,
     count: u64,
 }
 
 impl Metrics {
-    /// Adds a value under a tag such as `losses/td_loss`.
-    pub fn record(&mut self, tag: impl Into<Cow<'static, str>>, value: f64) {
-        let tag = tag.into();
-        match self.totals.iter_mut().find(|total| total.tag == tag) {
-            Some(total) => (total.sum, total.count) = (total.sum + value, total.count + 1),
-            None => self.totals.push(Total { tag, sum: value, count: 1 }),
+    /// Adds a value under a tag such as `losses/td_loss`: an `f64`, or a [`Total`], which spares a
+    /// GPU the wait for reading it.
+    pub fn record(&mut self, tag: impl Into<Cow<'static, str>>, value: impl Into<Total>) {
+        self.add(tag.into(), value.into());
+    }
+
+    fn add(&mut self, tag: Cow<'static, str>, value: Total) {
+        let at = self.totals.iter().position(|tally| tally.tag == tag).unwrap_or_else(|| {
+            self.totals.push(Tally { tag, sum: 0.0, count: 0 });
+            self.totals.len() - 1
+        });
+        self.totals[at].count += 1;
+        if let Some(number) = value.known() {
+            self.totals[at].sum += number;
+        } else if let Some((_, sum)) = self.unread.iter_mut().find(|unread| unread.0 == at) {
+            if let Err(error) = sum.try_accumulate(value) {
+                self.failure.get_or_insert(error.into());
+            }
+        } else {
+            self.unread.push((at, value));
         }
+    }
+
+    /// Fails unless a loss is finite: now if it is on the host, and otherwise in [`Self::settle`].
+    pub(crate) fn require_finite(&mut self, loss: &Total) -> Result<()> {
+        match loss.known() {
+            Some(value) if value.is_finite() => Ok(()),
+            Some(value) => Err(Error::Diverged { what: "the loss".into(), value }),
+            None => Ok(self.losses.try_accumulate(loss.clone())?),
+        }
+    }
+
+    /// Reads all that is on a GPU, with one wait.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        if self.unread.is_empty() && self.losses.known().is_some() {
+            return Ok(());
+        }
+        let (unread, losses) = (std::mem::take(&mut self.unread), std::mem::take(&mut self.losses));
+        let all: Vec<_> = unread.iter().map(|unread| &unread.1).chain([&losses]).collect();
+        let numbers = Total::read_all(&all)?;
+        unread.iter().zip(&numbers).for_each(|((at, _), number)| self.totals[*at].sum += number);
+        self.require_finite(&numbers[unread.len()].into())
     }
 
     /// Counts one minibatch that was trained on.

@@ -75,7 +75,7 @@ impl Setup {
         // A step's frames, its features on the host and as a tensor, and the envs' own buffers.
         budget.reserve("num_envs", &[num_envs, encoder.features().len, 20])?;
         Ok(Self {
-            device: settings.device(),
+            device: settings.open_device()?,
             seed: settings.seed,
             total_steps: settings.steps,
             num_envs,

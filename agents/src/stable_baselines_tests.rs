@@ -69,7 +69,7 @@ impl Case {
             Setup::new(&envs, 1, &TrainerSettings::new(1000), crate::budget::Budget::new(1 << 30))
                 .unwrap();
         let agent = build(&mut setup).unwrap();
-        (Self { recording, collector: Collector::new(envs, setup) }, agent)
+        (Self { recording, collector: Collector::new(envs, setup).unwrap() }, agent)
     }
 
     fn each_parameter(parts: Parts<'_>, mut visit: impl FnMut(String, &mut AnyParameter)) {

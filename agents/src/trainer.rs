@@ -8,7 +8,9 @@ use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 
 use crate::budget::Budget;
 use crate::error::{Error, Result};
-use crate::{Agent, AgentConfig, Collector, Metrics, Normalize, Phases, Plan, Policy, Setup};
+use crate::{
+    Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Setup,
+};
 
 /// What a [`Trainer`] needs to know beyond its envs and its agent.
 #[derive(Clone, Debug)]
@@ -24,6 +26,8 @@ pub struct TrainerSettings {
     pub normalize: Normalize,
     /// A policy whose weights and statistics begin the run.
     pub start_from: Option<Policy>,
+    /// `Cpu` by default.
+    pub device: Device,
     /// `F32` by default.
     pub precision: Precision,
     /// The most compute threads; by default, one for each core.
@@ -41,19 +45,20 @@ impl TrainerSettings {
             frame_stack: 1,
             normalize: Normalize::default(),
             start_from: None,
+            device: Device::Cpu,
             precision: Precision::F32,
             threads: None,
             memory: 1_000_000_000_000,
         }
     }
 
-    pub(crate) fn device(&self) -> AnyDevice {
+    pub(crate) fn open_device(&self) -> Result<AnyDevice, SettingError> {
         let cpu = Cpu::seed_from_u64(Rng::stream(self.seed, "initialisation", 0).bits());
         let cpu = match self.threads {
             Some(threads) => cpu.with_threads(threads),
             None => cpu,
         };
-        AnyDevice::cpu(cpu, self.precision)
+        self.device.open(cpu, self.precision)
     }
 }
 
@@ -61,6 +66,7 @@ impl TrainerSettings {
 pub struct Trainer {
     agent: Box<dyn Agent>,
     collector: Collector,
+    device: AnyDevice,
     metrics: Metrics,
     warnings: Vec<SettingError>,
     plan: Plan,
@@ -69,6 +75,14 @@ pub struct Trainer {
 impl Trainer {
     /// Builds the agent, and then starts the envs. The agent's settings are named as parts of `agent`.
     pub fn new(
+        envs: &VecEnvBuilder,
+        agent: &dyn AgentConfig,
+        settings: &TrainerSettings,
+    ) -> Result<Self> {
+        settings.open_device()?.catching_gpu_errors(|| Self::build(envs, agent, settings))?
+    }
+
+    fn build(
         envs: &VecEnvBuilder,
         agent: &dyn AgentConfig,
         settings: &TrainerSettings,
@@ -90,8 +104,9 @@ impl Trainer {
             ));
         }
         let (start, plan) = (setup.start_from.clone(), setup.plan());
-        let collector = Collector::new(envs.start()?, setup);
-        let trainer = Self { agent, collector, metrics: Metrics::default(), warnings, plan };
+        let collector = Collector::new(envs.start()?, setup)?;
+        let (device, metrics) = (collector.device.clone(), Metrics::default());
+        let trainer = Self { agent, collector, device, metrics, warnings, plan };
         start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
         Ok(trainer)
     }
@@ -111,14 +126,24 @@ impl Trainer {
     pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
         state.within("collector", |state| self.collector.state(state))?;
         state.within("metrics", |state| self.metrics.state(state))?;
-        state.within("agent", |state| self.agent.state(state, &self.collector))
+        let device = &self.device;
+        let mut random = device.random_state();
+        state.array("random", std::slice::from_mut(&mut random))?;
+        device.set_random_state(random);
+        device.catching_gpu_errors(|| {
+            state.within("agent", |state| self.agent.state(state, &self.collector))
+        })?
     }
 
     /// Runs one iteration of the agent.
     pub fn iterate(&mut self) -> Result<()> {
         let before = self.steps();
         self.collector.begin_iteration();
-        self.agent.iterate(&mut self.collector, &mut self.metrics)?;
+        let iterate = || self.agent.iterate(&mut self.collector, &mut self.metrics);
+        let iterated = self.device.catching_gpu_errors(iterate);
+        // A loss that was not finite came first, and explains whatever else went wrong.
+        self.metrics.settle()?;
+        iterated??;
         self.collector.stopwatch.lap(|phases| &mut phases.updating);
         if self.steps() == before {
             return Err(Error::Other("the agent's iteration did not step the envs".into()));
@@ -157,7 +182,7 @@ impl Trainer {
 
     /// A snapshot of the greedy policy.
     pub fn policy(&self) -> Result<Policy> {
-        self.agent.policy(&self.collector)
+        self.device.catching_gpu_errors(|| self.agent.policy(&self.collector))?
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+pub use thorndike_agents::Device;
 use thorndike_agents::{
     AgentConfig, Named, Normalize, Registry, Settings, Trainer, TrainerSettings,
 };
@@ -80,19 +81,6 @@ pub struct Experiment {
 
 fn one() -> usize {
     1
-}
-
-/// Where the networks run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Device {
-    /// The engine's own kernels, which give the same bits on any processor.
-    #[default]
-    Cpu,
-    /// A BLAS library. This version refuses it.
-    Blas,
-    /// The GPU with this index. This version refuses it.
-    Cuda(u32),
 }
 
 /// The precision of the networks.
@@ -195,6 +183,7 @@ impl Experiment {
             Dtype::F32 => Precision::F32,
             Dtype::F64 => Precision::F64,
         };
+        settings.device = self.device;
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         settings.memory = crate::machine::memory().unwrap_or(settings.memory);
         Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, &settings)?)
@@ -235,10 +224,6 @@ impl Experiment {
 
     /// The settings that belong to no agent.
     fn check(&self) -> Result<(), SettingError> {
-        if self.device != Device::Cpu {
-            let problem = format!("this version has no {:?} backend; use `Cpu`", self.device);
-            return Err(SettingError::new("device", problem));
-        }
         SettingError::check_range("num_envs", self.num_envs, 1..=MOST_ENVS)?;
         SettingError::check_range("threads", self.threads.unwrap_or(1), 1..=MOST_THREADS)?;
         self.checkpoint.check().map_err(|error| error.within("checkpoint"))?;

@@ -5,6 +5,8 @@ use std::ops::Range;
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Layout, Mask, Row};
 
+use super::buffer::{Buffer, Kept};
+use super::mirror::Mirror;
 use super::{Encoder, Frames};
 use crate::error::Result;
 use crate::tensors::{Indices, Matrix, Upload, Vector};
@@ -107,28 +109,56 @@ pub(crate) struct ObservationUpload {
 }
 
 impl ObservationUpload {
-    pub fn send<'a>(
+    fn send<'a>(
         &mut self,
         stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Row<'a>> + Clone>,
         encoder: &Encoder,
         device: &AnyDevice,
     ) -> Result<Observations> {
         let rows = stacks.len();
-        let choices = encoder.layout().mask_len();
         for stack in stacks {
             encoder.encode(stack.clone(), &mut self.features.values);
-            if let Some(mask) = choices.and_then(|_| Mask::of(stack.last()?)) {
-                self.penalties
-                    .values
-                    .extend(mask.legal().map(|legal| if legal { 0.0 } else { ILLEGAL }));
-            }
+            self.add_penalties(stack, encoder);
         }
-        Ok(Observations {
-            features: self.features.send(device, (rows, encoder.features().len))?,
-            penalties: choices
-                .map(|choices| self.penalties.send(device, (rows, choices)))
-                .transpose()?,
-        })
+        let features = self.features.send(device, (rows, encoder.features().len))?;
+        self.with_penalties(features, encoder, device)
+    }
+
+    /// Observations that the buffer keeps, which are gathered on the device if they are mirrored.
+    pub(super) fn send_kept(
+        &mut self,
+        stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Kept> + Clone> + Clone,
+        (buffer, mirror): (&Buffer, Option<&mut Mirror>),
+        encoder: &Encoder,
+        device: &AnyDevice,
+    ) -> Result<Observations> {
+        let gathered = mirror.map(|mirror| mirror.features(stacks.clone(), buffer, encoder));
+        let stacks = stacks.map(|stack| stack.map(|kept| buffer.observation(kept)));
+        let Some(features) = gathered.transpose()?.flatten() else {
+            return self.send(stacks, encoder, device);
+        };
+        stacks.for_each(|stack| self.add_penalties(stack, encoder));
+        self.with_penalties(features, encoder, device)
+    }
+
+    #[inline]
+    fn add_penalties<'a>(&mut self, stack: impl Iterator<Item = Row<'a>>, encoder: &Encoder) {
+        if let Some(mask) = encoder.layout().mask_len().and_then(|_| Mask::of(stack.last()?)) {
+            self.penalties
+                .values
+                .extend(mask.legal().map(|legal| if legal { 0.0 } else { ILLEGAL }));
+        }
+    }
+
+    fn with_penalties(
+        &mut self,
+        features: Matrix,
+        encoder: &Encoder,
+        device: &AnyDevice,
+    ) -> Result<Observations> {
+        let shape = encoder.layout().mask_len().map(|choices| (features.shape().0, choices));
+        let penalties = shape.map(|shape| self.penalties.send(device, shape)).transpose()?;
+        Ok(Observations { features, penalties })
     }
 
     pub fn send_newest(
@@ -137,7 +167,8 @@ impl ObservationUpload {
         encoder: &Encoder,
         device: &AnyDevice,
     ) -> Result<Observations> {
-        self.send(frames.newest().map(|row| frames.stack(row)), encoder, device)
+        let stacks = frames.newest().map(|row| frames.stack(row).map(|row| frames.frame(row)));
+        self.send(stacks, encoder, device)
     }
 }
 

@@ -10,6 +10,15 @@ use super::frames::{Frames, rows_state};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position(usize);
 
+/// Where one frame of an observation is.
+#[derive(Clone, Copy)]
+pub(crate) enum Kept {
+    /// A row of the ring.
+    Frame(usize),
+    /// A row of the final observations of truncated episodes.
+    Final(usize),
+}
+
 /// How a step ended. A truncation is `TRUNCATED` plus the row of `finals` that holds the
 /// episode's last observation.
 type Ending = u32;
@@ -181,19 +190,33 @@ impl Buffer {
         }
     }
 
+    pub fn observation(&self, kept: Kept) -> Row<'_> {
+        match kept {
+            Kept::Frame(row) => self.frames.frame(row),
+            Kept::Final(row) => self.finals.row(row),
+        }
+    }
+
+    /// What each env observes now, which its next step will be taken from.
+    pub fn kept_now(
+        &self,
+    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = Kept> + Clone> + Clone {
+        self.frames.newest().map(|row| self.kept_before(Position(row)))
+    }
+
     /// The observation that a step was taken from.
-    pub fn stack_before(&self, Position(row): Position) -> impl Iterator<Item = Row<'_>> + Clone {
-        self.frames.stack(row)
+    pub fn kept_before(&self, Position(row): Position) -> impl Iterator<Item = Kept> + Clone {
+        self.frames.stack(row).map(Kept::Frame)
     }
 
     /// The observation that a step led to. After a termination it is some valid observation,
     /// whose value the zero discount cancels.
-    pub fn stack_after(&self, Position(row): Position) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub fn kept_after(&self, step @ Position(row): Position) -> impl Iterator<Item = Kept> + Clone {
         let newest = match self.endings[row].checked_sub(TRUNCATED) {
-            Some(kept) => self.finals.row(kept as usize),
-            None => self.frames.frame(self.frames.later(row, self.frames.envs())),
+            Some(kept) => Kept::Final(kept as usize),
+            None => Kept::Frame(self.frames.later(row, self.frames.envs())),
         };
-        self.frames.stack(row).skip(1).chain([newest])
+        self.kept_before(step).skip(1).chain([newest])
     }
 
     #[cfg(test)]

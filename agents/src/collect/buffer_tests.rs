@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use thorndike_envs::{Batch, Context, Env, EnvError, Outcome, Rng, Row, Space, VecEnv};
 
-use super::Buffer;
+use super::buffer::{Buffer, Kept};
 
 /// Gives the outcomes of its script in a loop. Each observation is a number never seen before.
 struct Scripted {
@@ -54,8 +54,8 @@ fn filled(scripts: Vec<Vec<Outcome>>, kept: usize, steps: usize) -> Buffer {
     buffer
 }
 
-fn numbers<'a>(stack: impl Iterator<Item = Row<'a>>) -> Vec<f32> {
-    stack.map(|frame| frame.all::<f32>()[0]).collect()
+fn numbers(buffer: &Buffer, stack: impl Iterator<Item = Kept>) -> Vec<f32> {
+    stack.map(|kept| buffer.observation(kept)).map(|frame| frame.all::<f32>()[0]).collect()
 }
 
 #[test]
@@ -64,7 +64,12 @@ fn a_truncated_step_leads_to_its_own_final_observation_and_bootstraps() {
     let buffer = filled(vec![script], 10, 4);
     let pairs: Vec<_> = (0..4)
         .map(|index| buffer.position(index))
-        .map(|at| (numbers(buffer.stack_before(at))[0], numbers(buffer.stack_after(at))[0]))
+        .map(|at| {
+            (
+                numbers(&buffer, buffer.kept_before(at))[0],
+                numbers(&buffer, buffer.kept_after(at))[0],
+            )
+        })
         .collect();
     // 4 is the first observation of the second episode.
     assert_eq!(pairs, [(0.0, 1.0), (1.0, 2.0), (2.0, 3.0), (4.0, 5.0)]);
@@ -174,11 +179,11 @@ fn the_ring_agrees_with_a_model_that_keeps_everything() {
                     (found.reward, found.discount, found.ends_episode),
                     (reward, discount, last.outcome.ended())
                 );
-                assert_eq!(numbers(buffer.stack_before(position)), first.before);
+                assert_eq!(numbers(&buffer, buffer.kept_before(position)), first.before);
                 assert_eq!(buffer.action(position).all::<u32>(), [first.action]);
                 assert!(
                     last.outcome.terminated
-                        || numbers(buffer.stack_after(found.last)) == last.after
+                        || numbers(&buffer, buffer.kept_after(found.last)) == last.after
                 );
             }
         }

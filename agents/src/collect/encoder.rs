@@ -46,8 +46,17 @@ impl Encoder {
         self.depth
     }
 
+    /// In all the images of one frame.
+    pub fn pixels(&self) -> usize {
+        self.images.iter().map(|image| image.0.len()).sum()
+    }
+
+    pub fn images<'a>(&self, frame: Row<'a>) -> impl Iterator<Item = &'a [u8]> {
+        self.images.iter().map(move |(place, _)| &frame.all()[place.clone()])
+    }
+
     pub fn features(&self) -> Features {
-        let pixels: usize = self.images.iter().map(|image| image.0.len()).sum();
+        let pixels = self.pixels();
         let size = self.images.first().map(|(_, [_, height, width])| [*height, *width]);
         let size = size.filter(|size| self.images.iter().all(|image| image.1[1..] == *size));
         Features {
@@ -62,12 +71,8 @@ impl Encoder {
     pub fn encode<'a>(&self, stack: impl Iterator<Item = Row<'a>> + Clone, out: &mut Vec<f32>) {
         if !self.images.is_empty() {
             for frame in stack.clone() {
-                for (place, _) in &self.images {
-                    out.extend(
-                        frame.all::<u8>()[place.clone()]
-                            .iter()
-                            .map(|&pixel| f32::from(pixel) / 255.0),
-                    );
+                for image in self.images(frame) {
+                    out.extend(image.iter().map(|&pixel| f32::from(pixel) / 255.0));
                 }
             }
         }

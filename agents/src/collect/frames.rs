@@ -92,13 +92,11 @@ impl Frames {
         self.observations.row(row)
     }
 
-    /// The frames that end at `row`, oldest first. An episode's first frame fills in for those
-    /// before it, as in Gymnasium.
-    pub fn stack(&self, row: usize) -> impl Iterator<Item = Row<'_>> + Clone {
+    /// The rows of the frames that end at `row`, oldest first. An episode's first frame fills in
+    /// for those before it, as in Gymnasium.
+    pub fn stack(&self, row: usize) -> impl Iterator<Item = usize> + Clone {
         let age = usize::from(self.ages[row]);
-        (0..self.depth)
-            .rev()
-            .map(move |back| self.frame(self.earlier(row, back.min(age) * self.envs)))
+        (0..self.depth).rev().map(move |back| self.earlier(row, back.min(age) * self.envs))
     }
 }
 

@@ -6,6 +6,7 @@ mod buffer;
 mod buffer_tests;
 mod encoder;
 mod frames;
+mod mirror;
 mod moments;
 
 pub use batches::{Actions, Observations, Transitions};
@@ -25,6 +26,7 @@ use crate::phases::Stopwatch;
 use crate::tensors::Upload;
 use crate::{Metrics, Progress, Setup, actions, state};
 use batches::ActionUpload;
+use mirror::Mirror;
 use moments::RewardScale;
 
 /// Steps the envs for an agent, and keeps the latest transitions.
@@ -41,6 +43,8 @@ pub struct Collector {
     is_gathering_first_moments: bool,
     pub(crate) reward_scale: Option<RewardScale>,
     buffer: Buffer,
+    /// On a GPU, its copy of the frames.
+    mirror: Option<Mirror>,
     gamma: f64,
     progress: Progress,
     env_actions: Batch,
@@ -62,7 +66,7 @@ struct Uploads {
 }
 
 impl Collector {
-    pub(crate) fn new(envs: VecEnv, setup: Setup) -> Self {
+    pub(crate) fn new(envs: VecEnv, setup: Setup) -> Result<Self> {
         let (first, count) = (&envs.last().observations, envs.num_envs());
         let mut collector = Self {
             buffer: Buffer::new(
@@ -71,6 +75,7 @@ impl Collector {
                 setup.kept_steps,
                 setup.encoder.depth(),
             ),
+            mirror: None,
             env_actions: Batch::zeros(envs.action_layout(), count),
             envs,
             device: setup.device,
@@ -87,8 +92,12 @@ impl Collector {
             stopwatch: Stopwatch::new(),
             uploads: Uploads::default(),
         };
+        if collector.device.is_gpu() {
+            collector.mirror =
+                Mirror::new(&collector.buffer, &collector.encoder, &collector.device)?;
+        }
         collector.take_in_last_step();
-        collector
+        Ok(collector)
     }
 
     /// Where the tensors live.
@@ -113,7 +122,8 @@ impl Collector {
 
     /// What each env observes now, a row for each.
     pub fn observations(&mut self) -> Result<Observations> {
-        self.uploads.current.send_newest(self.buffer.frames(), &self.encoder, &self.device)
+        let stores = (&self.buffer, self.mirror.as_mut());
+        self.uploads.current.send_kept(self.buffer.kept_now(), stores, &self.encoder, &self.device)
     }
 
     /// Makes one env's row of `actions` a uniformly random legal action.
@@ -129,6 +139,7 @@ impl Collector {
         let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
         self.stopwatch.lap(|phases| &mut phases.envs);
         self.buffer.push(actions, steps);
+        self.mirror.iter_mut().for_each(|mirror| mirror.note_written(actions.rows()));
         if let Some(scale) = &mut self.reward_scale {
             scale.add(&steps.outcomes);
         }
@@ -156,14 +167,16 @@ impl Collector {
 
     /// The observations that these steps were taken from.
     pub fn observations_before(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.stack_before(step));
-        self.uploads.before.send(stacks, &self.encoder, &self.device)
+        let stacks = steps.iter().map(|&step| self.buffer.kept_before(step));
+        let stores = (&self.buffer, self.mirror.as_mut());
+        self.uploads.before.send_kept(stacks, stores, &self.encoder, &self.device)
     }
 
     /// The observations that these steps led to. A truncated episode's is its own final one.
     pub fn observations_after(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.stack_after(step));
-        self.uploads.after.send(stacks, &self.encoder, &self.device)
+        let stacks = steps.iter().map(|&step| self.buffer.kept_after(step));
+        let stores = (&self.buffer, self.mirror.as_mut());
+        self.uploads.after.send_kept(stacks, stores, &self.encoder, &self.device)
     }
 
     /// The actions of these steps.
@@ -217,6 +230,9 @@ impl Collector {
             state.within("returns", |state| scale.state(state))?;
         }
         if state.is_loading() {
+            // The first observations were noted when the mirror was made.
+            let rows = self.buffer.frames().used_rows(pushes);
+            self.mirror.iter_mut().for_each(|mirror| mirror.note_written(rows));
             for &env in self.envs.restarted() {
                 self.buffer.restart(env, &self.envs.last().observations);
                 self.reward_scale.iter_mut().for_each(|scale| scale.end_episode(env));

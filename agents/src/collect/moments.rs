@@ -1,6 +1,7 @@
 //! Running statistics that bring observations and rewards to a standard scale.
 
 use serde::{Deserialize, Serialize};
+use thorndike_engine::prelude::*;
 use thorndike_envs::{Outcome, State};
 
 use crate::error::Result;
@@ -88,6 +89,20 @@ impl Moments {
         for ((value, mean), scale) in row.iter_mut().zip(&self.mean).zip(&self.scale) {
             *value = ((f64::from(*value) - mean) * scale).clamp(-Self::CLIP, Self::CLIP) as f32;
         }
+    }
+
+    /// [`Self::standardize`] for each row of a tensor, with the same bits.
+    pub fn standardized(
+        &self,
+        rows: Tensor<(usize, usize), f32, AnyDevice>,
+        device: &AnyDevice,
+    ) -> Result<Tensor<(usize, usize), f32, AnyDevice>> {
+        let [mean, scale] = [&self.mean, &self.scale].map(|row| {
+            let row: Tensor<_, f64, _> = device.try_tensor_from_slice(row, (row.len(),))?;
+            row.try_broadcast_like::<_, Axis<0>>(&rows)
+        });
+        let standard = rows.try_to_dtype::<f64>()?.try_sub(mean?)?.try_mul(scale?)?;
+        Ok(standard.try_clamp(-Self::CLIP, Self::CLIP)?.try_to_dtype()?)
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct DqnAgent {
 
 /// What a piece of a batch has to tell beside its losses.
 struct Report {
-    q_sum: f64,
+    q_sum: Total,
     errors: Vec<f64>,
 }
 
@@ -149,7 +149,8 @@ impl DqnAgent {
         let rows = self.config.batch_size;
         let gradients =
             collector.device().batch_gradients(rows, |piece| self.losses(&sample.rows(piece)?))?;
-        let loss = self.learner.update(&mut self.online, &gradients, collector.progress())?;
+        let loss =
+            self.learner.update(&mut self.online, &gradients, collector.progress(), metrics)?;
         self.sampler
             .reprioritize(gradients.reports.iter().flat_map(|report| &report.errors).copied());
 
@@ -157,7 +158,7 @@ impl DqnAgent {
         metrics.record("losses/td_loss", loss);
         metrics.record(
             "losses/q_values",
-            gradients.reports.iter().map(|report| report.q_sum).sum::<f64>() / rows as f64,
+            gradients.reports.iter().map(|report| &report.q_sum).sum::<Total>() / rows as f64,
         );
         metrics.record("charts/learning_rate", self.learner.learning_rate(collector.progress()));
         Ok(())
@@ -177,7 +178,7 @@ impl DqnAgent {
 
         let outputs = self.online.try_forward(batch.observations.features.clone().taped())?;
         let predicted = atoms_of(outputs, atoms, batch.actions.discrete[0].clone());
-        let q_sum = predicted.as_vec().iter().sum::<f64>() / atoms as f64;
+        let q_sum = predicted.total() / atoms as f64;
         let (losses, errors) = if self.config.quantiles.is_some() {
             let losses = quantile_losses(predicted, targets, &self.levels);
             (losses.clone(), losses)
@@ -190,6 +191,9 @@ impl DqnAgent {
             };
             (losses, errors)
         };
-        Ok((sample.weigh(losses), Report { q_sum, errors: errors.as_vec() }))
+        Ok((
+            sample.weigh(losses),
+            Report { q_sum, errors: sample.wanted_errors(|| errors.as_vec()) },
+        ))
     }
 }

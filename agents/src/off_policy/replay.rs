@@ -56,6 +56,12 @@ impl Sample {
         Ok(Self { transitions: self.transitions.rows(range)?, weights })
     }
 
+    /// The rows' errors if the replay is prioritised. Otherwise none, since reading them would make
+    /// the host wait for a GPU.
+    pub fn wanted_errors(&self, errors: impl FnOnce() -> Vec<f64>) -> Vec<f64> {
+        self.weights.as_ref().map(|_| errors()).unwrap_or_default()
+    }
+
     pub fn weigh<T: thorndike_engine::gradients::Tape>(&self, losses: Vector<T>) -> Vector<T> {
         self.weights.iter().fold(losses, |losses, weights| losses * weights.clone())
     }
@@ -142,7 +148,8 @@ impl Sampler {
         let Some(Prioritized { tree, alpha, highest, drawn, .. }) = &mut self.prioritized else {
             return;
         };
-        for (&slot, error) in drawn.iter().zip(errors) {
+        // On a GPU, an iteration that has diverged goes on to its end.
+        for (&slot, error) in drawn.iter().zip(errors).filter(|drawn| drawn.1.is_finite()) {
             let priority = libm::pow(error.abs() + LEAST_ERROR, *alpha);
             tree.set(slot, priority);
             *highest = highest.max(priority);

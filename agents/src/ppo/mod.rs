@@ -198,17 +198,19 @@ impl PpoAgent {
                 Ok((losses.mean::<Rank0, _>().reshape_like(&(1,)), sums))
             })?,
         };
-        let means: [f64; 5] = std::array::from_fn(|i| {
-            gradients.reports.iter().map(|sums| sums[i]).sum::<f64>() / rows as f64
+        let means: [Total; 5] = std::array::from_fn(|i| {
+            gradients.reports.iter().map(|sums| &sums[i]).sum::<Total>() / rows as f64
         });
-        let has_moved_too_far =
-            self.config.target_kl.is_some_and(|target| means[KL] > 1.5 * target);
+        let has_moved_too_far = match self.config.target_kl {
+            Some(target) => means[KL].read()? > 1.5 * target,
+            None => false,
+        };
         if !has_moved_too_far {
             match &mut self.critic_learner {
-                None => self.learner.update(&mut self.model, &gradients, progress)?,
+                None => self.learner.update(&mut self.model, &gradients, progress, metrics)?,
                 Some(critic_learner) => {
-                    critic_learner.update(&mut self.model.critic, &gradients, progress)?;
-                    self.learner.update(&mut self.model.actor, &gradients, progress)?
+                    critic_learner.update(&mut self.model.critic, &gradients, progress, metrics)?;
+                    self.learner.update(&mut self.model.actor, &gradients, progress, metrics)?
                 }
             };
             metrics.count_update();
@@ -231,7 +233,7 @@ impl PpoAgent {
         &self,
         batch: &Minibatch,
         rates: &Rates,
-    ) -> Result<(Vector<OwnedTape>, [f64; 5]), EngineError> {
+    ) -> Result<(Vector<OwnedTape>, [Total; 5]), EngineError> {
         let features = batch.observations.features.clone().taped();
         let (outputs, values) = self.model.outputs_and_values(features, batch.recall.as_ref())?;
         let likelihood =
@@ -256,16 +258,10 @@ impl PpoAgent {
         };
         let value_losses = (values - batch.returns.clone()).square();
 
-        let sum = |rows: &Vector<OwnedTape>| rows.as_vec().iter().sum::<f64>();
-        let ratios = ratio.as_vec();
-        let divergence = ratios.iter().map(|ratio| ratio - 1.0).sum::<f64>() - sum(&log_ratio);
-        let clips = ratios
-            .iter()
-            .zip(clipped.as_vec())
-            .filter(|(ratio, clipped)| *ratio != clipped)
-            .count();
+        let divergence = ratio.total() - ratio.shape().0 as f64 - log_ratio.total();
+        let clips = ratio.ne(&clipped).total();
         let sums =
-            [-sum(&gain), sum(&value_losses), sum(&likelihood.entropy), divergence, clips as f64];
+            [-gain.total(), value_losses.total(), likelihood.entropy.total(), divergence, clips];
         Ok((
             value_losses * self.config.value_coef
                 - gain

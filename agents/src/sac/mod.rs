@@ -43,7 +43,7 @@ pub(crate) struct SacAgent {
 
 /// What a piece of a batch has to tell beside the critics' losses.
 struct CriticReport {
-    q_sums: [f64; 2],
+    q_sums: [Total; 2],
     errors: Vec<f64>,
 }
 
@@ -194,10 +194,8 @@ impl SacAgent {
         let critic = device.batch_gradients(rows, |piece| {
             self.critic_losses(&sample.rows(piece.clone())?, noise[0].try_rows(piece)?, &alpha)
         })?;
-        metrics.record(
-            "losses/qf_loss",
-            self.critic_learner.update(&mut self.critics, &critic, progress)?,
-        );
+        let loss = self.critic_learner.update(&mut self.critics, &critic, progress, metrics)?;
+        metrics.record("losses/qf_loss", loss);
         self.sampler.reprioritize(critic.reports.iter().flat_map(|report| &report.errors).copied());
 
         self.critics.set_frozen(true);
@@ -207,10 +205,8 @@ impl SacAgent {
         });
         self.critics.set_frozen(false);
         let actor = actor?;
-        metrics.record(
-            "losses/actor_loss",
-            self.actor_learner.update(&mut self.actor, &actor, progress)?,
-        );
+        let loss = self.actor_learner.update(&mut self.actor, &actor, progress, metrics)?;
+        metrics.record("losses/actor_loss", loss);
 
         let entropy =
             actor.reports.iter().cloned().reduce(|a, b| a + b).expect("a batch has a piece")
@@ -225,21 +221,20 @@ impl SacAgent {
                 ))
             };
             let gradients = device.batch_gradients(1, loss)?;
-            metrics.record(
-                "losses/alpha_loss",
-                learner.update(&mut self.log_alpha, &gradients, progress)?,
-            );
+            let loss = learner.update(&mut self.log_alpha, &gradients, progress, metrics)?;
+            metrics.record("losses/alpha_loss", loss);
         }
 
         metrics.count_update();
         for (twin, tag) in ["losses/qf1_values", "losses/qf2_values"].into_iter().enumerate() {
             metrics.record(
                 tag,
-                critic.reports.iter().map(|report| report.q_sums[twin]).sum::<f64>() / rows as f64,
+                critic.reports.iter().map(|report| &report.q_sums[twin]).sum::<Total>()
+                    / rows as f64,
             );
         }
-        metrics.record("losses/alpha", alpha.item());
-        metrics.record("losses/entropy", entropy.item());
+        metrics.record("losses/alpha", alpha.total());
+        metrics.record("losses/entropy", entropy.total());
         metrics.record("charts/learning_rate", self.actor_learner.learning_rate(progress));
         Ok(())
     }
@@ -267,14 +262,12 @@ impl SacAgent {
             batch.observations.features.clone().taped(),
             actions.taped(),
         )?;
-        let q_sums = q.each_ref().map(|q| q.as_vec().iter().sum());
+        let q_sums = q.each_ref().map(Tensor::total);
         let [first, second] = q.map(|q| q - targets.clone());
-        let errors = first
-            .as_vec()
-            .iter()
-            .zip(second.as_vec())
-            .map(|(a, b)| a.abs().midpoint(b.abs()))
-            .collect();
+        let errors = sample.wanted_errors(|| {
+            let pairs = first.as_vec().into_iter().zip(second.as_vec());
+            pairs.map(|(a, b)| a.abs().midpoint(b.abs())).collect()
+        });
         Ok((
             sample.weigh((first.square() + second.square()) * 0.5),
             CriticReport { q_sums, errors },

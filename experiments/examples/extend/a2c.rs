@@ -102,15 +102,15 @@ impl Agent for A2cAgent {
             let errors = critic.try_forward(features)?.reshape_like(&(piece.len(),))
                 - returns.rows(piece.clone());
             let value_losses = errors.square();
-            let value_loss: f64 = value_losses.as_vec().iter().sum();
+            let value_loss = value_losses.total();
             let gain = likelihood.log_probability * advantages.rows(piece)
                 + likelihood.entropy * self.config.entropy_coef;
             Ok((value_losses * 0.5 - gain, value_loss))
         })?;
-        self.learner.update(&mut self.model, &gradients, collector.progress())?;
+        self.learner.update(&mut self.model, &gradients, collector.progress(), metrics)?;
 
         metrics.count_update();
-        metrics.record("losses/value_loss", gradients.reports.iter().sum::<f64>() / rows as f64);
+        metrics.record("losses/value_loss", gradients.reports.iter().sum::<Total>() / rows as f64);
         Ok(())
     }
 
