@@ -24,4 +24,4 @@ class Busy(gymnasium.Env[Any, Any]):
         return np.zeros(8, np.float32), float(action), False, False, {}
 
 
-gymnasium.register("Busy-v0", Busy, max_episode_steps=200)
+gymnasium.register("Busy-v0", f"{__name__}:Busy", max_episode_steps=200)
