@@ -112,7 +112,7 @@ impl<S: Shape, E: Element, D> Tensor<S, E, D> {
     }
 
     crate::tensor_ops::op! {
-        /// A copy on `device`. An [`AnyFloat`](crate::shapes::AnyFloat) takes that device's precision.
+        /// A copy on `device`. An [`AnyFloat`] takes that device's precision.
         fn to_device / try_to_device [New: Device<E>](self: &Self, device: &New) -> Tensor<S, E, New> {
             self.raw.moved(device.place())?.cast(device.kind())
         }
