@@ -38,10 +38,13 @@ pub struct Summary {
     /// run's includes the time up to its checkpoint.
     pub train_seconds: f64,
     /// The parts of `train_seconds`. The rest is logging.
+    #[serde(default)]
     pub phase_seconds: Phases,
     /// The time spent on evaluation.
+    #[serde(default)]
     pub evaluation_seconds: f64,
     /// The time spent on checkpoints.
+    #[serde(default)]
     pub checkpoint_seconds: f64,
     /// `steps / train_seconds`.
     pub steps_per_second: f64,
@@ -51,6 +54,7 @@ pub struct Summary {
     pub return_std: Option<f64>,
     /// For each resume that could not be exact, the reason. It is empty if the run is that of an
     /// unbroken one.
+    #[serde(default)]
     pub inexact: Vec<String>,
     /// The version of Thorndike.
     pub version: String,

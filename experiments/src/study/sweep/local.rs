@@ -13,7 +13,7 @@ use super::{Sweep, SweepOptions, SweepReport, plan};
 use crate::error::Result;
 use crate::progress::say;
 use crate::study::{Outcome, RunState};
-use crate::{Experiment, RunOptions, machine, train};
+use crate::{RunOptions, machine, train};
 
 impl Sweep {
     /// Trains the runs that have not finished, on this machine's cores.
@@ -45,9 +45,7 @@ impl Sweep {
                 let Outcome { folder, seed, .. } = &report.runs[pending[task]];
                 let mut experiment = self.configuration_of(pending[task]).experiment.clone();
                 experiment.seed = *seed;
-                if jobs > 1 {
-                    confine(&mut experiment, share);
-                }
+                experiment.cores = Some(share);
                 let (advancing, warning, place) =
                     (Arc::clone(&display), Arc::clone(&display), folder.clone());
                 let run = RunOptions::default()
@@ -86,11 +84,4 @@ fn within_memory(jobs: usize, bytes_each: u64) -> usize {
         ));
     }
     fitting
-}
-
-/// Keeps what the experiment leaves to the program within `cores`. Left alone, both settings
-/// would be chosen as if the run had the whole machine.
-pub(super) fn confine(experiment: &mut Experiment, cores: usize) {
-    experiment.threads = experiment.threads.or(Some(cores));
-    experiment.workers = experiment.workers.or(Some(experiment.env_timeout.is_some().into()));
 }

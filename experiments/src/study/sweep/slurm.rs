@@ -223,7 +223,7 @@ pub(in crate::study) fn run_job(
     let mut experiment =
         Experiment::parse(&plan.configurations[run.configuration].experiment, registry)?;
     experiment.seed = run.seed;
-    local::confine(&mut experiment, cores.get());
+    experiment.cores = Some(cores.get());
     say(format_args!("Training {}", run.name));
     let options = RunOptions::default().out(out.join(run.name)).resume(true);
     train(&experiment, &options.registry(registry).stop_when(stop))
