@@ -14,7 +14,7 @@ use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
 use thorndike_envs::{Env, EnvConfig, Rng, SettingError, VecEnv, VecEnvBuilder};
 
 use crate::Checkpoint;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::{self, Document};
 
 const MOST_ENVS: usize = 1 << 20;
@@ -173,6 +173,7 @@ impl Experiment {
     /// `registry` must know the layers of the policy that it starts from, if any.
     pub fn trainer(&self, registry: &Registry) -> Result<Trainer> {
         self.check()?;
+        self.check_readable()?;
         let mut settings = TrainerSettings::new(self.steps);
         (settings.seed, settings.frame_stack, settings.normalize) =
             (self.seed, self.frame_stack, self.normalize);
@@ -220,6 +221,16 @@ impl Experiment {
         self.wrappers.iter().enumerate().try_fold(env, |env, (index, wrapper)| {
             wrapper.wrap(env).map_err(|error| error.within(index).within("wrappers"))
         })
+    }
+
+    /// With its defaults written out, an experiment must still be within the limits of a file.
+    fn check_readable(&self) -> Result<()> {
+        let (name, text) = ("the experiment with its defaults", self.to_ron()?);
+        if text.len() as u64 > file::MOST_BYTES {
+            let limit = file::MOST_BYTES / 1024;
+            return Err(Error::Input(format!("{name} is over the limit of {limit} KiB")));
+        }
+        Document::parse(name, &text).map(drop)
     }
 
     /// The settings that belong to no agent.

@@ -34,8 +34,8 @@ impl RunFolder {
             }
             None => Self::open(&create_numbered(name).map_err(unusable(DEFAULT_PARENT.as_ref()))?)?,
         };
-        let files = [EXPERIMENT, SUMMARY, METRICS, POLICY, BEST_POLICY, CHECKPOINTS];
-        match files.iter().find(|file| folder.path.join(file).exists()) {
+        let experiment = folder.path.join(EXPERIMENT).exists().then_some(EXPERIMENT);
+        match experiment.or(folder.trace_of_training()) {
             Some(file) => Err(Error::Input(format!(
                 "{} already holds a run (it has {file}); pass --resume to continue it, or choose \
                  another --out",
@@ -55,6 +55,14 @@ impl RunFolder {
             }
             Err(TryLockError::Error(error)) => Err(unusable(path)(error)),
         }
+    }
+
+    /// The name of some file that only training would have left here.
+    pub fn trace_of_training(&self) -> Option<&'static str> {
+        let files = [SUMMARY, METRICS, POLICY, BEST_POLICY, CHECKPOINTS];
+        let named = files.into_iter().find(|file| self.path.join(file).exists());
+        let events = crate::logs::event_files(&self.path).is_ok_and(|files| !files.is_empty());
+        named.or(events.then_some("TensorBoard's logs"))
     }
 
     /// Sets room aside in the lock file, so that a run that fills the disk can still say so.
@@ -107,6 +115,25 @@ pub(crate) fn numbered_files(
     }
     files.sort();
     Ok(files)
+}
+
+/// Refuses a path that a user gave for a result, if it cannot be a file or is one of `run`'s own.
+pub(crate) fn check_output(path: &Path, run: &Path) -> Result<()> {
+    let refuse = |problem| Err(Error::Input(format!("cannot write {}: {problem}", path.display())));
+    if path.is_dir() {
+        return refuse("it is a folder");
+    }
+    if path.parent().is_some_and(|parent| !parent.as_os_str().is_empty() && !parent.is_dir()) {
+        return refuse("its folder does not exist");
+    }
+    let own = [EXPERIMENT, SUMMARY, METRICS, POLICY, BEST_POLICY, CHECKPOINTS];
+    let mut own = own.iter().filter_map(|name| run.join(name).canonicalize().ok());
+    match path.canonicalize() {
+        Ok(path) if own.any(|file| path.starts_with(file)) => {
+            refuse("it is one of the run's files")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Removes a file, if it is there.

@@ -62,6 +62,10 @@ fn serialize(policy: &Policy) -> Result<Vec<u8>, Cause> {
 
 fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
     let header = file.note(KEY).ok_or("it is not a Thorndike policy")?;
+    // A description lists the limits of each observed number, for which there is also a weight.
+    if header.len() > file::MOST_BYTES as usize + 16 * file.header.data_len() {
+        return Err("its description is too long for its arrays".into());
+    }
     let header = Document::parse("its metadata", header)?;
     // A later format may have other fields, so its number is looked at before they are.
     for (path, value) in header.flatten() {

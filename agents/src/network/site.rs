@@ -83,7 +83,8 @@ impl<'a> Site<'a> {
         // The value, a target's and a policy's copy, two moments and a few pieces' gradients.
         const COPIES: usize = 8;
         let bytes = if self.device.precision() == Precision::F32 { 4 } else { 8 };
-        self.budget.reserve("", &[dims, &[COPIES, bytes]].concat())?;
+        // Saving holds the values and the moments as f64 for a while.
+        self.budget.reserve("", &[dims, &[COPIES * bytes + 32]].concat())?;
         self.reserved_parameters += dims.iter().product::<usize>();
         Ok(())
     }

@@ -58,6 +58,10 @@ impl NetworkSpec {
         differences.into_iter().find_map(|(differs, problem)| differs.then_some(problem))
     }
 
+    pub(crate) fn outputs(&self) -> usize {
+        self.outputs
+    }
+
     /// Reads this many more numbers after the observation's features, as a critic reads an action.
     pub fn extra_inputs(self, extra_inputs: usize) -> Self {
         Self { extra_inputs, ..self }

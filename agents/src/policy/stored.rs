@@ -5,6 +5,7 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::{Layout, Mask, SettingError, Space};
 
 use super::Policy;
+use crate::actions::continuous_columns;
 use crate::budget::Budget;
 use crate::collect::{Encoder, Frames, Moments};
 use crate::error::{Error, Result};
@@ -87,6 +88,17 @@ impl Policy {
         let action_layout = Layout::of(spec.action_space).map_err(invalid)?;
         Mask::check_fit(&layout, &action_layout).map_err(invalid)?;
         SettingError::check_range("frame_stack", spec.frame_stack, Frames::DEPTHS)?;
+        let (outputs, columns) = (spec.network.outputs(), continuous_columns(&action_layout));
+        let fits = match spec.greedy {
+            Greedy::Values(count) => count > 0 && count.checked_mul(columns.end) == Some(outputs),
+            _ => outputs >= columns.end,
+        };
+        if !fits {
+            let space = action_layout.space();
+            return Err(Error::Other(format!(
+                "its {outputs} outputs do not fit the actions {space}"
+            )));
+        }
         // A damaged spec must not be able to ask for much more memory than the arrays have.
         let values: usize = arrays.iter().map(|array| array.values.len()).sum();
         let limit = 128 * values as u64 + (1 << 24);

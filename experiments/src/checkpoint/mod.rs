@@ -31,6 +31,10 @@ impl Checkpoints {
         Self { folder: run.join(folder::CHECKPOINTS) }
     }
 
+    pub fn create_folder(&self) -> Result<()> {
+        fs::create_dir_all(&self.folder).map_err(Error::writing(&self.folder))
+    }
+
     /// Older ones go only once the new one is on disk. Gives what the state could not keep.
     pub fn save(
         &self,
@@ -40,7 +44,6 @@ impl Checkpoints {
         describe: Describe<'_>,
     ) -> Result<Vec<String>> {
         let contents = Contents::of(describe)?;
-        fs::create_dir_all(&self.folder).map_err(Error::writing(&self.folder))?;
         let path = self.folder.join(format!("step-{steps:012}.safetensors"));
         folder::replace_with(&path, |file| {
             let written = contents.write_to(file, experiment, describe);

@@ -32,7 +32,7 @@ use crate::error::{Error, Result};
 use source::Source;
 use tree::Node;
 
-const MOST_BYTES: u64 = 256 * 1024;
+pub(crate) const MOST_BYTES: u64 = 256 * 1024;
 
 /// A parsed file, which is not yet known to fit any schema.
 #[derive(Clone)]

@@ -3,6 +3,8 @@
 mod summaries;
 mod tensorboard;
 
+pub(crate) use tensorboard::event_files;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +44,7 @@ impl Logs {
             }
             file.set_len(found.min(bytes)).map(|()| (file, found.min(bytes)))
         };
-        let earlier = EventFile::all(run)?;
+        let earlier = event_files(run)?;
         for (stamp, path) in &earlier {
             if *stamp > ends.event_stamp {
                 folder::remove(path)?;

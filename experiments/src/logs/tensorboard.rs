@@ -32,12 +32,12 @@ pub(super) fn unix_seconds() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
-impl EventFile {
-    /// A run's event files with their stamps, in the order in which TensorBoard reads them.
-    pub fn all(run: &Path) -> Result<Vec<(u64, PathBuf)>> {
-        folder::numbered_files(run, PREFIX, SUFFIX).map_err(Error::writing(run))
-    }
+/// A run's event files with their stamps, in the order in which TensorBoard reads them.
+pub(crate) fn event_files(run: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    folder::numbered_files(run, PREFIX, SUFFIX).map_err(Error::writing(run))
+}
 
+impl EventFile {
     /// Its name sorts after the stamp `after`. A TensorBoard that is already running forgets what
     /// it has read from `first_step` on.
     pub fn create(run: &Path, after: u64, first_step: u64) -> Result<Self> {

@@ -214,9 +214,12 @@ impl Run<'_> {
     fn checkpoint(&mut self, logs: &mut Logs) -> Result<()> {
         self.count_time(|seconds| &mut seconds.training);
         let (began, steps) = (self.clock, self.trainer.steps());
-        save_policy(&self.trainer.policy()?, self.folder.path.join(folder::POLICY))?;
+        let (checkpoints, policy) = (Checkpoints::of(&self.folder.path), self.trainer.policy()?);
+        // The folder comes first, so that a policy without one shows that it has been removed.
+        checkpoints.create_folder()?;
+        save_policy(&policy, self.folder.path.join(folder::POLICY))?;
         self.record.log_ends = logs.sync()?;
-        let losses = Checkpoints::of(&self.folder.path).save(
+        let losses = checkpoints.save(
             steps,
             self.experiment.checkpoint.keep,
             &self.resolved,

@@ -37,7 +37,11 @@ pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> Result<Open
         (true, None) => {
             return Err(Error::Input("--resume needs the run's folder as --out".into()));
         }
-        (true, Some(out)) if out.join(folder::EXPERIMENT).exists() => {
+        (true, Some(out))
+            if [folder::EXPERIMENT, folder::CHECKPOINTS]
+                .iter()
+                .any(|name| out.join(name).exists()) =>
+        {
             return reopen(experiment, RunFolder::open(out)?, &options.registry);
         }
         _ => {}
@@ -76,24 +80,16 @@ fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Re
 
     // A summary that cannot be read is written again when the run ends.
     let summary = Summary::load(&folder.path).ok().flatten();
-    let finished = summary.filter(|summary| summary.status == Status::Finished);
-    if let Some(summary) = finished.clone().filter(|summary| summary.steps >= experiment.steps) {
+    let status = summary.as_ref().map(|summary| summary.status);
+    let is_complete =
+        |summary: &Summary| summary.status == Status::Finished && summary.steps >= experiment.steps;
+    if let Some(summary) = summary.filter(is_complete) {
         return Ok(Opening::AlreadyFinished(summary));
     }
-    let describe =
-        |(path, cause): &(std::path::PathBuf, String)| format!("{}: {cause}", path.display());
+    let damage: Vec<_> =
+        damaged.iter().map(|(path, cause)| format!("{}: {cause}", path.display())).collect();
     let Some((path, intact, header)) = newest else {
-        if !damaged.is_empty() {
-            let causes: Vec<_> = damaged.iter().map(describe).collect();
-            let advice = "to start the run again, remove those files";
-            return Err(unusable(
-                &folder.path,
-                format!("no checkpoint is intact\n  {}\n{advice}", causes.join("\n  ")),
-            ));
-        }
-        if finished.is_some() {
-            return Err(unusable(&folder.path, "the run finished, but its checkpoints are gone"));
-        }
+        check_nothing_is_lost(&folder, &earlier, status, &damage)?;
         let ready = Ready::new(folder, experiment.trainer(registry)?);
         checkpoints.tidy(&[])?;
         return Ok(Opening::Ready(Box::new(ready)));
@@ -110,15 +106,46 @@ fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Re
         losses.push(format!("the checkpoint was trained on {:?}", earlier.device));
     }
     let steps = trainer.steps();
-    let passed_over = damaged.iter().map(describe);
-    warnings.extend(passed_over.map(|cause| format!("{cause}; falling back to step {steps}")));
+    warnings.extend(damage.iter().map(|cause| format!("{cause}; falling back to step {steps}")));
     for loss in losses {
         warnings.push(format!("the run may not go on exactly as an unbroken one would: {loss}"));
         record.inexact.push(format!("at step {steps}, {loss}"));
     }
+    let [was, is] =
+        [&earlier, experiment].map(|it| (it.evaluation.episodes, it.evaluation.max_episode_steps));
+    if was != is && record.best_return.take().is_some() {
+        let warning = "evaluation: its episodes have changed, so the best policy is chosen afresh";
+        warnings.push(warning.into());
+    }
     ready.are_settings_logged = header.experiment == experiment.to_ron()?;
     checkpoints.tidy(&damaged)?;
     Ok(Opening::Ready(Box::new(ready)))
+}
+
+/// A folder with no checkpoint is started afresh, but only if its run never had one.
+fn check_nothing_is_lost(
+    folder: &RunFolder,
+    earlier: &Experiment,
+    status: Option<Status>,
+    damage: &[String],
+) -> Result<()> {
+    let has = |name| folder.path.join(name).exists();
+    let is_resolved = || {
+        let text = std::fs::read_to_string(folder.path.join(folder::EXPERIMENT));
+        text.is_ok_and(|text| earlier.to_ron().is_ok_and(|resolved| resolved == text))
+    };
+    let problem = if !damage.is_empty() {
+        format!("no checkpoint is intact\n  {}", damage.join("\n  "))
+    } else if matches!(status, Some(Status::Finished | Status::Interrupted))
+        || has(folder::POLICY) && !has(folder::CHECKPOINTS)
+    {
+        "its checkpoints are gone".to_owned()
+    } else if folder.trace_of_training().is_none() && !is_resolved() {
+        format!("no run wrote its {}, and a run would replace it", folder::EXPERIMENT)
+    } else {
+        return Ok(());
+    };
+    Err(unusable(&folder.path, problem + "\nTo start from the beginning, choose another --out."))
 }
 
 /// Refuses any difference that would make the two halves of a run belong to different experiments.

@@ -4,7 +4,7 @@ mod recording;
 
 pub use recording::Recording;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use thorndike_agents::{Policy, Registry, Scores, evaluate};
 
@@ -29,6 +29,7 @@ pub struct Trained {
     pub experiment: Experiment,
     /// It runs on the CPU, wherever it was trained.
     pub policy: Policy,
+    run: PathBuf,
 }
 
 impl Trained {
@@ -50,7 +51,7 @@ impl Trained {
             return refuse(format!("has no {file}, so it {missing}"));
         }
         let experiment = Experiment::load(run.join(folder::EXPERIMENT), registry)?;
-        Ok(Self { experiment, policy: load_policy(run.join(file), registry)? })
+        Ok(Self { experiment, policy: load_policy(run.join(file), registry)?, run: run.to_owned() })
     }
 
     /// Plays the experiment's evaluation. Unless that was changed, these are the run's own episodes.
@@ -63,6 +64,12 @@ impl Trained {
     /// Writes [`Policy::to_onnx`] to a file.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         let refuse = |error| Error::Input(format!("cannot export the policy: {error}"));
-        folder::replace(path.as_ref(), &self.policy.to_onnx().map_err(refuse)?)
+        self.write(path.as_ref(), || self.policy.to_onnx().map_err(refuse))
+    }
+
+    /// The path is checked before the work. It is written through, since it may be a link or a pipe.
+    fn write(&self, path: &Path, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+        folder::check_output(path, &self.run)?;
+        std::fs::write(path, contents()?).map_err(Error::writing(path))
     }
 }

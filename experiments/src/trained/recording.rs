@@ -7,7 +7,6 @@ use thorndike_envs::Frame;
 
 use super::Trained;
 use crate::error::{Error, Result};
-use crate::folder;
 
 const MOST_STEPS: u64 = 5000;
 /// In a GIF's hundredths of a second. Viewers slow down whatever is faster.
@@ -28,12 +27,17 @@ pub struct Recording {
 impl Trained {
     /// Records the first episode of [`Self::evaluate`]'s first env, at the env's own speed.
     pub fn record_gif(&self, path: impl AsRef<Path>) -> Result<Recording> {
+        let mut recording = Recording { steps: 0, is_whole: false };
+        self.write(path.as_ref(), || self.film(&mut recording))?;
+        Ok(recording)
+    }
+
+    fn film(&self, recording: &mut Recording) -> Result<Vec<u8>> {
         self.experiment.check_envs()?;
         let mut envs = self.experiment.evaluation_envs().num_envs(1).rendering(true).start()?;
         let mut frame =
             envs.render(0).map_err(|fault| Error::Input(format!("cannot record: {fault}")))?;
         let mut player = self.policy.player(1);
-        let mut recording = Recording { steps: 0, is_whole: false };
         let mut film = Film::new(&frame)?;
         // The step that ends an episode also resets the env, so the last picture is the one before.
         while recording.steps < MOST_STEPS {
@@ -46,8 +50,7 @@ impl Trained {
             film.show_until(&frame, 100.0 * recording.steps as f64 / frame.frames_per_second)?;
             frame = envs.render(0)?;
         }
-        folder::replace(path.as_ref(), &film.finish(&frame)?)?;
-        Ok(recording)
+        film.finish(&frame)
     }
 }
 

@@ -24,6 +24,8 @@ fn check_prints_an_experiment_file_with_its_layers_and_memory() {
 #[test]
 fn what_is_past_a_limit_or_the_memory_is_refused_by_name() {
     let deep = format!("agent=Ppo(network: [{}])", "Linear(10_000), ".repeat(999));
+    // Each layer is short as it is given, and over twice as long with its defaults.
+    let wordy = format!("agent.network=[{}]", "MaxPool(kernel:1),".repeat(7000));
     for (settings, refusal) in [
         (&[deep.as_str()][..], ": the run would need "),
         (&["agent.network=[Linear(3e6), Linear(3e6)]"], "agent.network.1: the run would need"),
@@ -33,6 +35,7 @@ fn what_is_past_a_limit_or_the_memory_is_refused_by_name() {
             "num_envs: the run would need",
         ),
         (&["agent=Ppo(rollout_steps: 4e9)", "num_envs=1e6"], "agent.rollout_steps: the run would"),
+        (&[wordy.as_str()], "the experiment with its defaults is over the limit of 256 KiB"),
         (&["num_envs=2e6"], "num_envs: must be at least 1 and at most 1048576"),
         (&["workers=1025"], "workers: must be at most 1024"),
         (&["threads=1025"], "threads: must be at least 1 and at most 1024"),

@@ -45,11 +45,20 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
         let at = clean.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
         [&clean[..at], to.as_bytes(), &clean[at + from.len()..]].concat()
     };
+    let description = [("thorndike_policy".to_owned(), format!("[{}]", "0,".repeat(200_000)))];
+    let no_arrays = std::iter::empty::<(String, safetensors::tensor::TensorView<'_>)>();
+    let wordy = safetensors::serialize(no_arrays, Some(description.into())).unwrap();
     for (bytes, expected) in [
         (clean[..clean.len() - 1].to_vec(), "it is damaged, or not safetensors"),
         (SHORT.into(), "it is damaged, or not safetensors"),
         (replaced("thorndike_policy", "somebody_else_s_"), "it is not a Thorndike policy"),
         (replaced("format: 1", "format: 2"), "it has format 2, and this version reads 1"),
+        (replaced("Values(1)", "Values(3)"), "its 2 outputs do not fit the actions Discrete(2)"),
+        (
+            replaced("Discrete(2)", "Discrete(5)"),
+            "its 2 outputs do not fit the actions Discrete(5)",
+        ),
+        (wordy, "its description is too long for its arrays"),
         (replaced("Linear(20)", "Linear(21)"), "no array `0.weight` of shape [21, 4] is stored"),
         (replaced("Linear(20), Relu", "Linear(9e9),Relu"), "would need"),
         ([&clean[..clean.len() - 4], &f32::NAN.to_le_bytes()].concat(), "is not finite"),

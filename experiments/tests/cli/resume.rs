@@ -9,7 +9,7 @@ use std::time::Duration;
 use thorndike::envs::Rng;
 use thorndike::{Experiment, Registry, RunOptions, Status, train};
 
-use crate::sandbox::{SHORT, Sandbox};
+use crate::sandbox::{SHORT, SHORT_PPO, Sandbox};
 use crate::variants;
 
 const OFTEN: [&str; 2] = [
@@ -126,8 +126,46 @@ fn a_finished_run_is_left_as_it_is() {
     run.resume(&["threads=1"]).assert_success();
     std::fs::remove_dir_all(run.path("out/checkpoints")).unwrap();
     run.resume(&[]).assert_success();
-    run.resume(&["steps=700"]).assert_refused("the run finished, but its checkpoints are gone");
+    run.resume(&["steps=700"]).assert_refused("its checkpoints are gone");
     assert!(before == (run.text("out/summary.json"), run.text("out/metrics.csv")));
+}
+
+#[test]
+fn nothing_of_a_run_or_of_the_user_is_replaced_by_a_new_start() {
+    let run = Sandbox::with(SHORT);
+    let experiment = Experiment::parse(SHORT, &Registry::standard()).unwrap();
+    run_until(&run, &experiment, 300);
+    let (table, remove) =
+        (run.text("out/metrics.csv"), |name| std::fs::remove_file(run.path(name)).unwrap());
+    std::fs::rename(run.path("out/checkpoints"), run.path("elsewhere")).unwrap();
+    run.resume(&[]).assert_refused("its checkpoints are gone");
+    remove("out/summary.json");
+    run.resume(&[]).assert_refused("its checkpoints are gone");
+    assert_eq!(run.text("out/metrics.csv"), table);
+
+    // A checkpoint is enough to go on from.
+    std::fs::rename(run.path("elsewhere"), run.path("out/checkpoints")).unwrap();
+    remove("out/experiment.ron");
+    run.resume(&[]).assert_success();
+    assert!(run.results() == Sandbox::with(SHORT).train(&[]).results());
+
+    let own = Sandbox::with(SHORT);
+    std::fs::create_dir(own.path("out")).unwrap();
+    std::fs::write(own.path("out/events.out.tfevents.1.thorndike"), "").unwrap();
+    own.run_with(&[]).assert_refused("already holds a run (it has TensorBoard's logs)");
+    std::fs::rename(own.path("out/events.out.tfevents.1.thorndike"), own.path("events")).unwrap();
+    std::fs::write(own.path("out/experiment.ron"), SHORT).unwrap();
+    own.resume(&[]).assert_refused("no run wrote its experiment.ron");
+    assert_eq!(own.text("out/experiment.ron"), SHORT);
+}
+
+#[test]
+fn scores_of_other_episodes_do_not_decide_the_best_policy() {
+    // Five steps of Pendulum cost far less than two hundred.
+    let run = Sandbox::with(SHORT_PPO).train(&["steps=200", "evaluation.max_episode_steps=5"]);
+    let finished = run.resume(&["steps=400"]);
+    assert!(finished.stderr.contains("the best policy is chosen afresh"), "{}", finished.stderr);
+    assert!(run.results().1 == run.weights());
 }
 
 #[test]

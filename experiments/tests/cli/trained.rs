@@ -50,11 +50,14 @@ fn what_is_no_run_or_has_no_policy_is_refused() {
     let run = Sandbox::with(SHORT).train(&[]);
     run.thorndike(&["eval", "nowhere"]).assert_refused("nowhere is not a run's folder");
     run.thorndike(&["eval", "out", "--episodes", "0"]).assert_refused("0 is not in 1..=1000000");
-    let unwritable = run.thorndike(&["export", "out", "--onnx", "no/such/folder.onnx"]);
-    assert!(
-        unwritable.status == Some(1)
-            && unwritable.stderr.contains("cannot write no/such/folder.onnx")
-    );
+    for (path, refusal) in [
+        ("no/such.onnx", "cannot write no/such.onnx: its folder does not exist"),
+        ("out", "it is a folder"),
+        ("out/../out/policy.safetensors", "it is one of the run's files"),
+    ] {
+        run.thorndike(&["export", "out", "--onnx", path]).assert_refused(refusal);
+        run.thorndike(&["eval", "out", "--gif", path]).assert_refused(refusal);
+    }
 
     let edited = run.text("out/experiment.ron").replace("wrappers: []", "wrappers: [TimeLimit(0)]");
     std::fs::write(run.path("out/experiment.ron"), edited).unwrap();

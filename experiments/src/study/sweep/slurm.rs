@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use thorndike_agents::Registry;
 
 use super::queue::{self, Arrays};
-use super::{Plan, Sweep, SweepOptions, SweepReport, local, plan};
+use super::{Plan, Sweep, SweepOptions, SweepReport, plan};
 use crate::error::{Error, Result};
 use crate::progress::say;
 use crate::study::RunState;
