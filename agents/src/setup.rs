@@ -74,6 +74,8 @@ impl Setup {
         let encoder = Encoder::new(layout, settings.frame_stack, moments);
         // A step's frames, its features on the host and as a tensor, and the envs' own buffers.
         budget.reserve("num_envs", &[num_envs, encoder.features().len, 20])?;
+        // A checkpoint holds a snapshot of each env.
+        budget.reserve("num_envs", &[num_envs, 1400])?;
         Ok(Self {
             device: settings.open_device()?,
             seed: settings.seed,

@@ -39,6 +39,11 @@ impl<'a> Player<'a> {
 
     /// The action for each env's raw observation, ready for the env's `step`.
     pub fn act(&mut self, observations: &Batch) -> Result<&Batch> {
+        let device = &self.policy.device;
+        device.catching_gpu_errors(move || self.choose(observations))?
+    }
+
+    fn choose(&mut self, observations: &Batch) -> Result<&Batch> {
         self.check(observations)?;
         let (Policy { device, encoder, network, greedy, .. }, envs) =
             (self.policy, self.continues.len());

@@ -11,7 +11,7 @@ use super::outcome::{counted, tally};
 use super::sweep::{JOB_COMMAND, run_job};
 use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare};
 use crate::Status;
-use crate::cli::{Signals, print};
+use crate::cli::{Signals, print, shell_word};
 use crate::error::{Error, Result};
 use crate::progress::say;
 
@@ -151,14 +151,11 @@ impl SweepArguments {
             words += &format!("; {failed} failed, {unfinished} unfinished");
             words += "\nResume:  run the same command again";
         }
-        let quoted = |text: OsString| {
-            shlex::try_quote(&text.to_string_lossy()).unwrap_or_default().into_owned()
-        };
         if let Some(logs) = &report.slurm_logs {
-            words += &format!("\nLogs:    {}", quoted(logs.into()));
+            words += &format!("\nLogs:    {}", shell_word(logs));
         }
-        let program = quoted(std::env::args_os().next().unwrap_or_default());
-        let out = quoted(self.out.clone().into());
+        let program = shell_word(std::env::args_os().next().unwrap_or_default().as_ref());
+        let out = shell_word(&self.out);
         format!("{words}\nCompare: {program} compare {out}\nCurves:  tensorboard --logdir {out}")
     }
 }

@@ -73,6 +73,7 @@ class Odd(gymnasium.Env):
         spaces.Discrete(3, start=5),
         spaces.MultiDiscrete([[2, 3]], start=[[-1, 4]]),
         spaces.Box(-400, 400, (2,), np.int32),
+        spaces.Box(-0.1, 0.1, (1,), np.float64),
     ])
 
     def reset(self, *, seed=None, options=None):
@@ -111,7 +112,7 @@ def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, 
         feed = {f"observation.{name}": np.asarray(part)[None] for name, part in observation.items()}
         for name in ["observation.switches", "observation.count"]:
             feed[name] = feed[name].astype(np.float32)
-        action = [part[0] for part in session.run(["action.0", "action.1", "action.2"], feed)]
+        action = [part[0] for part in session.run(None, feed)]
         observation, reward, *_ = env.step(tuple(action))
         total += reward
     assert total == pytest.approx(json.loads((run / "summary.json").read_text())["return_mean"])

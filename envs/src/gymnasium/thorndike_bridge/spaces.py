@@ -80,6 +80,11 @@ class Floats(Leaf):
             [np.broadcast_to(limit, self.shape).ravel() for limit in (low, high)], "d"
         )
         self.low, self.high = limits
+        # Limits move inwards to the nearest f32, so that an exported policy stays within them.
+        with np.errstate(over="ignore"):
+            near = limits.astype("f")
+        is_outside = np.array([near[0] < self.low, near[1] > self.high])
+        limits = np.sort(np.where(is_outside, np.nextafter(near, near[::-1]), near), 0).astype("d")
         limits = np.where(abs(limits) < AS_GOOD_AS_INFINITE, limits, np.sign(limits) * INFINITE)
         low, high = limits.tolist()
         self.ours = {"Box": {"shape": self.shape, "low": low, "high": high}}
@@ -91,7 +96,7 @@ class Floats(Leaf):
     def decode(self, data: bytes, at: int) -> Any:
         action = np.frombuffer(data, "f", self.count, at)
         if self.dtype != action.dtype:
-            # A limit may have been rounded outwards on its way to f32.
+            # Limits that are very close may have no f32 between them.
             action = (action if self.dtype.kind == "f" else action.round()).clip(
                 self.low, self.high
             )

@@ -1,7 +1,11 @@
 """Gymnasium's own envs, with the real simulators."""
 
+import subprocess
+import sys
+
 import pytest
-from bridge_runs import logged, summary, train, weights
+from bridge_runs import TRAIN, logged, summary, train, weights
+from PIL import Image, ImageSequence
 
 
 @pytest.mark.parametrize(
@@ -46,3 +50,13 @@ def test_logs_keep_the_true_score_beneath_either_kind_of_wrapper(tmp_path):
     train(tmp_path, env, "wrappers=[ActionRepeat(2), TimeLimit(3), ClipReward(0.1)]")
     tags = logged(tmp_path / "run")
     assert set(tags["charts/episodic_return"]) == {6} and set(tags["charts/episodic_length"]) == {3}
+
+
+def test_a_recording_shows_the_envs_own_pictures(tmp_path, monkeypatch):
+    monkeypatch.setenv("THORNDIKE_PYTHON", sys.executable)
+    train(tmp_path, 'id: "LunarLander-v3"')
+    command = [TRAIN.with_name("thorndike"), "eval", "run", "--gif", "landing.gif"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    with Image.open(tmp_path / "landing.gif") as film:
+        pictures = {picture.convert("RGB").tobytes() for picture in ImageSequence.Iterator(film)}
+        assert (film.size, film.n_frames, len(pictures)) == ((600, 400), 20, 20)
