@@ -157,10 +157,15 @@ impl Env for PythonEnv {
             return own;
         }
         let mut parts = match own {
-            Space::Dict(parts) if parts.iter().all(|part| part.0 != "action_mask") => parts,
+            Space::Dict(parts) => parts,
             own => vec![("observation".into(), own)],
         };
-        parts.push(("action_mask".into(), Space::Mask(self.choices)));
+        // The env's own parts keep their names, which an exported policy's inputs bear.
+        let mut name = String::from("action_mask");
+        while parts.iter().any(|part| part.0 == name) {
+            name.insert(0, '_');
+        }
+        parts.push((name, Space::Mask(self.choices)));
         Space::Dict(parts)
     }
 
@@ -215,7 +220,7 @@ impl Env for PythonEnv {
                 Ok(true) => return Ok(()),
                 Ok(false) | Err(Failure::Raised { .. }) => {
                     "went differently when it was replayed, as happens if the env remembers \
-                     earlier episodes or has randomness outside `self.np_random`"
+                     earlier episodes or has a generator that is not one of its attributes"
                 }
                 Err(failure) => return Err(StateError::new(failure)),
             }

@@ -28,26 +28,21 @@ use argument::{into_keywords, keywords_to_json};
 /// use thorndike_envs::gymnasium::{Argument, Gymnasium};
 /// use thorndike_envs::{EnvConfig, VecEnv};
 ///
-/// let mut lander = Gymnasium::new("LunarLander-v3");
-/// lander.args.insert("gravity".into(), Argument::Float(-5.0));
+/// let lander = Gymnasium::new("LunarLander-v3")
+///     .arg("gravity", Argument::Float(-5.0))
+///     .wrapper("FrameStackObservation", [("stack_size", Argument::Integer(2))]);
 /// let envs = VecEnv::builder(move || lander.build()).num_envs(8).start()?;
 /// # Ok::<(), thorndike_envs::Fault>(())
 /// ```
 #[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Gymnasium {
-    /// As in `"Hopper-v5"`, or `"module:Name-v0"` to import the module that registers it.
-    pub id: String,
-    /// The keyword arguments of `gymnasium.make`.
+    id: String,
     #[serde(default, deserialize_with = "argument::keywords")]
-    pub args: BTreeMap<String, Argument>,
-    /// Gymnasium's own wrappers, the first innermost.
+    args: BTreeMap<String, Argument>,
     #[serde(default)]
-    pub wrappers: Vec<GymnasiumWrapper>,
-    /// Whether to obey an `action_mask` in `info` or the observation, or an `action_masks()`
-    /// method; true by default.
+    wrappers: Vec<Wrapper>,
     #[serde(default = "yes")]
-    pub mask: bool,
+    mask: bool,
     #[serde(skip)]
     pool: Arc<pool::Pool>,
 }
@@ -57,24 +52,49 @@ fn yes() -> bool {
 }
 
 /// A class in `gymnasium.wrappers`. A file has `"Name"`, or `("Name", {"argument": 1})`.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct GymnasiumWrapper {
-    /// As in `"AtariPreprocessing"`.
-    pub name: String,
-    /// Its keyword arguments.
-    pub args: BTreeMap<String, Argument>,
+#[derive(Clone, Debug)]
+struct Wrapper {
+    name: String,
+    args: BTreeMap<String, Argument>,
 }
 
 impl Gymnasium {
-    /// The env with this id, as it is registered.
+    /// The env as it is registered. `id` is as in `"Hopper-v5"`, or `"module:Name-v0"` to import
+    /// the module that registers it.
     pub fn new(id: impl Into<String>) -> Self {
         let (args, wrappers, pool) = Default::default();
         Self { id: id.into(), args, wrappers, mask: true, pool }
     }
+
+    /// Sets a keyword argument of `gymnasium.make`.
+    #[must_use]
+    pub fn arg(mut self, name: &str, value: Argument) -> Self {
+        self.args.insert(name.into(), value);
+        self.clone()
+    }
+
+    /// Adds a class in `gymnasium.wrappers`, with its keyword arguments, around those before it.
+    #[must_use]
+    pub fn wrapper<'a>(
+        mut self,
+        name: &str,
+        args: impl IntoIterator<Item = (&'a str, Argument)>,
+    ) -> Self {
+        let args = args.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        self.wrappers.push(Wrapper { name: name.into(), args });
+        self.clone()
+    }
+
+    /// Whether to obey an `action_mask` in `info` or the observation, or an `action_masks()`
+    /// method; true by default.
+    #[must_use]
+    pub fn mask(self, mask: bool) -> Self {
+        Self { mask, ..self.clone() }
+    }
 }
 
-/// A copy may be changed, so it has processes of its own.
+/// A copy starts processes of its own. Setters give one, since what was learnt of the old env need
+/// not hold for the new.
 impl Clone for Gymnasium {
     fn clone(&self) -> Self {
         let (args, wrappers) = (self.args.clone(), self.wrappers.clone());
@@ -84,7 +104,7 @@ impl Clone for Gymnasium {
 
 impl EnvConfig for Gymnasium {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
-        let wrapper = |wrapper: &GymnasiumWrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
+        let wrapper = |wrapper: &Wrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
         let settings = json!({
             "id": self.id,
             "args": keywords_to_json(&self.args),
@@ -96,27 +116,20 @@ impl EnvConfig for Gymnasium {
     }
 }
 
-impl GymnasiumWrapper {
-    /// The wrapper of this name, with no arguments.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), args: BTreeMap::new() }
-    }
-}
-
-impl Serialize for GymnasiumWrapper {
+impl Serialize for Wrapper {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (&self.name, &self.args).serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for GymnasiumWrapper {
+impl<'de> Deserialize<'de> for Wrapper {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let parts = match Argument::deserialize(deserializer)? {
             Argument::Tuple(parts) | Argument::List(parts) => parts,
             other => vec![other],
         };
         match &parts[..] {
-            [Argument::Text(name)] => Ok(Self::new(name)),
+            [Argument::Text(name)] => Ok(Self { name: name.clone(), args: BTreeMap::new() }),
             [Argument::Text(name), args] => {
                 Ok(Self { name: name.clone(), args: into_keywords(args.clone())? })
             }

@@ -21,8 +21,8 @@ macro_rules! modules {
     };
 }
 
-const MODULES: [(&str, &str); 6] =
-    modules!("errors", "channel", "spaces", "making", "hosted", "serve");
+const MODULES: [(&str, &str); 7] =
+    modules!("errors", "channel", "spaces", "making", "generators", "hosted", "serve");
 /// Kills its process group once its input closes, as it does however the trainer ends.
 const GUARD: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
 /// Unless the user has set them: there is a process for each core, and sets iterate in one order.

@@ -67,6 +67,11 @@ def failure(error: BaseException) -> list[bytes]:
 
 
 def find_gymnasium() -> None:
+    if sys.hexversion < 0x030A0000:
+        raise Refusal(
+            f"{sys.executable} is Python {sys.version.split()[0]}; "
+            "name Python 3.10 or later in THORNDIKE_PYTHON"
+        )
     try:
         import gymnasium
     except ImportError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import random
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +12,8 @@ import gymnasium
 import numpy as np
 
 from .errors import Refusal
-from .making import make
+from .generators import Generators, for_json
+from .making import layers, make
 from .spaces import codec
 
 # Reward, raw reward, terminated, truncated. The observation, its mask and the infos follow.
@@ -32,18 +32,20 @@ class Hosted:
     def __init__(self, request: bytes) -> None:
         settings = json.loads(request)
         self.env, self.scored = make(settings)
+        self.generators = Generators(layers(self.env))
         self.observations = codec(self.env.observation_space, "the observation", is_action=False)
         self.actions = codec(self.env.action_space, "the action", is_action=True)
-        self.may_mask = settings["mask"] and self.actions.choices > 0
+        self.choices = sum(self.actions.sizes)
+        self.may_mask = settings["mask"] and self.choices > 0
         self.masked = False
         has_method = self.env.has_wrapper_attr("action_masks")
         self.mask_method = self.env.get_wrapper_attr("action_masks") if has_method else None
         space = self.env.observation_space
         part = space.spaces.get("action_mask") if isinstance(space, gymnasium.spaces.Dict) else None
-        self.observes_mask = getattr(part, "shape", None) == (self.actions.choices,)
+        self.observes_mask = getattr(part, "shape", None) == (self.choices,)
         self.info_names: dict[Any, bytes] = {}
-        # The generators and the emulator, as they were just before the last unseeded reset.
-        self.origin: tuple[list[Any], Any] = ([], None)
+        # The generators' states, as they were just before the last unseeded reset.
+        self.origin: dict[str, Any] = {}
 
     def describe(self) -> bytes:
         limit = self.env.spec and self.env.spec.max_episode_steps
@@ -62,34 +64,19 @@ class Hosted:
     def seed(self, request: bytes) -> bytes:
         """The first reset. It also seeds what envs draw from in place of their own generator."""
         seed, self.masked = json.loads(request)
-        random.seed(seed)
-        np.random.seed(seed)
-        env = self.env.unwrapped
-        if isinstance(env.np_random, np.random.Generator):
-            gymnasium.Env.reset(env, seed=seed)
-        for index, space in enumerate(self.spaces(), 1):
-            space.seed(seed + (index << 32))
-        self.origin = ([], None)
+        self.generators.seed(seed)
+        self.origin = {}
         return self.first_step(seed)
 
     def reset(self, _: bytes) -> bytes:
-        clone = getattr(getattr(self.env.unwrapped, "ale", None), "cloneState", None)
-        states = [generator.state for generator in self.generators()]
-        self.origin = (states, clone and clone(include_rng=True))
+        self.origin = self.generators.states()
         return self.first_step(None)
 
     def get_origin(self, _: bytes) -> bytes:
-        states, emulator = self.origin
-        origin = [states, emulator and emulator.serialize().hex()]
-        return json.dumps(origin, default=np.ndarray.tolist).encode() if states else b""
+        return json.dumps(self.origin, default=for_json).encode() if self.origin else b""
 
     def reset_from(self, origin: bytes) -> bytes:
-        states, emulator = json.loads(origin)
-        for generator, state in zip(self.generators(), states, strict=True):
-            generator.state = state
-        if emulator:
-            ale = self.env.unwrapped.ale
-            ale.restoreState(type(ale.cloneState())(bytes.fromhex(emulator)))
+        self.generators.restore(json.loads(origin))
         return self.reset(b"")
 
     def step(self, action: bytes) -> bytes:
@@ -103,6 +90,7 @@ class Hosted:
         raw = reward = reward if isinstance(reward, float) else number(reward, "the reward")
         if self.scored:
             raw, self.scored.score = self.scored.score, 0.0
+        terminated, truncated = flag(terminated, "`terminated`"), flag(truncated, "`truncated`")
         outcome = OUTCOME.pack(reward, raw, terminated, truncated)
         return self.record(outcome, observation, info, terminated or truncated)
 
@@ -136,7 +124,7 @@ class Hosted:
         """Copies everything at once, since envs reuse and share their buffers."""
         parts = [outcome, self.observations.encode(observation)]
         if self.masked:
-            parts.append(self.mask(observation, info, ended))
+            parts.append((self.last_mask if ended else self.mask)(observation, info).tobytes())
         if isinstance(info, MAPPINGS) and info:
             if self.may_mask and not self.masked and has_mask(info):
                 raise Refusal(
@@ -146,29 +134,36 @@ class Hosted:
             self.add_infos(info, (), parts)
         return b"".join(parts)
 
-    def mask(self, observation: Any, info: Any, ended: bool) -> bytes:
+    def mask(self, observation: Any, info: Any) -> Any:
         if has_mask(info):
             mask = info["action_mask"]
         elif callable(self.mask_method):
             mask = self.mask_method()
         else:
             mask = observation["action_mask"] if self.observes_mask else None
-        choices = self.actions.choices
-        if mask is None and not ended:
+        if mask is None:
             raise Refusal(
                 "it gave no action mask, as it did before; give one, or set `mask: false`"
             )
-        flags = (
-            b""
-            if mask is None
-            else (np.concatenate(self.actions.flatten_mask(mask)) != 0).tobytes()
-        )
-        # Nothing is played from an episode's last state, so envs take little care over its mask.
-        if ended and not any(flags):
-            return b"\1" * choices
-        if len(flags) != choices:
-            raise Refusal(f"its action mask has {len(flags)} entries, for {choices} choices")
+        entries = np.concatenate(self.actions.flatten_mask(mask))
+        if len(entries) != self.choices:
+            raise Refusal(f"its action mask has {len(entries)} entries, for {self.choices} choices")
+        flags = entries.astype(bool)
+        # A list of the legal actions, or a mask to be added to logits, would be read wrongly.
+        if entries.dtype != bool and (entries != flags).any():
+            raise Refusal(
+                f"its action mask must have 1 for a legal choice and 0 for any other: {mask!r:.200}"
+            )
         return flags
+
+    def last_mask(self, observation: Any, info: Any) -> Any:
+        """Nothing is played from an episode's last state, so an env may have no mask for it."""
+        try:
+            flags = self.mask(observation, info)
+        except Exception:
+            flags = np.zeros(self.choices, bool)
+        parts = np.split(flags, np.cumsum(self.actions.sizes[:-1], dtype=int))
+        return np.concatenate([part | ~part.any() for part in parts])
 
     def add_infos(self, info: Any, path: tuple[Any, ...], parts: list[bytes]) -> None:
         for key, value in info.items():
@@ -188,20 +183,6 @@ class Hosted:
         name = "/".join(map(str, (*path, key))).encode(errors="backslashreplace")
         return self.info_names.setdefault((path, key), LENGTH.pack(len(name)) + name)
 
-    def spaces(self) -> list[Any]:
-        env = self.env.unwrapped
-        both = [getattr(env, name, None) for name in ("observation_space", "action_space")]
-        return [space for space in both if isinstance(space, gymnasium.Space)]
-
-    def generators(self) -> list[Any]:
-        owners = self.spaces()
-        for owner in owners:
-            inner = getattr(owner, "spaces", ())
-            owners.extend(inner.values() if isinstance(inner, dict) else inner)
-        owners.append(self.env.unwrapped)
-        generators = [owner.np_random for owner in owners]
-        return [each.bit_generator for each in generators if hasattr(each, "bit_generator")]
-
 
 def has_mask(info: Any) -> bool:
     return isinstance(info, MAPPINGS) and info.get("action_mask") is not None
@@ -214,3 +195,8 @@ def number(value: Any, what: str) -> Any:
         return float(np.asarray(value).item() + 0)
     except (TypeError, ValueError):
         raise Refusal(f"{what} must be one number, but is {value!r:.200}") from None
+
+
+def flag(value: Any, what: str) -> bool:
+    """Python's own truth would end an episode on `[False]`."""
+    return bool(value if value is None or isinstance(value, NUMBERS) else number(value, what))

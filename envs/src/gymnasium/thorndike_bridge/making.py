@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ PACKAGES = {
     "pygame": "pygame-ce",
 }
 UNFIT_WRAPPERS = {
-    "Autoreset": "it would join episodes together; envs are reset as they end anyway",
+    "Autoreset": "it would have no effect, since envs are reset as they end anyway",
     "NormalizeObservation": "its statistics would be missing from evaluation and from the policy; "
     "use `normalize: (observations: true)`",
 }
@@ -59,6 +60,10 @@ def make(settings: dict[str, Any]) -> tuple[Any, Scored | None]:
             env = gymnasium.make(settings["id"], **{**args, "render_mode": "rgb_array"})
     except BaseException as error:
         raise refusal(error, settings["id"]) from None
+    for layer in layers(env):
+        if isinstance(layer, gymnasium.wrappers.NormalizeObservation) and layer.update_running_mean:
+            problem = UNFIT_WRAPPERS["NormalizeObservation"]
+            warnings.warn(f"the env has `NormalizeObservation` in it: {problem}", stacklevel=1)
     scored = Scored(env) if wrappers else None
     env = scored or env
     for index, wrapper in enumerate(wrappers):
@@ -68,6 +73,11 @@ def make(settings: dict[str, Any]) -> tuple[Any, Scored | None]:
             problem = str(error) if isinstance(error, Refusal) else missing(error) or explain(error)
             raise Refusal(problem, f"wrappers.{index}") from None
     return env, scored
+
+
+def layers(env: Any) -> list[Any]:
+    """The wrappers from the outermost in, and then the env itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 def argument(value: Any) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .channel import ANSWER, CHANNEL, failure
 from .errors import explain
+from .generators import COMMON
 from .hosted import Hosted
 
 CALL = struct.Struct("=BII")  # what to do, to which env, and the length of what follows
@@ -26,6 +27,7 @@ MAKE = len(METHODS)
 
 
 def make_or_close(envs: dict[int, Hosted], call: int, env: int, request: bytes) -> bytes:
+    COMMON.install()
     if call == MAKE:
         envs[env] = Hosted(request)
         return envs[env].describe()
@@ -47,6 +49,7 @@ def answer(envs: dict[int, Hosted], message: bytes) -> list[bytes]:
         request = message[at - length : at]
         try:
             if call < MAKE:
+                envs[env].generators.globals.install()
                 result = METHODS[call](envs[env], request)
             else:
                 result = make_or_close(envs, call, env, request)

@@ -25,7 +25,8 @@ class Codec:
 
     ours: dict[str, Any]
     size: int
-    choices = 0
+    # The number of choices of each discrete entry.
+    sizes: tuple[int, ...] = ()
 
     def encode(self, observation: Any) -> bytes:
         raise NotImplementedError
@@ -36,7 +37,7 @@ class Codec:
 
     def flatten_mask(self, mask: Any) -> list[Any]:
         """Arrays that together have a flag for each choice."""
-        return flatten(mask) if self.choices else []
+        return flatten(mask)
 
 
 def flatten(mask: Any) -> list[Any]:
@@ -110,10 +111,10 @@ class Indices(Leaf):
             np.broadcast_to(values, self.shape).astype(np.int64).ravel()
             for values in (start, counts)
         )
-        self.choices = int(self.counts.sum())
-        if self.choices >= 1 << 32:
+        self.sizes = tuple(self.counts.tolist())
+        if sum(self.sizes) >= 1 << 32:
             raise Refusal(f"{name} has too many values, in {space}")
-        self.ours = {"MultiDiscrete": self.counts.tolist()}
+        self.ours = {"MultiDiscrete": list(self.sizes)}
         if self.start.any() or len(self.shape) != 1 or self.dtype != np.int64:
             self.convert(self.start.tolist())
 
@@ -145,14 +146,14 @@ class Index(Indices):
 
     def __init__(self, space: Any, name: str) -> None:
         super().__init__(space, name, space.start, space.n)
-        self.first, self.ours = int(space.start), {"Discrete": self.choices}
+        self.first, self.ours = int(space.start), {"Discrete": self.sizes[0]}
         if self.first:
             self.convert([self.first])
 
     def encode(self, observation: Any) -> bytes:
         if isinstance(observation, (int, np.integer)):
             index = int(observation) - self.first
-            if 0 <= index < self.choices:
+            if 0 <= index < self.sizes[0]:
                 return INDEX.pack(index)
         return super().encode(observation)
 
@@ -191,8 +192,8 @@ class Letters(Codec):
     def __init__(self, space: Any, name: str) -> None:
         self.name, self.letters = name, sorted(space.character_set)
         self.format = struct.Struct(f"={space.max_length}I")
-        self.size, self.choices = self.format.size, space.max_length * len(self.letters)
-        self.ours = {"MultiDiscrete": [len(self.letters)] * space.max_length}
+        self.size, self.sizes = self.format.size, (len(self.letters),) * space.max_length
+        self.ours = {"MultiDiscrete": list(self.sizes)}
 
     def encode(self, observation: Any) -> bytes:
         try:
@@ -210,7 +211,7 @@ class Parts(Codec):
     def __init__(self, parts: dict[Any, Codec], name: str, is_tuple: bool) -> None:
         self.parts, self.name, self.is_tuple = parts, name, is_tuple
         self.size = sum(part.size for part in parts.values())
-        self.choices = sum(part.choices for part in parts.values())
+        self.sizes = tuple(size for part in parts.values() for size in part.sizes)
         self.ours = {"Dict": [[str(key), part.ours] for key, part in parts.items()]}
 
     def encode(self, observation: Any) -> bytes:
@@ -235,8 +236,13 @@ class Parts(Codec):
         by_part = isinstance(mask, (tuple, list)) and not all(map(np.isscalar, mask))
         if not isinstance(mask, Mapping) and not (by_part and self.is_tuple):
             return flatten(mask)
-        parts = [(key, part) for key, part in self.parts.items() if part.choices]
-        return [array for key, part in parts for array in part.flatten_mask(mask[key])]
+        arrays = []
+        for key, part in self.parts.items():
+            if part.sizes and mask[key] is None:
+                arrays.append(np.ones(sum(part.sizes), bool))
+            elif part.sizes:
+                arrays += part.flatten_mask(mask[key])
+        return arrays
 
 
 class Alternatives(Parts):

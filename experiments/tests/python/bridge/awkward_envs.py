@@ -72,7 +72,13 @@ class Sloppy(gymnasium.Env):
             "object": self,
         }
         info["deep"]["loop"] = info
-        return self.observe(), reward, None, np.array([self.count == 4]), info
+        return (
+            self.observe(),
+            reward,
+            (None, [False])[self.count % 2],
+            np.array([self.count == 4]),
+            info,
+        )
 
 
 @registered
@@ -135,6 +141,48 @@ class Masked(Counter):
         assert self.by == "step" or list(action) == [1 + self.count % 3, self.count % 4], "illegal"
         *result, _ = super().step(action)
         return *result, {"action_mask": self.mask()} if self.by in ("info", "step") else {}
+
+
+@registered
+class Tape(Counter):
+    """It looks its masks up, so it has none for the state in which it runs out."""
+
+    def __init__(self, mask):
+        self.masks = [mask] * 5
+
+    def action_masks(self):
+        return self.masks[self.count]
+
+
+@registered
+class Dice(Counter):
+    """Draws from everything but `np_random`, and only in steps."""
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            kinds = (np.random.default_rng, np.random.RandomState, random.Random)
+            self.new, self.old, self.plain = (kind(seed) for kind in kinds)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        draws = [own.random() for own in (self.new, self.old, self.plain)]
+        observation, _, *rest = super().step(action)
+        return observation, sum(draws) + np.random.normal() + random.gauss(0, 1), *rest
+
+
+@registered
+class Crowded(Counter):
+    """Notes how many of the processes that have made one are still there."""
+
+    def __init__(self):
+        with Path("pids.txt").open("a") as pids:
+            print(os.getpid(), file=pids)
+        pids = set(Path("pids.txt").read_text().split())
+        with Path("crowds.txt").open("a") as crowds:
+            print(sum(Path("/proc", pid).exists() for pid in pids), file=crowds)
+
+
+gymnasium.register("Normalized-v0", lambda: gymnasium.wrappers.NormalizeObservation(Counter()))
 
 
 @registered
@@ -216,6 +264,9 @@ class Faulty(Counter):
 
     def reward(self, result):
         return result[0], None, *result[2:]
+
+    def flags(self, result):
+        return *result[:2], {"first": False, "second": False}, *result[3:]
 
     def old_api(self, result):
         return *result[:3], {}

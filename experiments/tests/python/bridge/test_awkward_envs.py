@@ -1,8 +1,11 @@
 """Envs that catch careless trainers."""
 
 import ast
+import subprocess
+import sys
 
-from bridge_runs import logged, pids, summary, train, weights
+import onnxruntime
+from bridge_runs import TRAIN, logged, pids, summary, train, weights
 
 
 def test_a_sloppy_env_is_learned_and_its_prints_stay_out_of_the_results(tmp_path):
@@ -30,6 +33,35 @@ def test_masks_are_obeyed_unless_they_are_turned_off(tmp_path):
         env = f'id: "awkward_envs:Masked-v0", args: {{"by": "{by}"}}'
         train(tmp_path, env, out=by)
     assert "illegal" in train(tmp_path, env, "env.mask=false", out="off", status=1)[1]
+
+    command = [TRAIN.with_name("thorndike"), "export", "observation", "--onnx", "p.onnx"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    inputs = onnxruntime.InferenceSession(tmp_path / "p.onnx").get_inputs()
+    assert [port.name for port in inputs] == ["observation", "action_mask"]
+
+
+def test_a_last_state_needs_no_mask_and_a_mask_holds_only_flags(tmp_path):
+    env = 'id: "awkward_envs:Tape-v0", args: {"mask": %s}'
+    train(tmp_path, env % "[1, 0]")
+    _, errors = train(tmp_path, env % "[0.0, -inf]", out="additive", status=1)
+    assert "must have 1 for a legal choice and 0 for any other" in errors
+
+
+def test_any_generator_gives_the_same_run_on_any_workers_and_after_a_resume(tmp_path):
+    env = 'id: "awkward_envs:Dice-v0"'
+    train(tmp_path, env, "steps=320", out="whole")
+    # The first stop is between two episodes, where a replay can notice nothing.
+    train(tmp_path, env, "steps=160", "workers=4")
+    train(tmp_path, env, "steps=192")
+    train(tmp_path, env, "steps=320", "workers=2")
+    whole, parts = (logged(tmp_path / run)["charts/episodic_return"] for run in ("whole", "run"))
+    assert whole == parts and len(set(whole)) == 64
+    assert summary(tmp_path / "run")["return_mean"] == summary(tmp_path / "whole")["return_mean"]
+
+
+def test_statistics_that_an_env_keeps_to_itself_are_warned_of(tmp_path):
+    _, errors = train(tmp_path, 'id: "awkward_envs:Normalized-v0"', "steps=32")
+    assert "the env has `NormalizeObservation` in it" in errors
 
 
 def test_a_mask_that_reset_lacks_is_not_silently_ignored(tmp_path):
@@ -66,3 +98,13 @@ def test_spare_envs_and_evaluations_reuse_processes(tmp_path):
     env = 'id: "awkward_envs:Faulty-v0", args: {"fault": "nothing"}'
     train(tmp_path, env, "workers=2", "evaluation=(every: Steps(32), episodes: 4)")
     assert len(pids(tmp_path)) == 4
+
+
+def test_a_sweep_keeps_no_process_of_a_run_that_is_over(tmp_path, monkeypatch):
+    train(tmp_path, 'id: "awkward_envs:Crowded-v0"', "steps=32")
+    monkeypatch.setenv("THORNDIKE_PYTHON", sys.executable)
+    (tmp_path / "s.ron").write_text('(experiment: "test.ron", grid: {"steps": [32, 64, 96]})')
+    command = [TRAIN.with_name("thorndike"), "sweep", "s.ron", "--out", "out", "--jobs", "1"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    # One for training, and one for evaluation.
+    assert max(map(int, (tmp_path / "crowds.txt").read_text().split())) == 2

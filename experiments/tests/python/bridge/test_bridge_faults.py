@@ -23,6 +23,7 @@ def faulty(fault):
         ("shape", "the observation has shape (2,), and its space has (1,)"),
         ("nan", "entry 0 of the observation is NaN"),
         ("reward", "the reward must be one number, but is None"),
+        ("flags", "`terminated` must be one number, but is {'first': False"),
         ("old_api", "`step` must return (observation, reward, terminated, truncated, info)"),
     ],
 )
@@ -66,7 +67,7 @@ def test_a_signal_to_the_whole_job_still_gives_a_checkpoint(tmp_path):
         ('id: "CartPole-v1", args: {"gravty": 1}', ["env.args", "'gravty'"]),
         ('id: "CartPole-v1", args: {"mode": fast}', ['in quotes, as in "fast"']),
         ('id: "CartPole-v1", wrappers: ["Flatten_Observation"]', ["mean `FlattenObservation`"]),
-        ('id: "CartPole-v1", wrappers: ["Autoreset"]', ["env.wrappers.0", "join episodes"]),
+        ('id: "CartPole-v1", wrappers: ["Autoreset"]', ["env.wrappers.0", "no effect"]),
         ('id: "awkward_envs:Unfit-v0"', ["the observation['path'] is a `Sequence`"]),
     ],
 )

@@ -50,6 +50,8 @@ def test_a_mask_is_flattened_in_the_order_of_the_choices():
     mask = {"c": [0, 1], "b": None, "a": np.array([0, 1, 2])}
     flags = np.concatenate(codec(space, "it", is_action=True).flatten_mask(mask))
     assert flags.tolist() == [1, 0, 0, 1, 1, 1, 0, 1]
+    flags = np.concatenate(codec(space, "it", is_action=True).flatten_mask(mask | {"c": None}))
+    assert flags.tolist() == [1, 0, 0, 1, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
