@@ -72,6 +72,7 @@ fn bad_arguments_are_refused() {
         ("s.ron --out out -- --time=1", "--slurm"),
         ("s.ron --out out --slurm -- --array=1-3", "the sweep chooses the array"),
         ("s.ron --out out --slurm -- --wait", "give --wait before the `--`"),
+        ("s.ron --out out --slurm -- --quiet", "reads the job's id"),
         ("s.ron --out out --slurm", "cannot run sbatch, which a sweep on Slurm needs"),
     ] {
         let mut command = sandbox.command(&["sweep"]);

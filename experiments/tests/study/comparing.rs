@@ -215,6 +215,7 @@ fn what_cannot_be_compared_is_refused() {
         ("table --plot p.svg", "cannot read table/metrics.csv"),
         ("taxi --plot p.svg", "there is nothing to plot"),
         ("pole --plot p.png", "p.png must end in .svg"),
+        ("pole --plot no/p.svg", "its folder does not exist"),
     ] {
         sandbox
             .run(&["compare"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>())

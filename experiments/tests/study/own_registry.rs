@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use thorndike::Registry;
 use thorndike::envs::native::CartPole;
 use thorndike::envs::{Env, EnvConfig, SettingError};
-use thorndike::study::{RunState, Sweep, SweepOptions, compare};
+use thorndike::study::{Comparison, RunState, Slurm, Sweep, SweepOptions, SweepReport, compare};
+use thorndike::{Recording, Registry, Trained};
 
 use crate::sandbox::Sandbox;
 
@@ -68,4 +68,10 @@ fn a_panic_in_a_users_code_fails_only_its_run() {
     let states: Vec<_> = report.runs.iter().map(|run| run.state).collect();
     assert_eq!(states, [RunState::Failed, RunState::Finished]);
     assert!(report.runs[0].error.as_ref().unwrap().contains("as asked"));
+}
+
+#[test]
+fn what_the_library_gives_can_cross_threads() {
+    fn crosses<T: Send + Sync>() {}
+    crosses::<(Sweep, SweepOptions, Slurm, SweepReport, Comparison, Trained, Recording)>();
 }

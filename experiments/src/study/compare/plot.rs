@@ -47,6 +47,8 @@ impl Comparison {
                 path.display()
             )));
         }
+        let mut runs = self.groups.iter().flat_map(|group| &group.runs);
+        runs.try_for_each(|run| folder::check_output(path, &run.folder))?;
         let chosen = self.chosen();
         let curves =
             curves::load(&chosen.iter().map(|&index| &self.groups[index]).collect::<Vec<_>>())?;
@@ -63,12 +65,13 @@ impl Comparison {
             .and_then(|()| page.present());
         drawn.map_err(|error| Error::Failed(format!("cannot draw {}: {error}", path.display())))?;
         drop((page, chart, below));
-        folder::replace(path, svg.as_bytes())
+        // It is written through, since it may be a link.
+        std::fs::write(path, svg).map_err(Error::writing(path))
     }
 
     /// The places of the groups to draw.
     fn chosen(&self) -> Vec<usize> {
-        let score = |index: usize| self.groups[index].iqm.map(|iqm| iqm.value);
+        let score = |index: usize| self.groups[index].iqm.as_ref().map(|iqm| iqm.value);
         let mut chosen: Vec<_> =
             (0..self.groups.len()).filter(|&index| score(index).is_some()).collect();
         let rank = |index| score(index).filter(|_| index > 0).unwrap_or(f64::INFINITY);
@@ -95,7 +98,7 @@ impl Comparison {
             "Lines are interquartile means over seeds, and bands are 95% bootstrap intervals."
                 .to_owned(),
         ];
-        if chosen.len() < self.groups.len() {
+        if chosen.len() < self.groups.iter().filter(|group| group.iqm.is_some()).count() {
             let (drawn, all) = (chosen.len(), self.groups.len());
             notes.push(format!(
                 "{drawn} of {all} groups are drawn: the first, and the best of the rest."

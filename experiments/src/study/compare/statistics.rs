@@ -5,7 +5,7 @@ use serde::Serialize;
 use thorndike_envs::Rng;
 
 /// A statistic, with the 95% interval of a percentile bootstrap over seeds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Estimate {
     /// The statistic of the runs themselves.

@@ -9,7 +9,7 @@ const HEADINGS: [&str; 8] =
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let iqms = self.groups.iter().filter_map(|group| group.iqm);
+        let iqms = self.groups.iter().filter_map(|group| group.iqm.as_ref());
         let largest = iqms.map(|iqm| iqm.value.abs()).fold(0.0, f64::max);
         // About four digits of the largest.
         let decimals =
@@ -19,8 +19,8 @@ impl Display for Comparison {
             let [number, finished, failed, unfinished] =
                 [index + 1, group.finished, group.failed, group.unfinished]
                     .map(|count| count.to_string());
-            let [iqm, around_iqm] = cells(group.iqm, decimals as usize);
-            let [chance, around_chance] = cells(group.probability_of_improvement, 2);
+            let [iqm, around_iqm] = cells(group.iqm.as_ref(), decimals as usize);
+            let [chance, around_chance] = cells(group.probability_of_improvement.as_ref(), 2);
             let caveat = if group.too_few_seeds { " (too few seeds)" } else { "" };
             rows.push((
                 [number, finished, failed, unfinished, iqm, around_iqm, chance, around_chance],
@@ -47,7 +47,7 @@ impl Display for Comparison {
     }
 }
 
-fn cells(estimate: Option<Estimate>, decimals: usize) -> [String; 2] {
+fn cells(estimate: Option<&Estimate>, decimals: usize) -> [String; 2] {
     let value = estimate.map(|estimate| format!("{:.decimals$}", estimate.value));
     let interval = estimate.and_then(|estimate| estimate.interval);
     let interval = interval.map(|[low, high]| format!("[{low:.decimals$}, {high:.decimals$}]"));

@@ -60,8 +60,7 @@ impl Sweep {
         let is_over = || options.is_stopped() || has_failed.load(Relaxed);
         let built = spread(due.len(), jobs, is_over, |index| {
             let configuration = due[index];
-            let mut experiment = configuration.experiment.clone();
-            experiment.seed = self.seeds[0];
+            let mut experiment = self.experiment(configuration, self.seeds[0], 1)?;
             adapt(&mut experiment);
             without_panic(|| Ok(experiment.trainer(&self.registry)?.plan().total_bytes)).map_err(
                 |error| {

@@ -43,9 +43,7 @@ impl Sweep {
             || options.is_stopped(),
             |task| {
                 let Outcome { folder, seed, .. } = &report.runs[pending[task]];
-                let mut experiment = self.configuration_of(pending[task]).experiment.clone();
-                experiment.seed = *seed;
-                experiment.cores = Some(share);
+                let configuration = self.configuration_of(pending[task]);
                 let (advancing, warning, place) =
                     (Arc::clone(&display), Arc::clone(&display), folder.clone());
                 let run = RunOptions::default()
@@ -56,8 +54,11 @@ impl Sweep {
                     .stop_when(Arc::clone(&options.stop))
                     .on_progress(move |steps| advancing.advance(task, steps))
                     .on_warning(move |text| warning.warn(&place, text));
-                let trained = without_panic(|| train(&experiment, &run));
-                let outcome = trained.and_then(|_| Outcome::load(folder, *seed, experiment.steps));
+                let outcome = without_panic(|| {
+                    let experiment = self.experiment(configuration, *seed, share)?;
+                    train(&experiment, &run)?;
+                    Outcome::load(folder, *seed, experiment.steps)
+                });
                 let outcome = outcome.unwrap_or_else(|error| Outcome {
                     error: Some(error.to_string()),
                     ..Outcome::new(folder, *seed, RunState::Failed)

@@ -43,6 +43,7 @@ struct Configuration {
     stem: String,
     /// Gives errors their places, in the sweep file or the experiment's.
     document: Document,
+    /// Only for reading. What builds an env takes [`Sweep::experiment`].
     experiment: Experiment,
     resolved: String,
 }
@@ -137,6 +138,12 @@ impl Sweep {
     /// Of the run at this place in the plan.
     fn configuration_of(&self, index: usize) -> &Configuration {
         &self.configurations[index % self.configurations.len()]
+    }
+
+    /// One run's, read afresh. An env's settings may hold on to what it starts, as Gymnasium's do
+    /// to Python, and that must neither pile up nor pass from one run to the next.
+    fn experiment(&self, of: &Configuration, seed: u64, cores: usize) -> Result<Experiment> {
+        Ok(Experiment { seed, cores: Some(cores), ..of.document.read(&self.registry)? })
     }
 
     /// The most cores that any configuration asks for by its `threads` or `workers`, or else 1.

@@ -65,6 +65,7 @@ impl Slurm {
         for argument in self.arguments.iter().map(|argument| argument.to_string_lossy()) {
             let advice = match argument.split('=').next().unwrap_or("") {
                 "--wait" | "-W" => "give --wait before the `--`",
+                "--quiet" | "-Q" => "the sweep reads the job's id from what sbatch prints",
                 "--wrap" => "the sweep writes the job script",
                 name if name == "--array" || name.starts_with("-a") => {
                     "the sweep chooses the array; --jobs limits how many run at a time"
@@ -147,12 +148,13 @@ impl Sweep {
             let mut sbatch = Command::new("sbatch");
             sbatch.arg(format!("--cpus-per-task={}", self.cores_per_run()));
             sbatch.arg(format!("--output={}", log_pattern(&logs(&out))));
-            sbatch.args(&slurm.arguments);
+            // Twice, so that a last argument that lacks its value swallows nothing that matters.
+            sbatch.arg("--parsable").args(&slurm.arguments).arg("--parsable");
             // A throttle holds within one array, so with one the arrays take turns.
             let earlier = arrays.numbers();
             let previous = earlier.last().filter(|_| options.jobs.is_some());
             sbatch.args(previous.map(|previous| format!("--dependency=afterany:{previous}")));
-            sbatch.arg("--parsable").arg(format!("--array={}{throttle}", ranges(runs, offset)));
+            sbatch.arg(format!("--array={}{throttle}", ranges(runs, offset)));
             sbatch.args([&script, &program, &out]).arg(offset.to_string());
             let id = queue::call(&mut sbatch).and_then(|printed| {
                 // A site's own sbatch may print more before it.
