@@ -127,8 +127,10 @@ class Masked(Counter):
         if by == "method":
             self.action_masks = lambda: [bool(flag) for flag in np.concatenate(self.mask())]
         if by == "observation":
-            self.observation_space = spaces.Dict(action_mask=spaces.MultiBinary(7))
-            self.observe = lambda: {"action_mask": np.concatenate(self.mask())}
+            self.observation_space = spaces.Dict(
+                action_mask=spaces.MultiBinary(7), count=spaces.Discrete(6)
+            )
+            self.observe = lambda: {"action_mask": np.concatenate(self.mask()), "count": self.count}
 
     def mask(self):
         return tuple(np.eye(n, dtype=np.int8)[self.count % n] * (self.count < 5) for n in (3, 4))

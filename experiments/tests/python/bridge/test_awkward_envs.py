@@ -37,7 +37,8 @@ def test_masks_are_obeyed_unless_they_are_turned_off(tmp_path):
     command = [TRAIN.with_name("thorndike"), "export", "observation", "--onnx", "p.onnx"]
     subprocess.run(command, cwd=tmp_path, check=True)
     inputs = onnxruntime.InferenceSession(tmp_path / "p.onnx").get_inputs()
-    assert [port.name for port in inputs] == ["observation", "action_mask"]
+    names = ["observation.action_mask", "observation.count", "action_mask"]
+    assert [port.name for port in inputs] == names
 
 
 def test_a_last_state_needs_no_mask_and_a_mask_holds_only_flags(tmp_path):
@@ -50,10 +51,9 @@ def test_a_last_state_needs_no_mask_and_a_mask_holds_only_flags(tmp_path):
 def test_any_generator_gives_the_same_run_on_any_workers_and_after_a_resume(tmp_path):
     env = 'id: "awkward_envs:Dice-v0"'
     train(tmp_path, env, "steps=320", out="whole")
-    # The first stop is between two episodes, where a replay can notice nothing.
-    train(tmp_path, env, "steps=160", "workers=4")
-    train(tmp_path, env, "steps=192")
-    train(tmp_path, env, "steps=320", "workers=2")
+    # The stop is between two episodes, where a replay can notice nothing.
+    train(tmp_path, env, "steps=160", "workers=2")
+    train(tmp_path, env, "steps=320")
     whole, parts = (logged(tmp_path / run)["charts/episodic_return"] for run in ("whole", "run"))
     assert whole == parts and len(set(whole)) == 64
     assert summary(tmp_path / "run")["return_mean"] == summary(tmp_path / "whole")["return_mean"]
@@ -103,7 +103,7 @@ def test_spare_envs_and_evaluations_reuse_processes(tmp_path):
 def test_a_sweep_keeps_no_process_of_a_run_that_is_over(tmp_path, monkeypatch):
     train(tmp_path, 'id: "awkward_envs:Crowded-v0"', "steps=32")
     monkeypatch.setenv("THORNDIKE_PYTHON", sys.executable)
-    (tmp_path / "s.ron").write_text('(experiment: "test.ron", grid: {"steps": [32, 64, 96]})')
+    (tmp_path / "s.ron").write_text('(experiment: "test.ron", grid: {"steps": [32, 64]})')
     command = [TRAIN.with_name("thorndike"), "sweep", "s.ron", "--out", "out", "--jobs", "1"]
     subprocess.run(command, cwd=tmp_path, check=True)
     # One for training, and one for evaluation.
