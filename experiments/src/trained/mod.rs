@@ -1,5 +1,6 @@
 //! What can be done with a run's policy: scoring, recording and exporting it.
 
+mod last_picture;
 mod recording;
 
 pub use recording::Recording;

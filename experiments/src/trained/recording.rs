@@ -1,11 +1,15 @@
 //! An episode as an animated GIF.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
+use thorndike_agents::Named;
 use thorndike_envs::Frame;
 
 use super::Trained;
+use super::last_picture::KeepLastPicture;
 use crate::error::{Error, Result};
 
 const MOST_STEPS: u64 = 5000;
@@ -13,6 +17,7 @@ const MOST_STEPS: u64 = 5000;
 const SHORTEST_DELAY: u64 = 2;
 /// Before the recording starts again.
 const LAST_DELAY: u64 = 100;
+const PALETTE: usize = 256;
 
 /// What a recording shows.
 #[derive(Clone, Debug)]
@@ -34,21 +39,23 @@ impl Trained {
 
     fn film(&self, recording: &mut Recording) -> Result<Vec<u8>> {
         self.experiment.check_envs()?;
-        let mut envs = self.experiment.evaluation_envs().num_envs(1).rendering(true).start()?;
+        let mut experiment = self.experiment.clone();
+        experiment.wrappers.push(Named::new(KeepLastPicture));
+        let mut envs = experiment.evaluation_envs().num_envs(1).rendering(true).start()?;
         let mut frame =
             envs.render(0).map_err(|fault| Error::Input(format!("cannot record: {fault}")))?;
         let mut player = self.policy.player(1);
         let mut film = Film::new(&frame)?;
-        // The step that ends an episode also resets the env, so the last picture is the one before.
-        while recording.steps < MOST_STEPS {
+        while !recording.is_whole && recording.steps < MOST_STEPS {
             let action = player.act(&envs.last().observations)?;
             recording.is_whole = envs.step(action)?.outcomes[0].ended();
             recording.steps += 1;
-            if recording.is_whole {
-                break;
-            }
             film.show_until(&frame, 100.0 * recording.steps as f64 / frame.frames_per_second)?;
-            frame = envs.render(0)?;
+            frame = match envs.render(0) {
+                // Not every env can draw the state in which it ends.
+                Err(_) if recording.is_whole => frame,
+                next => next?,
+            };
         }
         film.finish(&frame)
     }
@@ -81,7 +88,8 @@ impl Film {
         if sides(frame)? != self.size {
             return Err(failed("the env's pictures change in size"));
         }
-        let mut picture = gif::Frame::from_rgb_speed(self.size[0], self.size[1], &frame.pixels, 20);
+        let pixels = with_common_colours(&frame.pixels);
+        let mut picture = gif::Frame::from_rgb_speed(self.size[0], self.size[1], &pixels, 20);
         picture.delay = delay.try_into().unwrap_or(u16::MAX);
         self.shown = self.shown.saturating_add(delay);
         self.encoder.write_frame(&picture).map_err(failed)
@@ -91,6 +99,34 @@ impl Film {
         self.show(last, LAST_DELAY)?;
         self.encoder.into_inner().map_err(failed)
     }
+}
+
+/// A drawing has a few colours, and blends of them along its edges. The blends are moved to the
+/// nearest that fits a palette, because the encoder's own choice, which suits a photograph, makes
+/// small parts change colour from frame to frame.
+fn with_common_colours(pixels: &[u8]) -> Vec<u8> {
+    let mut pixels = pixels.as_chunks::<3>().0.to_vec();
+    let mut counts = HashMap::new();
+    for run in pixels.chunk_by(PartialEq::eq) {
+        *counts.entry(run[0]).or_insert(0) += run.len();
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(colour, count)| (Reverse(count), colour));
+    let (common, rare) = counts.split_at(counts.len().min(PALETTE));
+    let is_drawing = rare.iter().map(|(_, count)| count).sum::<usize>() < pixels.len() / 50;
+    if is_drawing {
+        let nearest = |colour: [u8; 3]| {
+            let distance = |other: &[u8; 3]| -> u32 {
+                colour.iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(*b)).pow(2)).sum()
+            };
+            common.iter().map(|entry| entry.0).min_by_key(distance).unwrap_or(colour)
+        };
+        let moved: HashMap<_, _> = rare.iter().map(|&(from, _)| (from, nearest(from))).collect();
+        for run in pixels.chunk_by_mut(|a, b| a == b) {
+            run.fill(*moved.get(&run[0]).unwrap_or(&run[0]));
+        }
+    }
+    pixels.into_flattened()
 }
 
 fn sides(frame: &Frame) -> Result<[u16; 2]> {

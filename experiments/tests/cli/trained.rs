@@ -40,9 +40,38 @@ fn a_recording_plays_at_the_envs_own_speed() {
     assert_eq!(finished.stderr, "Recorded the first episode, 31 steps, in swing.gif\n");
     let file = std::fs::File::open(run.path("swing.gif")).unwrap();
     let frames: Vec<_> = gif::Decoder::new(file).unwrap().into_iter().map(Result::unwrap).collect();
-    // Thirty steps at Pendulum's 20 a second, and a second on the last picture.
-    assert_eq!((frames.len(), frames.iter().map(|frame| frame.delay).sum()), (31, 250u16));
+    // 31 steps at Pendulum's 20 a second, and a second on the last picture.
+    assert_eq!((frames.len(), frames.iter().map(|frame| frame.delay).sum()), (32, 255u16));
     assert!(frames[0].buffer != frames[30].buffer);
+}
+
+#[test]
+fn a_recording_ends_on_the_last_state_and_not_on_the_next_episode() {
+    let run = Sandbox::with(SHORT).train(&["env=Acrobot", "wrappers=[TimeLimit(3)]"]);
+    let film = || {
+        run.thorndike(&["eval", "out", "--gif", "arm.gif"]).assert_success();
+        let frames = gif::Decoder::new(std::fs::File::open(run.path("arm.gif")).unwrap()).unwrap();
+        Vec::from_iter(frames.into_iter().map(|frame| frame.unwrap().buffer))
+    };
+    let short = film();
+    let longer = run.text("out/experiment.ron").replace("TimeLimit(3)", "TimeLimit(4)");
+    std::fs::write(run.path("out/experiment.ron"), longer).unwrap();
+    assert!(short == film()[..4]);
+}
+
+#[test]
+fn a_recording_keeps_the_colours_of_small_parts() {
+    let run = Sandbox::with(SHORT).train(&["env=Acrobot", "wrappers=[TimeLimit(8)]"]);
+    run.thorndike(&["eval", "out", "--gif", "arm.gif"]).assert_success();
+    let file = std::fs::File::open(run.path("arm.gif")).unwrap();
+    // The arm hangs from a small pin in the middle of the picture.
+    let pins = gif::Decoder::new(file).unwrap().into_iter().map(Result::unwrap).map(|frame| {
+        let (width, height) = (usize::from(frame.width), usize::from(frame.height));
+        let index = usize::from(frame.buffer[height / 2 * width + width / 2]);
+        frame.palette.unwrap()[3 * index..][..3].to_vec()
+    });
+    let pins: Vec<_> = pins.collect();
+    assert!(pins.len() == 9 && pins.iter().all(|pin| *pin == pins[0]), "{pins:?}");
 }
 
 #[test]

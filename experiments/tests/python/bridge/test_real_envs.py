@@ -59,4 +59,4 @@ def test_a_recording_shows_the_envs_own_pictures(tmp_path, monkeypatch):
     subprocess.run(command, cwd=tmp_path, check=True)
     with Image.open(tmp_path / "landing.gif") as film:
         pictures = {picture.convert("RGB").tobytes() for picture in ImageSequence.Iterator(film)}
-        assert (film.size, film.n_frames, len(pictures)) == ((600, 400), 20, 20)
+        assert (film.size, film.n_frames, len(pictures)) == ((600, 400), 21, 21)
