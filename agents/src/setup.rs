@@ -28,7 +28,7 @@ pub struct Setup {
     /// In vector steps.
     pub(crate) kept_steps: usize,
     pub(crate) warnings: Vec<SettingError>,
-    networks: Vec<(String, Vec<LayerSummary>)>,
+    networks: Vec<NetworkSummary>,
     buffer_bytes: u64,
 }
 
@@ -40,12 +40,22 @@ pub struct Plan {
     pub observations: Space,
     /// One env's actions.
     pub actions: Space,
-    /// Each network that is trained: the setting that lists its layers, and those with its head.
-    pub networks: Vec<(String, Vec<LayerSummary>)>,
+    /// Each network that is trained.
+    pub networks: Vec<NetworkSummary>,
     /// The bytes of the replay or the rollout, once it is full.
     pub buffer_bytes: u64,
     /// An estimate, on the high side, of the bytes of everything but the envs' own.
     pub total_bytes: u64,
+}
+
+/// One network of a [`Plan`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NetworkSummary {
+    /// The agent's setting that lists its layers.
+    pub field: String,
+    /// Those layers, and then its head.
+    pub layers: Vec<LayerSummary>,
 }
 
 impl Setup {
@@ -202,7 +212,8 @@ impl Setup {
     pub fn network(&mut self, field: &str, spec: NetworkSpec) -> Result<Network> {
         let network = Network::build(spec, self.encoder.features(), &self.device, &mut self.budget);
         let network = network.map_err(|error| error.within(field))?;
-        self.networks.push((field.to_owned(), network.summary().to_vec()));
+        self.networks
+            .push(NetworkSummary { field: field.into(), layers: network.summary().into() });
         Ok(network)
     }
 

@@ -72,6 +72,27 @@ pub struct Trainer {
     plan: Plan,
 }
 
+/// An episode that ended in training.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EndedEpisode {
+    /// The number of its last step. Steps are numbered from 1, env after env, so no two episodes
+    /// share a number.
+    pub step: u64,
+    /// Its env, return and length.
+    pub episode: Episode,
+}
+
+/// The mean of what was recorded under one tag.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Metric {
+    /// Such as `losses/td_loss`.
+    pub tag: Cow<'static, str>,
+    /// The mean.
+    pub mean: f64,
+}
+
 impl Trainer {
     /// Builds the agent, and then starts the envs. The agent's settings are named as parts of `agent`.
     pub fn new(
@@ -166,18 +187,20 @@ impl Trainer {
         self.metrics.updates()
     }
 
-    /// The episodes that ended in the last iteration, each with the number of its last step.
-    /// Steps are numbered from 1, env after env, so no two episodes share a number.
-    pub fn episodes(&self) -> impl Iterator<Item = (u64, &Episode)> {
-        self.collector.episodes.iter().map(|(step, episode)| (*step, episode))
+    /// The episodes that ended in the last iteration.
+    pub fn episodes(&self) -> impl Iterator<Item = EndedEpisode> {
+        self.collector
+            .episodes
+            .iter()
+            .cloned()
+            .map(|(step, episode)| EndedEpisode { step, episode })
     }
 
     /// The mean of each tag since the last call: the agent's, and the envs' under `env/`.
-    pub fn take_metrics(&mut self) -> impl Iterator<Item = (Cow<'static, str>, f64)> {
+    pub fn take_metrics(&mut self) -> impl Iterator<Item = Metric> {
         let infos = self.collector.infos.take_means();
-        self.metrics
-            .take_means()
-            .chain(infos.map(|(name, mean)| (format!("env/{name}").into(), mean)))
+        let infos = infos.map(|(name, mean)| (format!("env/{name}").into(), mean));
+        self.metrics.take_means().chain(infos).map(|(tag, mean)| Metric { tag, mean })
     }
 
     /// A snapshot of the greedy policy.

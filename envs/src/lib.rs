@@ -38,5 +38,7 @@ pub use legal::Mask;
 pub use rng::Rng;
 pub use setting::SettingError;
 pub use space::{Bounds, OuterForm, Space};
-pub use state::{Number, NumberKind, Snapshot, State, StateError, StateReader, StateWriter};
+pub use state::{
+    Number, NumberKind, SavedEntry, Snapshot, State, StateError, StateReader, StateWriter,
+};
 pub use vector::{Episode, Fault, Info, Steps, VecEnv, VecEnvBuilder};

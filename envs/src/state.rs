@@ -64,11 +64,25 @@ pub trait StateWriter {
 
 /// Where loaded entries come from.
 pub trait StateReader {
-    /// The type and the size in bytes of an entry, if there is one.
-    fn find(&self, name: &str) -> Option<(NumberKind, usize)>;
+    /// What is saved under `name`, if anything.
+    fn find(&self, name: &str) -> Option<SavedEntry>;
 
     /// Fills `bytes`, which have the size that [`Self::find`] gave.
     fn read(&mut self, name: &str, bytes: &mut [u8]) -> Result<(), StateError>;
+}
+
+/// What a [`StateReader`] has under one name.
+#[derive(Clone, Debug)]
+pub struct SavedEntry {
+    kind: NumberKind,
+    bytes: usize,
+}
+
+impl SavedEntry {
+    /// Elements of this type, which take `bytes` in all.
+    pub fn new(kind: NumberKind, bytes: usize) -> Self {
+        Self { kind, bytes }
+    }
 }
 
 /// What arrays of state are made of: `u8`, `u32`, `u64`, `f32` and `f64`.
@@ -191,10 +205,12 @@ impl<'a> State<'a> {
     fn saved_count<T: Number>(&self, name: &str) -> Result<Option<usize>, StateError> {
         let Store::Loading(reader) = &self.store else { return Ok(None) };
         match reader.find(&self.path(name)) {
-            Some((kind, bytes)) if kind == T::KIND && bytes % size_of::<T>() == 0 => {
+            Some(SavedEntry { kind, bytes }) if kind == T::KIND && bytes % size_of::<T>() == 0 => {
                 Ok(Some(bytes / size_of::<T>()))
             }
-            Some((kind, _)) => Err(self.refuse(name, format!("it is {kind:?}, not {:?}", T::KIND))),
+            Some(SavedEntry { kind, .. }) => {
+                Err(self.refuse(name, format!("it is {kind:?}, not {:?}", T::KIND)))
+            }
             None => Err(self.refuse(name, "it is missing")),
         }
     }
@@ -220,8 +236,8 @@ impl StateWriter for Snapshot {
 }
 
 impl StateReader for Snapshot {
-    fn find(&self, name: &str) -> Option<(NumberKind, usize)> {
-        self.0.get(name).map(|(kind, bytes)| (*kind, bytes.len()))
+    fn find(&self, name: &str) -> Option<SavedEntry> {
+        self.0.get(name).map(|(kind, bytes)| SavedEntry::new(*kind, bytes.len()))
     }
 
     fn read(&mut self, name: &str, bytes: &mut [u8]) -> Result<(), StateError> {

@@ -17,7 +17,7 @@ pub use conv::{Conv, Flatten};
 pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
 pub use layers::{Gelu, LayerNorm, Linear, Relu, Sigmoid, Tanh};
 pub use pool::{AvgPool, MaxPool};
-pub use recurrent::{Gru, Lstm, Memory};
+pub use recurrent::{Gru, Lstm, Memory, Unrolled};
 pub use residual::Residual;
 pub use site::Site;
 pub use spec::NetworkSpec;
@@ -129,14 +129,14 @@ impl Network {
             .sum()
     }
 
-    /// Runs several sequences at once, and returns their outputs and their final memory.
+    /// Runs several sequences at once, from what it remembers of each.
     ///
     /// `features` is time-major: a row for each sequence, then their next rows, and so on.
-    pub fn unroll<T: Runs>(
+    pub fn forward_sequences<T: Runs>(
         &self,
         features: Matrix<T>,
         memory: &Memory,
-    ) -> Result<(Matrix<T>, Matrix), EngineError> {
+    ) -> Result<Unrolled<T>, EngineError> {
         let (mut x, mut remembered, mut column) = (features, memory.start.try_columns(0..0)?, 0);
         for stage in &self.stages {
             x = match stage.wiring {
@@ -150,7 +150,15 @@ impl Network {
                 _ => stage.forward(x)?,
             };
         }
-        Ok((x, remembered))
+        Ok(Unrolled { outputs: x, memory: remembered })
+    }
+
+    pub(crate) fn unroll<T: Runs>(
+        &self,
+        features: Matrix<T>,
+        memory: &Memory,
+    ) -> Result<(Matrix<T>, Matrix), EngineError> {
+        self.forward_sequences(features, memory).map(|ran| (ran.outputs, ran.memory))
     }
 
     /// Draws new noise for its noisy layers or, with `None`, switches it off.

@@ -112,6 +112,16 @@ pub struct Memory {
     continues: Option<Vector>,
 }
 
+/// What [`Network::forward_sequences`](super::Network::forward_sequences) gives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unrolled<T> {
+    /// A row for each row of the features.
+    pub outputs: Matrix<T>,
+    /// `[sequences, memory]`: what is remembered after the last step. No gradient flows through it.
+    pub memory: Matrix,
+}
+
 impl Memory {
     /// `start` has a row of [`Network::memory_len`](super::Network::memory_len) for each sequence.
     /// `continues`, if any episode begins on the way, has a 0 for each row of the sequences that

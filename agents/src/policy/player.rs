@@ -8,7 +8,7 @@ use thorndike_envs::{Batch, Mask};
 use super::Policy;
 use crate::collect::{Frames, ObservationUpload};
 use crate::error::{Error, Result};
-use crate::network::Memory;
+use crate::network::{Memory, Unrolled};
 use crate::{Matrix, actions};
 
 /// A [`Policy`] in play, with what it remembers of each env's episode.
@@ -56,8 +56,8 @@ impl<'a> Player<'a> {
                 let start =
                     self.memory.take().map_or_else(|| device.try_zeros_like(&(envs, len)), Ok)?;
                 let continues = device.try_tensor_from_slice(&self.continues, (envs,))?;
-                let (outputs, memory) =
-                    network.unroll(features, &Memory::new(start, Some(continues)))?;
+                let Unrolled { outputs, memory } =
+                    network.forward_sequences(features, &Memory::new(start, Some(continues)))?;
                 self.memory = Some(memory);
                 outputs
             }

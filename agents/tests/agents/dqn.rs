@@ -81,7 +81,7 @@ fn epsilon_is_the_chance_of_a_random_action() {
     let mut total = 0.0;
     for _ in 0..2000 {
         trainer.iterate().unwrap();
-        total += trainer.episodes().map(|(_, episode)| episode.total_reward).sum::<f64>();
+        total += trainer.episodes().map(|ended| ended.episode.total_reward).sum::<f64>();
     }
     assert!((total / 10_000.0 - 0.8).abs() < 0.015, "{total}");
 }
@@ -93,7 +93,10 @@ fn updates_episodes_and_infos_are_counted_in_env_steps() {
     let envs = OneState::envs(Space::Discrete(2), false).num_envs(4);
     let mut trainer = trained(&envs, &dqn, &settings(398));
     assert_eq!((trainer.steps(), trainer.updates()), (400, 3 * (400 - 50) / 2));
-    assert_eq!(trainer.episodes().map(|(step, _)| step).collect::<Vec<_>>(), [397, 398, 399, 400]);
+    assert_eq!(
+        trainer.episodes().map(|ended| ended.step).collect::<Vec<_>>(),
+        [397, 398, 399, 400]
+    );
     trainer.take_metrics().for_each(drop);
     (0..5).for_each(|_| trainer.iterate().unwrap());
     assert_eq!(metric(&mut trainer, "env/steps"), 3.0);

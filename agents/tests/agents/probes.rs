@@ -192,7 +192,11 @@ pub fn trained(
 }
 
 pub fn metric(trainer: &mut Trainer, tag: &str) -> f64 {
-    trainer.take_metrics().find(|(name, _)| name == tag).unwrap_or_else(|| panic!("no {tag}")).1
+    trainer
+        .take_metrics()
+        .find(|metric| metric.tag == tag)
+        .unwrap_or_else(|| panic!("no {tag}"))
+        .mean
 }
 
 pub fn score(trainer: &Trainer, envs: &VecEnvBuilder, episodes: usize) -> f64 {
@@ -205,7 +209,8 @@ pub fn outputs(trainer: &Trainer) -> Vec<f64> {
     let (policy, device) =
         (trainer.policy().unwrap(), AnyDevice::cpu(Cpu::default(), Precision::F32));
     let memory = network::Memory::new(device.zeros_like(&(1, policy.network().memory_len())), None);
-    policy.network().unroll::<NoneTape>(device.ones_like(&(1, 1)), &memory).unwrap().0.as_vec()
+    let features: Matrix = device.ones_like(&(1, 1));
+    policy.network().forward_sequences(features, &memory).unwrap().outputs.as_vec()
 }
 
 pub const PRECISIONS: [Precision; 2] = [Precision::F32, Precision::F64];

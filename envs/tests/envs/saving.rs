@@ -67,7 +67,7 @@ fn loaded_envs_go_on_identically_under_any_worker_count() {
 struct Damaged<'a>(&'a mut Snapshot, &'a mut Rng);
 
 impl StateReader for Damaged<'_> {
-    fn find(&self, name: &str) -> Option<(NumberKind, usize)> {
+    fn find(&self, name: &str) -> Option<SavedEntry> {
         self.0.find(name)
     }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::{Deserialize, Serialize};
-use thorndike_envs::{NumberKind, State, StateError, StateReader, StateWriter};
+use thorndike_envs::{NumberKind, SavedEntry, State, StateError, StateReader, StateWriter};
 
 use crate::array_file::{ArrayFile, Cause};
 
@@ -174,9 +174,9 @@ impl Intact {
 }
 
 impl StateReader for Intact {
-    fn find(&self, name: &str) -> Option<(NumberKind, usize)> {
+    fn find(&self, name: &str) -> Option<SavedEntry> {
         let info = self.arrays.header.info(name)?;
-        Some((DTYPES.iter().find(|pair| pair.1 == info.dtype)?.0, byte_len(info)))
+        Some(SavedEntry::new(DTYPES.iter().find(|pair| pair.1 == info.dtype)?.0, byte_len(info)))
     }
 
     fn read(&mut self, name: &str, bytes: &mut [u8]) -> Result<(), StateError> {

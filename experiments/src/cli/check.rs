@@ -1,7 +1,7 @@
 //! `thorndike check`.
 
 use indicatif::{DecimalBytes, HumanCount};
-use thorndike_agents::{Plan, Registry};
+use thorndike_agents::{NetworkSummary, Plan, Registry};
 
 use super::choice::Choice;
 use super::print;
@@ -36,7 +36,7 @@ impl Check {
 fn report(plan: &Plan) -> Vec<String> {
     let mut lines =
         vec![format!("Observations: {}", plan.observations), format!("Actions: {}", plan.actions)];
-    for (number, (field, layers)) in plan.networks.iter().enumerate() {
+    for (number, NetworkSummary { field, layers, .. }) in plan.networks.iter().enumerate() {
         let parameters = HumanCount(layers.iter().map(|layer| layer.parameters as u64).sum());
         lines
             .push(format!("\nNetwork {}, from agent.{field}: {parameters} parameters", number + 1));

@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use thorndike_agents::{Phases, Policy, Scores, Trainer, evaluate_while};
+use thorndike_agents::{EndedEpisode, Phases, Policy, Scores, Trainer, evaluate_while};
 
 use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result};
@@ -144,7 +144,7 @@ impl Run<'_> {
     }
 
     fn log_iteration(&mut self, logs: &mut Logs, passed: impl Fn(u64) -> bool) -> Result<()> {
-        for (step, episode) in self.trainer.episodes() {
+        for EndedEpisode { step, episode, .. } in self.trainer.episodes() {
             logs.scalar(step, "charts/episodic_return", episode.total_reward)?;
             logs.scalar(step, "charts/episodic_length", episode.length as f64)?;
             self.progress.episode(episode.total_reward);
@@ -156,7 +156,7 @@ impl Run<'_> {
             logs.scalar(steps, "charts/SPS", speed.round())?;
             self.trainer
                 .take_metrics()
-                .try_for_each(|(tag, mean)| logs.scalar(steps, &tag, mean))?;
+                .try_for_each(|metric| logs.scalar(steps, &metric.tag, metric.mean))?;
         }
         if steps >= total || passed(total.div_ceil(HISTOGRAMS_PER_RUN)) {
             logs.weights(steps, &self.trainer.policy()?)?;
