@@ -159,12 +159,12 @@ mod tests {
 
     #[test]
     fn a_ramp_counts_env_steps_and_then_stays() {
-        let at = |schedule: Schedule, steps| schedule.at(Progress { steps, total: 4000 });
+        let at = |schedule: &Schedule, steps| schedule.at(Progress { steps, total: 4000 });
         let absolute =
             Schedule::Linear(Ramp { start: 1.0, end: 0.05, fraction: None, steps: Some(2000) });
         for schedule in [absolute, Schedule::linear(1.0, 0.05, 0.5)] {
             assert_eq!(
-                [0, 1000, 2000, 9000].map(|steps| at(schedule, steps)),
+                [0, 1000, 2000, 9000].map(|steps| at(&schedule, steps)),
                 [1.0, 0.525, 0.05, 0.05]
             );
         }

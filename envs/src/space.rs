@@ -27,7 +27,7 @@ pub enum Space {
 }
 
 /// A value of a [`Space::Converted`] as its env has it. An exported policy takes or gives this.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OuterForm {
     /// The array's dims; none for a scalar. Entries keep their row-major order, but for

@@ -96,7 +96,7 @@ fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
         if values.iter().any(|value| !value.is_finite()) {
             return Err(format!("`{name}` holds a number that is not finite").into());
         }
-        arrays.push(StoredArray { name, precision, dims: info.shape, values });
+        arrays.push(StoredArray::new(name, precision, info.shape, values));
     }
     // Only the weights of an f32 policy are ever stored as f32.
     let single = arrays.iter().any(|array| array.precision == Precision::F32);

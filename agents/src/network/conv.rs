@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::onnx::{Graph, Value};
 
 /// A two-dimensional convolution with square filters.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Conv {
     /// The number of filters.
@@ -40,7 +40,7 @@ impl Conv {
         Self { channels, kernel, stride: one(), padding: 0 }
     }
 
-    fn window(self) -> Window {
+    fn window(&self) -> Window {
         Window { kernel: self.kernel, stride: self.stride, padding: self.padding }
     }
 }

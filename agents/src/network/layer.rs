@@ -1,6 +1,5 @@
 //! What a layer is.
 
-use dyn_clone::DynClone;
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::Rng;
 
@@ -13,11 +12,12 @@ use crate::{Matrix, Named};
 /// is one flat row here; a layer that cares about the shape learns it from its [`Site`].
 ///
 /// [`Site::module`] makes one from any suitable module, so this rarely needs implementing.
+/// A type that implements it must also be `Clone`.
 pub trait Layer:
     Module<Matrix, Output = Matrix, Error = EngineError>
     + Module<Matrix<OwnedTape>, Output = Matrix<OwnedTape>, Error = EngineError>
     + TensorCollection
-    + DynClone
+    + private::Cloned
     + Send
     + Sync
 {
@@ -25,6 +25,13 @@ pub trait Layer:
     fn set_noise(&mut self, _rng: Option<&mut Rng>) -> Result<()> {
         Ok(())
     }
+}
+
+mod private {
+    /// Keeps another crate's trait out of the interface.
+    pub trait Cloned: dyn_clone::DynClone {}
+
+    impl<T: Clone> Cloned for T {}
 }
 
 dyn_clone::clone_trait_object!(Layer);

@@ -12,7 +12,7 @@ use crate::onnx::{Graph, Value};
 macro_rules! pool {
     ($(#[$doc:meta])* $name:ident, $operator:literal, $flag:expr, takes_max: $takes_max:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Serialize, Deserialize)]
         #[non_exhaustive]
         pub struct $name {
             /// A window's side.
@@ -31,8 +31,8 @@ macro_rules! pool {
                 Self { kernel, stride: None, padding: 0 }
             }
 
-            fn window(self) -> Window {
-                let Self { kernel, stride, padding } = self;
+            fn window(&self) -> Window {
+                let Self { kernel, stride, padding } = *self;
                 Window { kernel, stride: stride.unwrap_or(kernel), padding }
             }
         }

@@ -31,6 +31,7 @@ pub struct PolicySpec {
 
 /// Some of a [`Policy`]'s numbers, in PyTorch's layout.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct StoredArray {
     /// Such as `0.weight`, or `observations.mean`.
     pub name: String,
@@ -40,6 +41,13 @@ pub struct StoredArray {
     pub dims: Vec<usize>,
     /// In row-major order.
     pub values: Vec<f64>,
+}
+
+impl StoredArray {
+    /// An array as it was read from somewhere, for [`Policy::restore`].
+    pub fn new(name: String, precision: Precision, dims: Vec<usize>, values: Vec<f64>) -> Self {
+        Self { name, precision, dims, values }
+    }
 }
 
 impl Policy {
