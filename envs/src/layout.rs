@@ -171,6 +171,7 @@ impl Layout {
     }
 
     /// Whether the two spaces have the same parts and sizes, whatever their limits.
+    #[doc(hidden)]
     pub fn has_the_form_of(&self, other: &Self) -> bool {
         let alike = |(a, b): (&Leaf, &Leaf)| {
             (&a.name, &a.outer_form) == (&b.name, &b.outer_form)
@@ -183,6 +184,7 @@ impl Layout {
     }
 
     /// The bytes that one value takes.
+    #[doc(hidden)]
     pub fn row_bytes(&self) -> usize {
         4 * (self.width::<f32>() + self.width::<u32>()) + self.width::<u8>()
     }
@@ -209,6 +211,7 @@ impl Layout {
     }
 
     /// Refuses a value with a non-finite float or an index out of range. `what` names it.
+    #[doc(hidden)]
     #[inline]
     pub fn check(&self, what: &str, row: Row<'_>) -> Result<(), EnvError> {
         let (floats, indices) = (row.all::<f32>(), row.all::<u32>());

@@ -35,6 +35,7 @@ impl<'a> Mask<'a> {
     }
 
     /// Refuses spaces whose mask does not fit the actions, or whose actions cannot be taken.
+    #[doc(hidden)]
     pub fn check_fit(observations: &Layout, actions: &Layout) -> Result<(), EnvError> {
         if actions.width::<u8>() > 0 {
             return Err(format!(
@@ -56,6 +57,7 @@ impl<'a> Mask<'a> {
     }
 
     /// Refuses an observation in which some discrete action has no legal choice.
+    #[doc(hidden)]
     #[inline]
     pub fn check_choice(observation: Row<'_>, actions: &Layout) -> Result<(), EnvError> {
         match Mask::of(observation) {

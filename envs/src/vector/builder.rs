@@ -45,6 +45,7 @@ impl VecEnvBuilder {
     }
 
     /// The number of copies that it will make.
+    #[doc(hidden)]
     pub fn count(&self) -> usize {
         self.num_envs
     }
