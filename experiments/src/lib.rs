@@ -26,6 +26,7 @@ mod error;
 mod experiment;
 mod file;
 mod folder;
+mod launch;
 mod logs;
 mod machine;
 mod policy_file;
