@@ -30,6 +30,7 @@ pub struct Setup {
     pub(crate) warnings: Vec<SettingError>,
     networks: Vec<NetworkSummary>,
     buffer_bytes: u64,
+    resumes_fine_tuning: bool,
 }
 
 /// What an agent was built of, and the memory that it will come to need.
@@ -101,6 +102,7 @@ impl Setup {
             warnings: Vec::new(),
             networks: Vec::new(),
             buffer_bytes: 0,
+            resumes_fine_tuning: settings.resumes_fine_tuning,
         })
     }
 
@@ -203,9 +205,10 @@ impl Setup {
         }
     }
 
-    /// Whether the run starts from an earlier policy.
+    /// Whether the run starts from an earlier policy. A resumed run does not read that policy
+    /// again, so [`Agent::state`](crate::Agent::state) must name all that came from it, frozen or not.
     pub fn is_fine_tuning(&self) -> bool {
-        self.start_from.is_some()
+        self.start_from.is_some() || self.resumes_fine_tuning
     }
 
     /// Builds any other network that reads observations. `field` is the setting that lists its layers.

@@ -26,6 +26,8 @@ pub struct TrainerSettings {
     pub normalize: Normalize,
     /// A policy whose weights and statistics begin the run.
     pub start_from: Option<Policy>,
+    /// In place of `start_from`, for a trainer that is to load the state of a run that had one.
+    pub resumes_fine_tuning: bool,
     /// `Cpu` by default.
     pub device: Device,
     /// `F32` by default.
@@ -45,6 +47,7 @@ impl TrainerSettings {
             frame_stack: 1,
             normalize: Normalize::default(),
             start_from: None,
+            resumes_fine_tuning: false,
             device: Device::Cpu,
             precision: Precision::F32,
             threads: None,

@@ -23,14 +23,30 @@ impl Experiment {
     /// Checks every setting, starts the envs and builds the agent. Nothing is written to disk.
     /// `registry` must know the layers of the policy that it starts from, if any.
     pub fn trainer(&self, registry: &Registry) -> Result<Trainer> {
+        let mut settings = self.trainer_settings()?;
+        let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
+        settings.start_from =
+            start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
+        self.trainer_with(&settings)
+    }
+
+    /// A trainer to load a checkpoint into. That has all that `start_from` gave, so the file is not read.
+    pub(crate) fn trainer_to_resume(&self) -> Result<Trainer> {
+        let mut settings = self.trainer_settings()?;
+        settings.resumes_fine_tuning = self.start_from.is_some();
+        self.trainer_with(&settings)
+    }
+
+    fn trainer_with(&self, settings: &TrainerSettings) -> Result<Trainer> {
+        Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, settings)?)
+    }
+
+    fn trainer_settings(&self) -> Result<TrainerSettings> {
         self.check()?;
         self.check_readable()?;
         let mut settings = TrainerSettings::new(self.steps);
         (settings.seed, settings.frame_stack, settings.normalize) =
             (self.seed, self.frame_stack, self.normalize);
-        let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
-        settings.start_from =
-            start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
         settings.precision = match self.dtype {
             Dtype::F32 => Precision::F32,
             Dtype::F64 => Precision::F64,
@@ -38,7 +54,7 @@ impl Experiment {
         settings.device = self.device;
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         settings.memory = crate::machine::memory().unwrap_or(settings.memory);
-        Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, &settings)?)
+        Ok(settings)
     }
 
     /// Fresh envs for an evaluation, which are the same each time.

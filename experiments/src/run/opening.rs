@@ -95,7 +95,7 @@ fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Re
         return Ok(Opening::Ready(Box::new(ready)));
     };
 
-    let mut ready = Ready::new(folder, experiment.trainer(registry)?);
+    let mut ready = Ready::new(folder, experiment.trainer_to_resume()?);
     let Ready { trainer, record, warnings, .. } = &mut ready;
     let loaded = intact.load(&mut |state| record.state(trainer, state));
     let mut losses = loaded.map_err(|cause| unusable(&path, cause))?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use thorndike::envs::Rng;
 use thorndike::{Experiment, Registry, RunOptions, Status, train};
 
-use crate::sandbox::{SHORT, SHORT_PPO, Sandbox};
+use crate::sandbox::{SHORT, SHORT_PPO, SHORT_SAC, Sandbox};
 use crate::variants;
 
 const OFTEN: [&str; 2] = [
@@ -41,6 +41,24 @@ fn every_variant_resumes_exactly_under_other_workers_and_threads() {
         }
         assert_eq!(run_until(&broken, &experiment, u64::MAX), Status::Finished);
         assert!(broken.results() == unbroken.results(), "{settings:?}");
+    }
+}
+
+/// SAC is stopped before `learning_starts`, where only a fine-tuned policy acts for itself.
+#[test]
+fn a_fine_tuned_run_resumes_exactly_without_the_file_that_it_started_from() {
+    let normalized = "normalize=(observations: true, rewards: true)";
+    for text in [SHORT, SHORT_PPO, SHORT_SAC] {
+        let first = Sandbox::with(text).train(&[normalized]);
+        let start_from = format!("start_from={:?}", first.path("out/policy.safetensors"));
+        let unbroken = Sandbox::with(text).train(&[normalized, &start_from]);
+        let path = unbroken.path("out/experiment.ron");
+        let experiment = Experiment::load(path, &Registry::standard()).unwrap();
+        let broken = Sandbox::with(text);
+        assert_eq!(run_until(&broken, &experiment, 20), Status::Interrupted);
+        drop(first);
+        assert_eq!(run_until(&broken, &experiment, u64::MAX), Status::Finished);
+        assert!(broken.results() == unbroken.results(), "{text}");
     }
 }
 
