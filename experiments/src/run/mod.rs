@@ -7,6 +7,7 @@ mod record;
 pub use options::RunOptions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -48,6 +49,7 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
         options,
         checkpointed_steps: Some(trainer.steps()).filter(|&steps| steps > 0),
         trainer,
+        snapshot: None,
         record,
         folder,
         progress,
@@ -71,6 +73,8 @@ struct Run<'a> {
     resolved: String,
     options: &'a RunOptions,
     trainer: Trainer,
+    /// The policy as the last iteration left it, if anything has asked for it since.
+    snapshot: Option<Rc<Policy>>,
     record: Record,
     folder: RunFolder,
     progress: Progress,
@@ -96,7 +100,7 @@ impl Run<'_> {
             logs.settings(steps, &self.resolved)?;
         }
         if steps == 0 {
-            logs.weights(0, &self.trainer.policy()?)?;
+            logs.weights(0, &*self.policy()?)?;
         }
         Ok(logs)
     }
@@ -110,6 +114,7 @@ impl Run<'_> {
             let before = self.trainer.steps();
             let is_caught_up = !self.record.is_evaluation_due && before < total;
             if is_caught_up {
+                self.snapshot = None;
                 self.trainer.iterate()?;
             }
             let steps = self.trainer.steps();
@@ -159,7 +164,7 @@ impl Run<'_> {
                 .try_for_each(|metric| logs.scalar(steps, &metric.tag, metric.mean))?;
         }
         if steps >= total || passed(total.div_ceil(HISTOGRAMS_PER_RUN)) {
-            logs.weights(steps, &self.trainer.policy()?)?;
+            logs.weights(steps, &*self.policy()?)?;
             let Phases { envs, acting, updating, .. } = self.trainer.phases();
             logs.scalar(steps, "time/env_seconds", envs)?;
             logs.scalar(steps, "time/acting_seconds", acting)?;
@@ -171,7 +176,7 @@ impl Run<'_> {
     /// One that a signal cuts short is not logged, and stays due.
     fn evaluate(&mut self, logs: &mut Logs) -> Result<()> {
         self.count_time(|seconds| &mut seconds.training);
-        let (policy, episodes) = (self.trainer.policy()?, self.experiment.evaluation.episodes);
+        let (policy, episodes) = (self.policy()?, self.experiment.evaluation.episodes);
         let go_on = || !self.options.stop.load(Relaxed);
         let envs = self.experiment.evaluation_envs().start().map_err(Into::into);
         match envs.and_then(|envs| evaluate_while(&policy, envs, episodes, go_on)) {
@@ -214,7 +219,7 @@ impl Run<'_> {
     fn checkpoint(&mut self, logs: &mut Logs) -> Result<()> {
         self.count_time(|seconds| &mut seconds.training);
         let (began, steps) = (self.clock, self.trainer.steps());
-        let (checkpoints, policy) = (Checkpoints::of(&self.folder.path), self.trainer.policy()?);
+        let (checkpoints, policy) = (Checkpoints::of(&self.folder.path), self.policy()?);
         // The folder comes first, so that a policy without one shows that it has been removed.
         checkpoints.create_folder()?;
         save_policy(&policy, self.folder.path.join(folder::POLICY))?;
@@ -235,6 +240,14 @@ impl Run<'_> {
         self.count_time(|seconds| &mut seconds.checkpoints);
         self.last_save = (self.clock, self.clock - began);
         Ok(())
+    }
+
+    /// Histograms, an evaluation and a checkpoint that fall on one step share a snapshot.
+    fn policy(&mut self) -> Result<Rc<Policy>> {
+        match &self.snapshot {
+            Some(policy) => Ok(Rc::clone(policy)),
+            None => Ok(Rc::clone(self.snapshot.insert(Rc::new(self.trainer.policy()?)))),
+        }
     }
 
     /// Adds the time since the last call to one of the totals.

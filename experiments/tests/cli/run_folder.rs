@@ -1,5 +1,12 @@
 //! What a run leaves behind and prints, whether it finishes, fails or is stopped.
 
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use thorndike::agents::{Agent, AgentConfig, Collector, Error, Metrics, Policy, Setup, dqn::Dqn};
+use thorndike::envs::{State, native::CartPole};
+use thorndike::{CheckpointInterval, Every, Experiment, RunOptions, train};
+
 use crate::sandbox::{SHORT, Sandbox};
 
 #[test]
@@ -152,4 +159,47 @@ fn divergence_fails_the_run_and_saves_no_policy() {
         assert!(finished.stderr.contains(sandbox.summary()["error"].as_str().unwrap()));
         assert!(!sandbox.path("out/policy.safetensors").exists());
     }
+}
+
+#[test]
+fn all_that_falls_on_one_step_shares_one_snapshot_of_the_policy() {
+    static SNAPSHOTS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+    #[derive(Serialize, Deserialize)]
+    struct Watched;
+
+    impl AgentConfig for Watched {
+        fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>, Error> {
+            Ok(Box::new(Watching(Dqn::default().build(setup)?)))
+        }
+    }
+
+    struct Watching(Box<dyn Agent>);
+
+    impl Agent for Watching {
+        fn iterate(
+            &mut self,
+            collector: &mut Collector,
+            metrics: &mut Metrics,
+        ) -> Result<(), Error> {
+            self.0.iterate(collector, metrics)
+        }
+
+        fn policy(&self, collector: &Collector) -> Result<Policy, Error> {
+            SNAPSHOTS.lock().unwrap().push(collector.progress().steps);
+            self.0.policy(collector)
+        }
+
+        fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<(), Error> {
+            self.0.state(state, collector)
+        }
+    }
+
+    let mut experiment = Experiment::new(CartPole::default(), Watched, 3);
+    (experiment.evaluation.every, experiment.evaluation.episodes) = (Every::Steps(1), 1);
+    experiment.checkpoint.every = CheckpointInterval::Steps(1);
+    let sandbox = Sandbox::with("");
+    let options = RunOptions::default().out(sandbox.path("out")).quiet(true);
+    train(&experiment, &options.on_warning(|_| {})).unwrap();
+    assert_eq!(*SNAPSHOTS.lock().unwrap(), [0, 1, 2, 3]);
 }
