@@ -62,7 +62,7 @@ fn serialize(policy: &Policy) -> Result<Vec<u8>, Cause> {
 
 fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
     let header = file.note(KEY).ok_or("it is not a Thorndike policy")?;
-    // A description lists the limits of each observed number, for which there is also a weight.
+    // A description may list the limits of each observed number, for which there is also a weight.
     if header.len() > file::MOST_BYTES as usize + 16 * file.header.data_len() {
         return Err("its description is too long for its arrays".into());
     }

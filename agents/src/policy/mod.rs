@@ -1,5 +1,6 @@
 //! Everything between a raw observation and a legal action.
 
+mod limits;
 mod player;
 mod start;
 mod stored;

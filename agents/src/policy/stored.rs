@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Layout, Mask, SettingError, Space};
 
-use super::Policy;
+use super::{Policy, limits};
 use crate::actions::continuous_columns;
 use crate::budget::Budget;
 use crate::collect::{Encoder, Frames, Moments};
@@ -54,8 +54,8 @@ impl Policy {
     /// The policy's structure, to be stored beside its [`Self::arrays`].
     pub fn spec(&self) -> PolicySpec {
         PolicySpec {
-            observation_space: self.observation_layout().space().clone(),
-            action_space: self.action_layout.space().clone(),
+            observation_space: limits::shortened(self.observation_layout().space()),
+            action_space: limits::shortened(self.action_layout.space()),
             frame_stack: self.encoder.depth(),
             normalize: self.normalize(),
             network: self.network.spec().clone(),
@@ -92,8 +92,13 @@ impl Policy {
     /// The policy that gave this [`Self::spec`] and these [`Self::arrays`].
     pub fn restore(spec: PolicySpec, arrays: Vec<StoredArray>, device: &AnyDevice) -> Result<Self> {
         let invalid = |cause: thorndike_envs::EnvError| Error::Other(cause.to_string());
-        let layout = Layout::of(spec.observation_space).map_err(invalid)?;
-        let action_layout = Layout::of(spec.action_space).map_err(invalid)?;
+        // A damaged spec must not be able to ask for much more memory than the arrays have.
+        let values: usize = arrays.iter().map(|array| array.values.len()).sum();
+        let limit = 128 * values as u64 + (1 << 24);
+        let layout_of =
+            |space| Layout::of(limits::in_full(space, values + (1 << 20))?).map_err(invalid);
+        let (layout, action_layout) =
+            (layout_of(spec.observation_space)?, layout_of(spec.action_space)?);
         Mask::check_fit(&layout, &action_layout).map_err(invalid)?;
         SettingError::check_range("frame_stack", spec.frame_stack, Frames::DEPTHS)?;
         let (outputs, columns) = (spec.network.outputs(), continuous_columns(&action_layout));
@@ -107,9 +112,6 @@ impl Policy {
                 "its {outputs} outputs do not fit the actions {space}"
             )));
         }
-        // A damaged spec must not be able to ask for much more memory than the arrays have.
-        let values: usize = arrays.iter().map(|array| array.values.len()).sum();
-        let limit = 128 * values as u64 + (1 << 24);
 
         let (mut kept, arrays): (Vec<_>, _) =
             arrays.into_iter().partition(|array| array.name.starts_with(KEPT));

@@ -1,7 +1,8 @@
 //! Policy files are complete in themselves, and damaged ones are refused.
 
-use thorndike::agents::evaluate;
-use thorndike::envs::{EnvConfig, Rng, VecEnv, native::CartPole};
+use thorndike::agents::{Trainer, TrainerSettings, evaluate, ppo::Ppo};
+use thorndike::envs::wrappers::{Wrapped, Wrapper};
+use thorndike::envs::{Context, Env, EnvConfig, EnvError, Rng, Space, VecEnv, native::CartPole};
 use thorndike::{Registry, load_policy, save_policy};
 
 use crate::sandbox::{SHORT, Sandbox};
@@ -58,6 +59,10 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
             replaced("Discrete(2)", "Discrete(5)"),
             "its 2 outputs do not fit the actions Discrete(5)",
         ),
+        (
+            replaced("[4], low: [-4.8, -inf,", "[6e7], low: [-4.8,    "),
+            "its Box([60000000]) is too large for its arrays",
+        ),
         (wordy, "its description is too long for its arrays"),
         (replaced("Linear(20)", "Linear(21)"), "no array `0.weight` of shape [21, 4] is stored"),
         (replaced("Linear(20), Relu", "Linear(9e9),Relu"), "would need"),
@@ -74,4 +79,33 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
         bytes[rng.below(header_len)] = b"0123456789e-,()[]\" \xff"[rng.below(20)];
         assert!(load(&bytes).err().is_none_or(|error| error.starts_with("cannot load the policy")));
     }
+}
+
+#[test]
+fn the_description_of_a_wide_box_is_short() {
+    const ENTRIES: usize = 100_000;
+
+    struct Widened;
+
+    impl<E: Env> Wrapper<E> for Widened {
+        fn observation_space(&self, _: &E) -> Space {
+            Space::array(&[ENTRIES], -1.0, f32::INFINITY)
+        }
+
+        fn reset(&mut self, _: &mut E, context: &mut Context<'_>) -> Result<(), EnvError> {
+            context.observe(&vec![0.0f32; ENTRIES])
+        }
+    }
+
+    let envs =
+        VecEnv::builder(|| CartPole::default().build().map(|env| Wrapped::boxed(Widened, env)));
+    let mut ppo = Ppo::default();
+    (ppo.network, ppo.rollout_steps, ppo.batch_size) = (Vec::new(), 2, 2);
+    let policy = Trainer::new(&envs, &ppo, &TrainerSettings::new(2)).unwrap().policy().unwrap();
+    let sandbox = Sandbox::with("");
+    save_policy(&policy, sandbox.path("wide")).unwrap();
+    let bytes = std::fs::read(sandbox.path("wide")).unwrap();
+    assert!(u64::from_le_bytes(bytes[..8].try_into().unwrap()) < 1000);
+    let loaded = load_policy(sandbox.path("wide"), &Registry::standard()).unwrap();
+    assert!(loaded.observation_layout() == policy.observation_layout());
 }
