@@ -4,12 +4,13 @@ use std::num::NonZeroUsize;
 
 use thorndike_engine::{Error, prelude::*};
 
+use crate::device::{TestDevice, TestDtype};
 use crate::fixture::assert_close;
 
 #[test]
 fn operand_order_never_loses_a_gradient() {
-    let dev = Cpu::default();
-    let w = dev.tensor(0.7f32);
+    let dev = TestDevice::default();
+    let w = dev.tensor(0.7 as TestDtype);
     let h = w.trace() * dev.tensor(1.0);
     assert_eq!((h.clone() * 2.0 + h.clone() * 3.0).backward().get(&w).array(), 5.0);
     assert_eq!((h.clone() * 3.0 + h.clone() * 2.0).backward().get(&w).array(), 5.0);
@@ -33,8 +34,8 @@ fn long_and_wide_graphs_run_and_drop_without_recursion() {
 
 #[test]
 fn constants_get_no_gradient() {
-    let dev = Cpu::default();
-    let (x, constant) = (dev.tensor(3.0f32), dev.tensor(2.0f32));
+    let dev = TestDevice::default();
+    let (x, constant) = (dev.tensor(3.0 as TestDtype), dev.tensor(2.0 as TestDtype));
     let gradients = (x.trace() * x.trace().square().detach() * constant.clone().taped()).backward();
     assert_eq!(gradients.get(&x).array(), 18.0);
     assert_eq!(gradients.try_get(&constant).unwrap_err(), Error::NoGradient);
@@ -42,7 +43,7 @@ fn constants_get_no_gradient() {
 
 #[test]
 fn a_graph_keeps_the_values_that_it_was_built_from() {
-    let mut x = Cpu::default().tensor(3.0f32);
+    let mut x = TestDevice::default().tensor(3.0 as TestDtype);
     let y = x.trace().square();
     x.copy_from(&[100.0]);
     assert_eq!(y.backward().get(&x).array(), 6.0);

@@ -3,14 +3,15 @@
 use thorndike_engine::nn::modules::{self, Dense};
 use thorndike_engine::{Error, prelude::*};
 
+use crate::device::{TestDevice, TestDtype, TestTensor};
 use crate::fixture::state_dict;
 
 type Mlp = (Linear<3, 20>, ReLU, Linear<20, 9>, Tanh, Linear<9, 2>, Sigmoid);
 
 #[test]
 fn linear_takes_one_item_a_fixed_batch_or_a_run_time_batch() {
-    let dev = Cpu::default();
-    let mut layer = dev.build_module::<Linear<3, 2>, f32>();
+    let dev = TestDevice::default();
+    let mut layer = dev.build_module::<Linear<3, 2>, TestDtype>();
     layer.weight.set(&dev.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]));
     layer.bias.set(&dev.tensor([0.5, -0.5]));
     let x = dev.tensor([1.0, 0.0, -2.0]);
@@ -19,15 +20,15 @@ fn linear_takes_one_item_a_fixed_batch_or_a_run_time_batch() {
     let batch = x.broadcast_like(&(5, Const::<3>));
     assert_eq!(layer.forward_mut(batch).shape(), (5, Const::<2>));
 
-    let wrong: Tensor<(usize, usize)> = dev.zeros_like(&(5, 4));
+    let wrong: TestTensor<(usize, usize)> = dev.zeros_like(&(5, 4));
     let error = layer.try_forward(wrong).unwrap_err();
     assert_eq!(error.to_string(), "linear: shapes [5, 4] and [3, 2] do not match");
 }
 
 #[test]
 fn parameters_have_pytorchs_names_shapes_and_initial_range() {
-    let model =
-        Cpu::default().build_module::<(Linear<100, 50>, (ReLU, Linear<50, 2>), Softmax), f32>();
+    let model = TestDevice::default()
+        .build_module::<(Linear<100, 50>, (ReLU, Linear<50, 2>), Softmax), TestDtype>();
     let parameters = model.named_parameters();
     let listed: Vec<_> = parameters.iter().map(|p| (&*p.name, p.parameter.dims())).collect();
     let names = ["0.weight", "0.bias", "1.1.weight", "1.1.bias"];
@@ -38,7 +39,7 @@ fn parameters_have_pytorchs_names_shapes_and_initial_range() {
     let range = [-weight.clone().min::<Rank0, _>().array(), weight.max::<Rank0, _>().array()];
     assert!(range.iter().all(|reach| (0.099..=0.1).contains(reach)), "{range:?}");
 
-    let output = model.forward(Cpu::default().tensor([1.0; 100]));
+    let output = model.forward(TestDevice::default().tensor([1.0; 100]));
     assert!((output.sum::<Rank0, _>().array() - 1.0).abs() < 1e-6);
 }
 
@@ -83,11 +84,11 @@ fn a_row_gives_the_same_bits_alone_as_in_a_batch() {
 
 #[test]
 fn a_cloned_model_is_independent() {
-    let dev = Cpu::default();
-    let mut online = dev.build_module::<Mlp, f32>();
+    let dev = TestDevice::default();
+    let mut online = dev.build_module::<Mlp, TestDtype>();
     let mut target = online.clone();
     let (before, snapshot) = (state_dict(&online), online.0.bias.value());
-    let x: Tensor<Rank2<4, 3>> = dev.sample_normal();
+    let x: TestTensor<Rank2<4, 3>> = dev.sample_normal();
     let gradients = online.forward(x.taped()).sum::<Rank0, _>().backward();
     assert_eq!(gradients.try_get(&target.0.weight).unwrap_err(), Error::NoGradient);
 
@@ -115,9 +116,9 @@ fn a_soft_update_blends_or_copies_exactly() {
 
 #[test]
 fn a_weight_used_directly_gets_the_gradient_that_its_layer_gives() {
-    let dev = Cpu::default();
-    let layer = dev.build_module::<Linear<3, 2>, f32>();
-    let x: Tensor<Rank2<4, 3>> = dev.sample_normal();
+    let dev = TestDevice::default();
+    let layer = dev.build_module::<Linear<3, 2>, TestDtype>();
+    let x: TestTensor<Rank2<4, 3>> = dev.sample_normal();
     let direct = x.clone().matmul(layer.weight.on_tape::<OwnedTape>().transpose());
     let [direct, layered] = [direct, layer.forward(x.taped())]
         .map(|y| y.sum::<Rank0, _>().backward().get(&layer.weight).array());
@@ -126,8 +127,8 @@ fn a_weight_used_directly_gets_the_gradient_that_its_layer_gives() {
 
 #[test]
 fn a_frozen_model_passes_gradients_on_and_gets_none() {
-    let dev = Cpu::default();
-    let mut layer = dev.build_module::<Linear<2, 1>, f32>();
+    let dev = TestDevice::default();
+    let mut layer = dev.build_module::<Linear<2, 1>, TestDtype>();
     let x = dev.tensor([1.0, 2.0]);
     for frozen in [true, false] {
         layer.set_frozen(frozen);

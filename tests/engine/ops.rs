@@ -2,7 +2,7 @@
 
 use thorndike_engine::prelude::*;
 
-use crate::device::{TestDevice, any_device};
+use crate::device::{TestDevice, TestDtype, any_device};
 use crate::fixture::{Evaluation, assert_close, devices, pytorch};
 
 type Traced<S> = Tensor<S, AnyFloat, AnyDevice, OwnedTape>;
@@ -156,12 +156,12 @@ fn gradients_match_finite_differences() {
 #[test]
 fn softmax_and_its_losses_survive_large_logits_and_zero_probabilities() {
     let dev = TestDevice::default();
-    let logits = dev.tensor([1000.0f32, 0.0, -1000.0]);
+    let logits = dev.tensor([1000.0 as TestDtype, 0.0, -1000.0]);
     assert_eq!(logits.clone().softmax::<Axis<0>>().array(), [1.0, 0.0, 0.0]);
     let target = dev.tensor([0.0, 1.0, 0.0]);
     assert_eq!(cross_entropy_with_logits_loss(logits.clone(), target.clone()).array(), 1000.0);
     assert_eq!(kl_div_with_logits_loss(logits.clone(), target.clone()).array(), 1000.0);
-    let expected = (1000.0 + 2f32.ln()) / 3.0;
+    let expected = (1000.0 + TestDtype::ln(2.0)) / 3.0;
     assert!(
         (binary_cross_entropy_with_logits_loss(logits, target).array() - expected).abs() < 1e-4
     );
@@ -170,7 +170,7 @@ fn softmax_and_its_losses_survive_large_logits_and_zero_probabilities() {
 #[test]
 fn no_op_hides_a_nan() {
     let dev = TestDevice::default();
-    let (nan, one) = (dev.tensor([f32::NAN]), dev.tensor([1.0f32]));
+    let (nan, one) = (dev.tensor([TestDtype::NAN]), dev.tensor([1.0 as TestDtype]));
     let outputs = [
         nan.clone().relu(),
         nan.clone().tanh(),
@@ -182,7 +182,7 @@ fn no_op_hides_a_nan() {
         one.maximum(nan),
     ];
     assert!(outputs.iter().all(|output| output.array()[0].is_nan()), "{outputs:?}");
-    let mixed = dev.tensor([1.0, f32::NAN, 2.0]);
+    let mixed = dev.tensor([1.0, TestDtype::NAN, 2.0]);
     assert_eq!(mixed.argmax().array(), 1);
     assert!(mixed.max::<Rank0, _>().array().is_nan());
 }

@@ -2,7 +2,7 @@
 
 use thorndike_engine::{nn::modules, prelude::*};
 
-use crate::device::TestDevice;
+use crate::device::{TestDevice, TestDtype};
 use crate::fixture::{assert_close, devices, pytorch, state_dict};
 
 fn optimizer(name: &str, model: &dyn TensorCollection) -> Box<dyn Optimizer> {
@@ -68,7 +68,7 @@ fn five_updates_match_pytorch() {
 #[test]
 fn parameters_without_a_gradient_are_named_and_nothing_changes() {
     let dev = TestDevice::default();
-    let mut model = dev.build_module::<(Linear<2, 2>, Linear<2, 2>), f32>();
+    let mut model = dev.build_module::<(Linear<2, 2>, Linear<2, 2>), TestDtype>();
     let before = state_dict(&model);
     let gradients = model.0.forward(dev.tensor([1.0, 2.0]).taped()).sum::<Rank0, _>().backward();
     let error = Adam::new(&model, Default::default()).update(&mut model, &gradients).unwrap_err();
@@ -78,7 +78,7 @@ fn parameters_without_a_gradient_are_named_and_nothing_changes() {
 
 #[test]
 fn the_learning_rate_can_change_and_clipping_handles_huge_gradients() {
-    let mut weight = Parameter::new(&TestDevice::default().tensor(0.0f32));
+    let mut weight = Parameter::new(&TestDevice::default().tensor(0.0 as TestDtype));
     let mut sgd = Sgd::new(&weight, SgdConfig::default());
     sgd.set_learning_rate(0.5);
     sgd.set_max_grad_norm(Some(2.0));

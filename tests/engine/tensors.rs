@@ -2,25 +2,27 @@
 
 use thorndike_engine::{Error, prelude::*};
 
+use crate::device::{TestDevice, TestDtype, TestTensor};
+
 fn message<T>(result: Result<T, Error>) -> String {
     result.err().expect("an error").to_string()
 }
 
 #[test]
 fn every_element_type_round_trips() {
-    let dev = Cpu::default();
+    let dev = TestDevice::default();
     assert_eq!(dev.tensor([[0.1f64], [0.2]]).array(), [[0.1], [0.2]]);
     assert_eq!(dev.tensor([u32::MAX, 0]).array(), [u32::MAX, 0]);
     assert_eq!(dev.tensor([true, false]).to_dtype::<f32>().array(), [1.0, 0.0]);
     assert_eq!(dev.tensor([255u8, 3]).rows(0..1).to_dtype::<f64>().as_vec(), [255.0]);
-    let ones: Tensor<(usize, Const<2>)> = dev.ones_like(&(3, Const));
+    let ones: TestTensor<(usize, Const<2>)> = dev.ones_like(&(3, Const));
     assert_eq!((ones.shape(), ones.as_vec()), ((3, Const), vec![1.0; 6]));
     assert_eq!(format!("{:?}", dev.tensor([[1.5f32, 2.0]])), "Tensor[1, 2] [1.5, 2.0]");
 }
 
 #[test]
 fn writing_in_place_leaves_clones_alone() {
-    let mut x = Cpu::default().tensor([1.0f32, 2.0]);
+    let mut x = TestDevice::default().tensor([1.0 as TestDtype, 2.0]);
     let before = x.clone();
     x.copy_from(&[3.0, 4.0]);
     assert_eq!((before.array(), x.array()), ([1.0, 2.0], [3.0, 4.0]));
@@ -92,9 +94,9 @@ fn an_impossible_size_is_an_error() {
 
 #[test]
 fn empty_tensors_have_sums_and_gradients_but_no_maximum() {
-    let dev = Cpu::default();
-    let empty: Tensor<(usize, usize)> = dev.zeros_like(&(2, 0));
-    let right: Tensor<(usize, usize)> = dev.zeros_like(&(0, 3));
+    let dev = TestDevice::default();
+    let empty: TestTensor<(usize, usize)> = dev.zeros_like(&(2, 0));
+    let right: TestTensor<(usize, usize)> = dev.zeros_like(&(0, 3));
     let product = empty.trace().matmul(right.trace());
     assert_eq!(product.as_vec(), [0.0; 6]);
     assert_eq!(product.sum::<Rank0, _>().backward().get(&right).shape(), (0, 3));
