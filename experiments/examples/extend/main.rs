@@ -7,6 +7,8 @@
 mod a2c;
 mod corridor;
 mod leaky_relu;
+#[cfg(test)]
+mod released;
 mod sensor_noise;
 
 use thorndike::Registry;
