@@ -3,6 +3,15 @@
 //! An [`Agent`] owns one iteration of learning. It sees the envs only through a [`Collector`], as
 //! tensors, and gives a [`Policy`]. A [`Trainer`] puts the two together. Files and logs are the
 //! business of the `thorndike` crate.
+//!
+//! | For | See |
+//! |---|---|
+//! | The built-in agents' settings | [`dqn::Dqn`], [`ppo::Ppo`], [`sac::Sac`] |
+//! | A training loop of your own | [`Trainer`] |
+//! | Acting and scoring | [`Policy::player`], [`evaluate`](fn@evaluate) |
+//! | An agent of your own | [`AgentConfig`], [`Setup`], [`Collector`], [`Learner`], [`Distribution`] |
+//! | A layer of your own | [`network::LayerConfig`] |
+//! | Naming either in a file | [`Registry`] |
 
 mod actions;
 mod advantage;

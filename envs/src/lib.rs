@@ -10,6 +10,13 @@
 //! assert!(envs.last().episodes[0].length < 12, "always pushing right topples the pole");
 //! # Ok::<(), thorndike_envs::Fault>(())
 //! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | The built-in envs | [`native`] |
+//! | An env of your own | [`Env`], [`EnvConfig`], [`Space`], [`Context`], and [`check_env`] to test it |
+//! | A wrapper of your own | [`wrappers::Wrapper`] |
+//! | Resuming exactly | [`State`] |
 
 mod batch;
 mod check;

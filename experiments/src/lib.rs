@@ -17,6 +17,13 @@
 //! assert_eq!(policy.action_layout().discrete_sizes(), [2]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | Scoring, recording and exporting a run's policy | [`Trained`] |
+//! | Sweeps and comparisons | [`study`] |
+//! | The commands, with your own envs, wrappers, agents and layers | [`Registry`], [`train_main`], [`thorndike_main`] |
+//! | The parts that all of this is made of | [`envs`], [`agents`], [`engine`] |
 
 mod array_file;
 mod bundled;
