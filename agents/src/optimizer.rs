@@ -102,7 +102,7 @@ impl OptimizerConfig {
         let (Self::Adam(AdamSettings { lr, .. })
         | Self::Sgd(SgdSettings { lr, .. })
         | Self::RmsProp(RmsPropSettings { lr, .. })) = self;
-        *lr
+        lr.clone()
     }
 
     pub(crate) fn build(

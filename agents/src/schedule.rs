@@ -17,7 +17,7 @@ pub struct Progress {
 }
 
 /// A rate. In a file it is a number, or `Linear(start: 1.0, end: 0.05, fraction: 0.5)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Schedule {
     /// Never changes.

@@ -153,14 +153,6 @@ impl Network {
         Ok(Unrolled { outputs: x, memory: remembered })
     }
 
-    pub(crate) fn unroll<T: Runs>(
-        &self,
-        features: Matrix<T>,
-        memory: &Memory,
-    ) -> Result<(Matrix<T>, Matrix), EngineError> {
-        self.forward_sequences(features, memory).map(|ran| (ran.outputs, ran.memory))
-    }
-
     /// Draws new noise for its noisy layers or, with `None`, switches it off.
     pub fn set_noise(&mut self, mut rng: Option<&mut Rng>) -> Result<()> {
         let mut layers = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);

@@ -104,7 +104,7 @@ impl Sampler {
         setup.keep_steps("replay.capacity", kept)?;
 
         let mut prioritized = None;
-        if let Replay::Prioritized { alpha, beta, .. } = *replay {
+        if let Replay::Prioritized { alpha, beta, .. } = replay.clone() {
             SettingError::check_range("replay.alpha", alpha, 0.0..=1.0)?;
             beta.check("replay.beta", 0.0..=1.0)?;
             let slots = kept * setup.num_envs();

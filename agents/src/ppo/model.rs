@@ -119,7 +119,7 @@ impl ActorCritic {
             start.try_columns(offset..offset + network.memory_len())?,
             continues.clone(),
         );
-        network.unroll(features, &memory).map(|(outputs, memory)| (outputs, Some(memory)))
+        network.forward_sequences(features, &memory).map(|ran| (ran.outputs, Some(ran.memory)))
     }
 }
 

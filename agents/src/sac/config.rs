@@ -38,6 +38,9 @@ pub struct Sac {
     pub n_step: usize,
     /// The weight of the policy's entropy; by default it is tuned, from 1.
     pub alpha: Temperature,
+    /// How alike the exploration noise of one step is to the last step's, from 0 up to but not
+    /// including 1; 0 by default.
+    pub noise_correlation: f64,
 }
 
 /// The weight of the policy's entropy against reward.
@@ -78,6 +81,7 @@ impl Default for Sac {
             target: Target::Polyak { tau: 0.005 },
             n_step: 1,
             alpha: Temperature::Auto { initial: one(), target_entropy: None },
+            noise_correlation: 0.0,
         }
     }
 }

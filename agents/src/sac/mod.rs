@@ -1,12 +1,13 @@
 //! Soft actor-critic (Haarnoja et al., 2018), with twin critics and a tuned temperature.
 
 mod config;
+mod exploration;
 mod squashed;
 
 pub use config::{Sac, Temperature};
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Batch, Rng, SettingError, State};
+use thorndike_envs::{Rng, SettingError, State};
 
 use crate::error::Result;
 use crate::network::{Network, NetworkSpec, Runs};
@@ -16,6 +17,7 @@ use crate::{
     Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Matrix, Metrics, OptimizerConfig,
     Policy, Setup, Vector,
 };
+use exploration::Exploration;
 use squashed::Squashed;
 
 type Twins = (Network, Network);
@@ -32,13 +34,10 @@ pub(crate) struct SacAgent {
     alpha_learner: Option<(Learner, f64)>,
     cadence: Cadence,
     sampler: Sampler,
-    /// Until then it acts at random. A policy that is being fine-tuned acts for itself.
-    warm_up: u64,
-    exploration: Rng,
+    exploration: Exploration,
     update_noise: Rng,
-    /// For acting, for the critics' targets, and for the actor's loss.
-    noise: [Upload<f64, (usize, usize)>; 3],
-    actions: Batch,
+    /// For the critics' targets, and for the actor's loss.
+    noise: [Upload<f64, (usize, usize)>; 2],
 }
 
 /// What a piece of a batch has to tell beside the critics' losses.
@@ -56,17 +55,17 @@ impl AgentConfig for Sac {
 impl Agent for SacAgent {
     fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
         let before = collector.progress().steps;
-        self.choose_actions(collector)?;
-        collector.step(&self.actions)?;
+        self.exploration.step(&self.actor, collector)?;
 
         for due in self.cadence.due(before, collector.progress().steps) {
             match due {
                 Due::Update => {
                     let sample = self.sampler.draw(collector, self.config.batch_size)?;
                     let shape = (self.config.batch_size, collector.action_layout().width::<f32>());
-                    let [_, next, now] = &mut self.noise;
-                    let [next, now] = [next, now]
-                        .map(|noise| normal(noise, shape, &mut self.update_noise, collector));
+                    let [next, now] = self.noise.each_mut().map(|noise| {
+                        noise.values.resize_with(shape.0 * shape.1, || self.update_noise.normal());
+                        noise.send(collector.device(), shape)
+                    });
                     self.update(&sample, [&next?, &now?], collector, metrics)?;
                 }
                 Due::Sync(tau) => self.targets.soft_update(&self.critics, tau)?,
@@ -91,7 +90,7 @@ impl Agent for SacAgent {
         if let Some((learner, _)) = &mut self.alpha_learner {
             state.learner("alpha_learner", learner, &self.log_alpha)?;
         }
-        state.value("exploration", &mut self.exploration)?;
+        self.exploration.state(state)?;
         state.value("update_noise", &mut self.update_noise)?;
         self.sampler.state(state, collector)
     }
@@ -106,7 +105,6 @@ impl SacAgent {
             Cadence { learning_starts, train_every, gradient_steps, target: config.target.clone() };
         cadence.check(setup)?;
 
-        let warm_up = if setup.is_fine_tuning() { 0 } else { learning_starts };
         let actor =
             setup.policy_network("network", NetworkSpec::new(&config.network, 2 * entries))?;
         let actor_learner = Learner::new("optimizer", &config.optimizer, max_grad_norm, &actor)?;
@@ -154,29 +152,10 @@ impl SacAgent {
             actor_learner,
             cadence,
             sampler: Sampler::new(&config.replay, config.n_step, setup)?,
-            warm_up,
-            exploration: setup.rng("acting"),
+            exploration: Exploration::new(config, setup)?,
             update_noise: setup.rng("noise"),
             noise: Default::default(),
-            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
         })
-    }
-
-    fn choose_actions(&mut self, collector: &mut Collector) -> Result<()> {
-        let envs = collector.num_envs();
-        if collector.progress().steps < self.warm_up {
-            (0..envs)
-                .for_each(|env| collector.randomize(&mut self.actions, env, &mut self.exploration));
-            return Ok(());
-        }
-        let shape = (envs, collector.action_layout().width::<f32>());
-        let noise = normal(&mut self.noise[0], shape, &mut self.exploration, collector)?;
-        let drawn =
-            Squashed::draw(&self.actor.try_forward(collector.observations()?.features)?, noise);
-        for (action, value) in self.actions.values_mut().iter_mut().zip(drawn.actions.as_vec()) {
-            *action = value as f32;
-        }
-        Ok(())
     }
 
     /// `noise` is for the next actions in the targets, and for the actions that the actor is judged on.
@@ -309,14 +288,4 @@ fn twin_values<T: Runs>(
     let (rows, inputs) = ((features.shape().0,), features.try_concat_columns(actions)?);
     let value = |critic: &Network| critic.try_forward(inputs.clone())?.try_reshape_like(&rows);
     Ok([value(&critics.0)?, value(&critics.1)?])
-}
-
-fn normal(
-    upload: &mut Upload<f64, (usize, usize)>,
-    shape: (usize, usize),
-    rng: &mut Rng,
-    collector: &Collector,
-) -> Result<Matrix> {
-    upload.values.resize_with(shape.0 * shape.1, || rng.normal());
-    upload.send(collector.device(), shape)
 }

@@ -63,6 +63,7 @@ pub fn all() -> Vec<(&'static str, Vec<&'static str>)> {
                 "env=MountainCarContinuous",
                 limited,
                 "agent.n_step=2",
+                "agent.noise_correlation=0.9",
                 "agent.replay=Prioritized(capacity: 1000)",
             ],
         ),

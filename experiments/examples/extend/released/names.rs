@@ -22,7 +22,7 @@ mod paths {
         generalized_advantages,
     };
     #[cfg(unix)]
-    use thorndike::envs::gymnasium::{Argument, Gymnasium, GymnasiumWrapper};
+    use thorndike::envs::gymnasium::{Argument, Gymnasium};
     use thorndike::envs::native::{
         Acrobot, CartPole, Catch, FrozenLake, MountainCar, MountainCarContinuous, Pendulum, Taxi,
     };

@@ -61,6 +61,7 @@ fn sac() -> Sac {
     (sac.replay, sac.target) = (Replay::Uniform { capacity: 50 }, Target::Polyak { tau: 0.1 });
     (sac.learning_starts, sac.train_every, sac.gradient_steps) = (10, 2, 1);
     sac.alpha = Temperature::Auto { initial: 0.5, target_entropy: None };
+    sac.noise_correlation = 0.5;
     sac
 }
 
