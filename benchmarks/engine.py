@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compare import CORES, measure
+from measuring import CORES, measure
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = ["mnist", "atari", "resnet-1", "resnet-8"]
@@ -36,7 +36,7 @@ def main() -> None:
     ours: list[str | Path] = [build(arguments.profile)]
     theirs: list[str | Path] = [sys.executable, HERE / "engine_pytorch.py"]
 
-    _, imported = measure([sys.executable, "-c", "import torch"], 1, {})
+    imported = measure([sys.executable, "-c", "import torch"], 1).megabytes
     print(
         f"`import torch` alone peaks at {imported:.0f} MB. Load average: {os.getloadavg()[0]:.1f}\n"
     )
@@ -46,12 +46,12 @@ def main() -> None:
         for threads in arguments.threads or sorted({1, len(CORES)}):
             settings = [workload, str(threads), arguments.seconds]
             rounds = [
-                [measure([*side, *settings], threads, {}) for side in (ours, theirs)]
+                [measure([*side, *settings], threads) for side in (ours, theirs)]
                 for _ in range(arguments.rounds)
             ]
             sides = list(zip(*rounds, strict=True))
-            times = [1000 * statistics.median(float(run[0]) for run in runs) for runs in sides]
-            peaks = [max(run[1] for run in runs) for runs in sides]
+            times = [1000 * statistics.median(float(run.printed) for run in runs) for runs in sides]
+            peaks = [max(run.megabytes for run in runs) for runs in sides]
             print(
                 f"| {workload} | {threads} | {times[0]:.2f} | {times[1]:.2f} "
                 f"| {times[1] / times[0]:.2f} | {peaks[0]:.0f} | {peaks[1]:.0f} |",

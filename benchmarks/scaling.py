@@ -3,15 +3,10 @@
 It needs Linux, GNU time and an otherwise idle machine.
 """
 
-import json
 import statistics
-import subprocess
-import tempfile
-import time
 from dataclasses import dataclass
-from pathlib import Path
 
-from compare import HERE, TARGET, measure
+from measuring import train
 
 ROUNDS = 3
 # One update in a hundred steps leaves the envs and the replay as the cost.
@@ -46,18 +41,12 @@ def cost(experiment: str, settings: list[str]) -> Cost:
     """The medians of several whole processes, each on one core."""
     runs = []
     for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory(dir=TARGET) as out:
-            sets = [word for setting in settings for word in ("--set", setting)]
-            began = time.perf_counter()
-            _, peak = measure([TARGET / "debug" / "train", experiment, "--out", out, *sets], 1, {})
-            seconds = time.perf_counter() - began
-            summary = json.loads(Path(out, "summary.json").read_text())
-        runs.append((seconds, summary["checkpoint_seconds"], peak))
+        process, summary = train(experiment, settings, 1)
+        runs.append((process.seconds, summary["checkpoint_seconds"], process.megabytes))
     return Cost(*(statistics.median(column) for column in zip(*runs, strict=True)))
 
 
 def main() -> None:
-    subprocess.run(["cargo", "build", "--quiet", "--bin", "train"], cwd=HERE, check=True)
     print("| Ten times the | Seconds | Peak MB | Time in checkpoints |\n|---|---|---|---|")
     for name, (experiment, usual, larger) in GROWTH.items():
         pair = [cost(experiment, usual), cost(experiment, usual + larger)]

@@ -14,8 +14,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-TARGET = HERE.parent / os.environ.get("CARGO_TARGET_DIR", "target")
+import measuring
+
 SEEDS = list(range(1, 11))
 
 
@@ -50,14 +50,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiments", nargs="*", default=["dqn", "ppo"], help="bundled names")
     parser.add_argument("--rounds", type=int, default=3, help="for each experiment (default: 3)")
-    parser.add_argument("--binary", type=Path, help="default: build and use the dev profile's")
     arguments = parser.parse_args()
-    cores = sorted(os.sched_getaffinity(0))[-2:]
+    cores = measuring.CORES[-2:]
     if arguments.rounds < 1 or len(cores) < 2:
         parser.error("it needs at least one round, and two cores")
-    if not arguments.binary:
-        subprocess.run(["cargo", "build", "--quiet", "--bin", "thorndike"], cwd=HERE, check=True)
-    binary = arguments.binary or TARGET / "debug" / "thorndike"
+    binary = measuring.binary()
     os.sched_setaffinity(0, cores)
 
     print("| Experiment | One run, s | Ten seeds, s | Ratio | Each round | Ratio of processes |")
