@@ -6,12 +6,18 @@ use crate::error::{Error, Result};
 use crate::file::Document;
 
 macro_rules! bundle {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../", $name, ".ron")))),*] };
+    ($($folder:literal: $($name:literal),*;)*) => {
+        &[$($(($name, include_str!(concat!($folder, $name, ".ron"))),)*)*]
+    };
 }
 
 /// Each name, with its text.
-pub(crate) const BUNDLED: &[(&str, &str)] =
-    bundle!("dqn", "ppo", "sac", "dqn-catch", "dqn-taxi", "ppo-memory", "ppo-taxi");
+pub(crate) const BUNDLED: &[(&str, &str)] = bundle! {
+    "../": "dqn", "ppo", "sac", "dqn-catch", "ppo-memory", "ppo-taxi";
+    "../zoo/": "dqn-acrobot", "dqn-mountain-car", "dqn-taxi", "ppo-acrobot", "ppo-mountain-car",
+        "ppo-pendulum", "sac-mountain-car-continuous", "dqn-lunar-lander", "dqn-minatar-breakout",
+        "ppo-hopper", "ppo-lunar-lander", "ppo-pong";
+};
 
 /// The file at `path` or, if there is none, the bundled experiment of that name.
 pub(crate) fn find(path: &Path) -> Result<Document> {

@@ -89,7 +89,7 @@ impl Wrapper for Referee {
 
 #[test]
 fn masked_agents_learn_taxi_and_never_play_an_illegal_action() {
-    for text in [include_str!("../../dqn-taxi.ron"), include_str!("../../ppo-taxi.ron")] {
+    for text in [include_str!("../../zoo/dqn-taxi.ron"), include_str!("../../ppo-taxi.ron")] {
         let mut experiment = Experiment::parse(text, &Registry::standard()).unwrap();
         (experiment.seed, experiment.threads, experiment.evaluation.episodes) =
             (1001, Some(1), 100);
