@@ -4,6 +4,7 @@
 //! each continuous entry. Any outputs after those are the agent's own business.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use thorndike_engine::{Error as EngineError, prelude::*};
@@ -89,9 +90,12 @@ pub(crate) fn centre_and_reach([low, high]: [f32; 2]) -> (f64, f64) {
 /// The actions as the env takes them, within its limits. `scaled` is room for them, if it is needed.
 pub(crate) fn to_env_scale<'a>(actions: &'a Batch, scaled: &'a mut Batch) -> &'a Batch {
     let layout = actions.layout();
-    // A batch that does not fit is left for the vector env to refuse.
-    if layout.width::<f32>() == 0 || actions.rows() != scaled.rows() || layout != scaled.layout() {
+    if layout.width::<f32>() == 0 {
         return actions;
+    }
+    // A batch that does not fit the envs is left for them to refuse.
+    if actions.rows() != scaled.rows() || !Arc::ptr_eq(layout, scaled.layout()) {
+        *scaled = Batch::zeros(layout, actions.rows());
     }
     scaled.copy_rows(0, actions, 0..actions.rows());
     for row in 0..actions.rows() {

@@ -184,12 +184,17 @@ impl<'a> Row<'a> {
     }
 
     /// The value of a space that has a single discrete entry.
-    #[inline]
+    #[inline(always)]
     pub fn discrete(self) -> Result<usize, EnvError> {
         match self.all::<u32>() {
             [index] => Ok(*index as usize),
-            _ => Err(format!("{} is not one discrete value", self.batch.layout.space()).into()),
+            _ => Err(self.not_discrete()),
         }
+    }
+
+    #[cold]
+    fn not_discrete(self) -> EnvError {
+        format!("{} is not one discrete value", self.batch.layout.space()).into()
     }
 
     /// The bytes of its leaves, in order.

@@ -1,6 +1,6 @@
 //! What an env is lent for one call: random numbers, and places to write.
 
-use crate::{Batch, Entry, EnvError, Info, Rng, Row};
+use crate::{Batch, Entry, EnvError, Info, Leaf, Rng, Row};
 
 /// An env's connection to whatever is running it.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl<'a> Context<'a> {
     }
 
     /// Writes the observation or, in a dict, its only part of this type.
-    #[inline]
+    #[inline(always)]
     pub fn observe<T: Entry>(&mut self, values: &[T]) -> Result<(), EnvError> {
         self.write(None, values)
     }
@@ -47,6 +47,7 @@ impl<'a> Context<'a> {
     }
 
     /// The observation's entries of type `T` as they stand, for a wrapper to change.
+    #[inline]
     pub fn observation_mut<T: Entry>(&mut self) -> &mut [T] {
         self.observations.row_mut(self.row)
     }
@@ -68,13 +69,14 @@ impl<'a> Context<'a> {
         self.infos.push(Info { name: name.into(), value });
     }
 
-    #[inline]
+    /// Inlined, so that a small array is copied without a call.
+    #[inline(always)]
     fn write<T: Entry>(&mut self, name: Option<&str>, values: &[T]) -> Result<(), EnvError> {
         let layout = self.observations.layout();
         let position = layout.find::<T>(name)?;
         let leaf = &layout.leaves()[position];
         if leaf.range.len() != values.len() {
-            return Err(format!("{} values were observed for {}", values.len(), leaf.space).into());
+            return Err(wrong_count(values.len(), leaf));
         }
         let start = leaf.range.start;
         self.observation_mut()[start..][..values.len()].copy_from_slice(values);
@@ -89,15 +91,25 @@ impl<'a> Context<'a> {
     }
 
     /// Checks that a whole, valid observation was written.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(self) -> Result<(), EnvError> {
         let layout = self.observations.layout();
         match layout.leaves().get(self.written.trailing_ones() as usize) {
             None => layout.check("observation", self.observations.row(self.row)),
-            Some(leaf) if leaf.name.is_empty() => Err("no observation was written".into()),
-            Some(leaf) => {
-                Err(format!("the observation's part `{}` was not written", leaf.name).into())
-            }
+            Some(leaf) => Err(not_written(leaf)),
         }
+    }
+}
+
+#[cold]
+fn wrong_count(count: usize, leaf: &Leaf) -> EnvError {
+    format!("{count} values were observed for {}", leaf.space).into()
+}
+
+#[cold]
+fn not_written(leaf: &Leaf) -> EnvError {
+    match leaf.name.as_str() {
+        "" => "no observation was written".into(),
+        name => format!("the observation's part `{name}` was not written").into(),
     }
 }

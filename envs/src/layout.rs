@@ -166,6 +166,7 @@ impl Layout {
     }
 
     /// The length of its [`Space::Mask`], if it has one.
+    #[inline]
     pub fn mask_len(&self) -> Option<usize> {
         self.mask.as_ref().map(Range::len)
     }
@@ -190,7 +191,7 @@ impl Layout {
     }
 
     /// The position of the leaf of type `T` that is called `name` or, with no name, of the only one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<T: Entry>(&self, name: Option<&str>) -> Result<usize, EnvError> {
         let fits =
             |leaf: &Leaf| leaf.column == T::COLUMN && name.is_none_or(|name| name == leaf.name);
@@ -212,15 +213,22 @@ impl Layout {
 
     /// Refuses a value with a non-finite float or an index out of range. `what` names it.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, what: &str, row: Row<'_>) -> Result<(), EnvError> {
         let (floats, indices) = (row.all::<f32>(), row.all::<u32>());
-        if let Some(at) = floats.iter().position(|value| !value.is_finite()) {
-            return Err(format!("entry {at} of the {what} is {}", floats[at]).into());
-        }
-        match indices.iter().zip(&self.sizes).find(|(index, size)| index >= size) {
-            Some((index, size)) => Err(format!("the {what} {index} is outside 0..{size}").into()),
-            None => Ok(()),
-        }
+        let is_valid = floats.iter().all(|value| value.is_finite())
+            && indices.iter().zip(&self.sizes).all(|(index, size)| index < size);
+        if is_valid { Ok(()) } else { Err(self.first_invalid(what, row)) }
+    }
+
+    #[cold]
+    fn first_invalid(&self, what: &str, row: Row<'_>) -> EnvError {
+        let floats = row.all::<f32>().iter().enumerate().filter(|(_, value)| !value.is_finite());
+        let floats = floats.map(|(at, value)| format!("entry {at} of the {what} is {value}"));
+        let indices =
+            row.all::<u32>().iter().zip(&self.sizes).filter(|(index, size)| index >= size);
+        let indices =
+            indices.map(|(index, size)| format!("the {what} {index} is outside 0..{size}"));
+        floats.chain(indices).next().unwrap_or_default().into()
     }
 }

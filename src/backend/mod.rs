@@ -117,6 +117,10 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     /// A buffer that holds whatever its last user left in it.
+    ///
+    /// This and its callers are inlined: a buffer that is returned through memory, just after its
+    /// fields were written, stalls the processor for as long as a small kernel takes.
+    #[inline(always)]
     fn allocate(place: Place, kind: Kind, len: usize) -> Result<Self> {
         let bytes = len.saturating_mul(kind.bytes());
         let storage = match place {
@@ -128,6 +132,7 @@ impl Buffer {
     }
 
     /// Runs a kernel with this buffer as its output. Its operands are in the same place.
+    #[inline(always)]
     pub fn run(&mut self, kernel: Kernel<'_>) -> Result<()> {
         match self.place {
             Place::Host(host) => cpu::run(host, kernel, self),
@@ -183,6 +188,7 @@ impl Buffer {
     }
 
     /// A new buffer, written by a kernel that does not read its output.
+    #[inline(always)]
     pub fn computed(place: Place, kind: Kind, len: usize, kernel: Kernel<'_>) -> Result<Self> {
         let mut buffer = Self::allocate(place, kind, len)?;
         buffer.run(kernel)?;
@@ -190,11 +196,13 @@ impl Buffer {
     }
 
     /// Like [`Self::computed`], with this buffer's place and kind.
+    #[inline(always)]
     pub fn resized(&self, len: usize, kernel: Kernel<'_>) -> Result<Self> {
         Self::computed(self.place, self.kind, len, kernel)
     }
 
     /// Like [`Self::computed`], with this buffer's place, kind and length.
+    #[inline(always)]
     pub fn sibling(&self, kernel: Kernel<'_>) -> Result<Self> {
         self.resized(self.len, kernel)
     }
@@ -219,14 +227,17 @@ impl Buffer {
         }
     }
 
+    #[inline]
     pub fn place(&self) -> Place {
         self.place
     }
 
+    #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }

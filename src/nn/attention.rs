@@ -84,7 +84,9 @@ impl<Width: Dim, Heads: Dim, E: Dtype, D> Attention<Width, Heads, E, D> {
             let dims = [batch, x.dims()[steps_axis], heads, width / heads];
             let (weight, bias) =
                 (weight.narrow(ATTENTION, 1, part.clone())?, bias.narrow(ATTENTION, 0, part)?);
-            x.dense(ATTENTION, weight, Some(bias), None)?.reshape(dims.into())?.permute(&axes)
+            x.dense(ATTENTION, weight.lent(), Some(bias.lent()), None)?
+                .reshape(dims.into())?
+                .permute(&axes)
         };
         let queries =
             project(0, [0, 2, 1, 3])?.unary(Unary::Div(libm::sqrt((width / heads) as f64)))?;

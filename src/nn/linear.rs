@@ -48,8 +48,12 @@ impl<In: Dim, Out: Dim, E: Dtype, D: Device<E>> Dense<In, Out, E, D> {
 
 impl<In: Dim, Out: Dim, E: Dtype, D> Dense<In, Out, E, D> {
     pub(super) fn apply<T: Tape>(&self, x: Raw, activation: Option<Unary>) -> Result<Raw> {
-        let (weight, bias) = (self.weight.as_right_operand::<T>()?, self.bias.operand::<T>());
-        x.dense("linear", weight, Some(bias), activation)
+        let bias = Some(self.bias.lent::<T>());
+        if self.weight.any.transposed {
+            x.dense("linear", self.weight.lent::<T>(), bias, activation)
+        } else {
+            x.dense("linear", self.weight.as_right_operand::<T>()?.lent(), bias, activation)
+        }
     }
 }
 

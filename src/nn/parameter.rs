@@ -8,7 +8,7 @@ use super::{Conversion, Convert, TensorCollection, TensorVisitor};
 use crate::backend::Kernel;
 use crate::error::{Error, Result, or_panic};
 use crate::gradients::{Gradients, Leaf, Tape};
-use crate::raw::{Dims, Raw};
+use crate::raw::{Dims, Lent, Raw};
 use crate::sealed::Sealed;
 use crate::shapes::{Dtype, Shape};
 use crate::tensor::{Cpu, Device, Tensor, Types};
@@ -22,7 +22,7 @@ pub struct AnyParameter {
     /// In PyTorch's layout.
     dims: Dims,
     /// Whether `stored` is the matrix `[the other axes, the first axis]`.
-    transposed: bool,
+    pub(super) transposed: bool,
     pub(super) frozen: bool,
     statistic: bool,
     pub(super) initial: Initial,
@@ -176,12 +176,16 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
     }
 
     /// In memory order.
-    pub(super) fn operand<T: Tape>(&self) -> Raw {
-        if T::RECORDS && !self.any.frozen && !self.any.statistic {
-            self.any.stored.traced()
-        } else {
-            self.any.stored.clone()
+    pub(super) fn lent<T: Tape>(&self) -> Lent<'_> {
+        Lent {
+            raw: &self.any.stored,
+            traced: T::RECORDS && !self.any.frozen && !self.any.statistic,
         }
+    }
+
+    /// In memory order.
+    pub(super) fn operand<T: Tape>(&self) -> Raw {
+        self.lent::<T>().owned()
     }
 
     /// As `[inputs, outputs]`, whichever way it is stored.

@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 
 use super::graph::{LeafId, Op, Origin, Value};
 use super::{Raw, conv, normalize, reduce};
-use crate::backend::{Buffer, Kernel, Reduction, Side, Swap};
+use crate::backend::{Binary, Buffer, Kernel, Reduction, Side, Swap, Unary};
 use crate::error::Result;
 
 /// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
@@ -97,9 +97,20 @@ impl Raw {
                 }
                 _ => {}
             }
+            let last = origin.operands.iter().rposition(|x| x.as_ref().is_some_and(|x| x.tracked));
             for (index, operand) in origin.operands.iter().flatten().enumerate() {
                 if !operand.tracked {
                     continue;
+                }
+                // The last term to need the gradient of a sum takes it, and not a copy.
+                if let Op::Binary(op @ (Binary::Add | Binary::Sub)) = origin.op
+                    && last == Some(index)
+                {
+                    if op == Binary::Sub && index == 1 {
+                        dy.run(Kernel::UnaryGradient { op: Unary::Neg, x: y, y })?;
+                    }
+                    walk.deliver(&operand.value, dy)?;
+                    break;
                 }
                 // In place, or a sequence cut into T steps would cost T whole-sequence buffers.
                 if let Op::Narrow(section) = origin.op
@@ -116,6 +127,7 @@ impl Raw {
 }
 
 /// The gradient for one operand of the op that gave `y`.
+#[inline(always)]
 fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> Result<Buffer> {
     let x = origin.operand(index);
     x.sibling(match origin.op {

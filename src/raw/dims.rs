@@ -10,31 +10,36 @@ const MAX_RANK: usize = 4;
 pub struct Dims {
     /// Zero beyond `rank`.
     sizes: [usize; MAX_RANK],
-    rank: u8,
+    rank: usize,
 }
 
 impl Dims {
     /// Saturates, so that an absurd shape is refused by the allocator.
+    #[inline]
     pub(crate) fn elements(&self) -> usize {
         self.iter().fold(1, |product, &size| product.saturating_mul(size))
     }
 
+    #[inline]
     pub(crate) fn with(mut self, axis: usize, size: usize) -> Self {
-        self.sizes[..usize::from(self.rank)][axis] = size;
+        self.sizes[..self.rank][axis] = size;
         self
     }
 
+    #[inline]
     pub(crate) fn without(self, axis: usize) -> Self {
         self[..axis].iter().chain(&self[axis + 1..]).copied().collect()
     }
 
     /// The tensor as three axes, with `axis` in the middle.
+    #[inline]
     pub(crate) fn span(&self, axis: usize) -> Span {
         let (outer, inner) = (&self[..axis], &self[axis + 1..]);
         Span { outer: outer.iter().product(), len: self[axis], inner: inner.iter().product() }
     }
 
     /// The tensor as a matrix whose columns are its last axis.
+    #[inline]
     pub(crate) fn rows_and_columns(&self) -> (usize, usize) {
         let span = self.span(self.len() - 1);
         (span.outer, span.len)
@@ -45,7 +50,7 @@ impl FromIterator<usize> for Dims {
     fn from_iter<I: IntoIterator<Item = usize>>(sizes: I) -> Self {
         let mut dims = Self::default();
         for size in sizes {
-            dims.sizes[usize::from(dims.rank)] = size;
+            dims.sizes[dims.rank] = size;
             dims.rank += 1;
         }
         dims
@@ -61,8 +66,9 @@ impl<const RANK: usize> From<[usize; RANK]> for Dims {
 impl Deref for Dims {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
-        &self.sizes[..usize::from(self.rank)]
+        &self.sizes[..self.rank]
     }
 }
 

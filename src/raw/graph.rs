@@ -11,14 +11,18 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LeafId(u64);
 
+/// The fields stay in this order, so that the buffer is as far as can be from the count of owners
+/// before them, which other threads may be writing.
+#[repr(C)]
 pub(super) struct Value {
-    pub buffer: Buffer,
     pub origin: Option<Origin>,
+    pub buffer: Buffer,
     /// Zero until it is asked for, which keeps the shared counter off the path of every op.
     id: AtomicU64,
 }
 
 impl Value {
+    #[inline(always)]
     pub fn new(buffer: Buffer, origin: Option<Origin>) -> Self {
         Self { buffer, origin, id: AtomicU64::new(0) }
     }
@@ -80,6 +84,7 @@ pub(super) struct Origin {
 }
 
 impl Origin {
+    #[inline(always)]
     pub fn new<const N: usize>(op: Op, operands: [Operand; N]) -> Self {
         let depth = 1 + operands.iter().map(|operand| operand.value.depth()).max().unwrap_or(0);
         let mut operands = operands.into_iter();

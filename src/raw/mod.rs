@@ -34,7 +34,34 @@ pub(crate) struct Raw {
     tracked: bool,
 }
 
+/// A tensor that an op may have no need to own. Threads that share a model's parameters would
+/// otherwise contend for their counts of owners in every layer.
+#[derive(Clone, Copy)]
+pub(crate) struct Lent<'a> {
+    pub raw: &'a Raw,
+    /// Whether its own gradient is wanted, though the handle is not tracked.
+    pub traced: bool,
+}
+
+impl Lent<'_> {
+    #[inline]
+    pub fn owned(self) -> Raw {
+        if self.traced { self.raw.traced() } else { self.raw.clone() }
+    }
+
+    #[inline]
+    fn is_tracked(self) -> bool {
+        self.traced || self.raw.tracked
+    }
+}
+
 impl Raw {
+    #[inline]
+    pub fn lent(&self) -> Lent<'_> {
+        Lent { raw: self, traced: false }
+    }
+
+    #[inline(always)]
     pub fn new(buffer: Buffer, dims: Dims) -> Self {
         debug_assert_eq!(buffer.len(), dims.elements());
         Self { value: Arc::new(Value::new(buffer, None)), dims, tracked: false }
@@ -52,6 +79,7 @@ impl Raw {
     }
 
     /// The result of `op`. It remembers its operands only if a gradient must reach one of them.
+    #[inline(always)]
     fn derived<const N: usize>(buffer: Buffer, dims: Dims, op: Op, operands: [Self; N]) -> Self {
         let tracked = operands.iter().any(|operand| operand.tracked);
         let operands = operands.map(|Self { value, tracked, .. }| Operand { value, tracked });
@@ -59,6 +87,7 @@ impl Raw {
         Self { value: Arc::new(Value::new(buffer, origin)), dims, tracked }
     }
 
+    #[inline]
     pub fn buffer(&self) -> &Buffer {
         &self.value.buffer
     }
@@ -85,6 +114,7 @@ impl Raw {
     }
 
     /// Free, even in a graph: gradients are flat buffers, so a reshape leaves them as they are.
+    #[inline]
     pub fn reshape(self, dims: Dims) -> Result<Self> {
         if dims.elements() != self.dims.elements() {
             return Err(Error::shapes("reshape", &self.dims, &dims));
@@ -93,6 +123,7 @@ impl Raw {
     }
 
     /// A handle to this leaf whose gradient is wanted.
+    #[inline]
     pub fn traced(&self) -> Self {
         self.value.identify();
         Self { tracked: true, ..self.clone() }
@@ -118,6 +149,7 @@ impl Raw {
         Ok(Self::new(self.buffer().moved(place)?, self.dims))
     }
 
+    #[inline]
     pub fn check_place(&self, op: &'static str, other: &Self) -> Result<()> {
         if self.place().mixes_with(other.place()) {
             Ok(())
@@ -127,6 +159,7 @@ impl Raw {
     }
 
     /// Both the kind and the place must agree.
+    #[inline]
     fn check_kind(&self, op: &'static str, other: &Self) -> Result<()> {
         self.check_place(op, other)?;
         if self.kind() == other.kind() { Ok(()) } else { Err(Error::DtypeMismatch { op }) }

@@ -1,6 +1,6 @@
 //! Matrix products, alone or as a whole dense layer.
 
-use super::{Op, Origin, Raw};
+use super::{Lent, Op, Origin, Raw};
 use crate::backend::{Buffer, Kernel, Matrix, Product, Reduction, Span, Unary};
 use crate::error::{Error, Result};
 
@@ -18,16 +18,17 @@ impl Raw {
     pub fn dense(
         self,
         name: &'static str,
-        weight: Self,
-        bias: Option<Self>,
+        lent_weight: Lent<'_>,
+        lent_bias: Option<Lent<'_>>,
         activation: Option<Unary>,
     ) -> Result<Self> {
+        let (weight, bias) = (lent_weight.raw, lent_bias.map(|bias| bias.raw));
         let ((m, k), n) = (self.dims.rows_and_columns(), weight.dims[1]);
         if k != weight.dims[0] {
             return Err(Error::shapes(name, &self.dims, &weight.dims));
         }
-        self.check_kind(name, &weight)?;
-        if let Some(bias) = &bias {
+        self.check_kind(name, weight)?;
+        if let Some(bias) = bias {
             if bias.buffer().len() != n {
                 return Err(Error::shapes(name, &weight.dims, &bias.dims));
             }
@@ -37,12 +38,15 @@ impl Raw {
         let sizes = [m, k, n];
         let bare =
             Product::bare(Matrix::plain(self.buffer()), Matrix::plain(weight.buffer()), sizes);
-        let product = Product { bias: bias.as_ref().map(Self::buffer), activation, ..bare };
+        let product = Product { bias: bias.map(Self::buffer), activation, ..bare };
         let y = self.buffer().resized(dims.elements(), Kernel::Gemm(product))?;
+        if !(self.tracked || lent_weight.is_tracked() || lent_bias.is_some_and(Lent::is_tracked)) {
+            return Ok(Self::new(y, dims));
+        }
         let op = Op::Dense(Dense { sizes, activation });
-        Ok(match bias {
-            Some(bias) => Self::derived(y, dims, op, [self, weight, bias]),
-            None => Self::derived(y, dims, op, [self, weight]),
+        Ok(match lent_bias {
+            Some(bias) => Self::derived(y, dims, op, [self, lent_weight.owned(), bias.owned()]),
+            None => Self::derived(y, dims, op, [self, lent_weight.owned()]),
         })
     }
 
@@ -50,7 +54,7 @@ impl Raw {
     pub fn matmul(self, other: Self) -> Result<Self> {
         let stacked = other.dims.len() - 2;
         if stacked == 0 {
-            return self.dense("matmul", other, None, None);
+            return self.dense("matmul", other.lent(), None, None);
         }
         let sizes @ [_, k, n] =
             [self.dims[stacked], self.dims[stacked + 1], other.dims[stacked + 1]];

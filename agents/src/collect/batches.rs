@@ -5,7 +5,7 @@ use std::ops::Range;
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Layout, Mask, Row};
 
-use super::buffer::{Buffer, Kept};
+use super::buffer::{Buffer, Stack};
 use super::mirror::Mirror;
 use super::{Encoder, Frames};
 use crate::error::Result;
@@ -127,13 +127,23 @@ impl ObservationUpload {
     /// Observations that the buffer keeps, which are gathered on the device if they are mirrored.
     pub(super) fn send_kept(
         &mut self,
-        stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Kept> + Clone> + Clone,
+        stacks: impl ExactSizeIterator<Item = Stack> + Clone,
         (buffer, mirror): (&Buffer, Option<&mut Mirror>),
         encoder: &Encoder,
         device: &AnyDevice,
     ) -> Result<Observations> {
-        let gathered = mirror.map(|mirror| mirror.features(stacks.clone(), buffer, encoder));
-        let stacks = stacks.map(|stack| stack.map(|kept| buffer.observation(kept)));
+        if mirror.is_none() && encoder.is_one_vector() {
+            let shape = (stacks.len(), encoder.layout().width::<f32>());
+            let frames = stacks.map(|stack| buffer.newest_frame(stack));
+            encoder.encode_vectors(frames, &mut self.features.values);
+            return Ok(Observations {
+                features: self.features.send(device, shape)?,
+                penalties: None,
+            });
+        }
+        let places = stacks.clone().map(|stack| buffer.places(stack));
+        let gathered = mirror.map(|mirror| mirror.features(places, buffer, encoder));
+        let stacks = stacks.map(|stack| buffer.stacked(stack));
         let Some(features) = gathered.transpose()?.flatten() else {
             return self.send(stacks, encoder, device);
         };
@@ -181,17 +191,17 @@ pub(super) struct ActionUpload {
 impl ActionUpload {
     pub fn send<'a>(
         &mut self,
-        actions: impl ExactSizeIterator<Item = Row<'a>>,
+        actions: impl ExactSizeIterator<Item = Row<'a>> + Clone,
         layout: &Layout,
         device: &AnyDevice,
     ) -> Result<Actions> {
         let (rows, floats) = (actions.len(), layout.width::<f32>());
         self.discrete.resize_with(layout.width::<u32>(), Upload::default);
-        for action in actions {
-            for (entry, &choice) in self.discrete.iter_mut().zip(action.all()) {
-                entry.values.push(choice);
-            }
-            action.all::<f32>().iter().for_each(|&value| self.continuous.values.push(value));
+        for (at, entry) in self.discrete.iter_mut().enumerate() {
+            entry.values.extend(actions.clone().map(|action| action.all::<u32>()[at]));
+        }
+        if floats > 0 {
+            actions.for_each(|action| self.continuous.values.extend_from_slice(action.all()));
         }
         Ok(Actions {
             discrete: self

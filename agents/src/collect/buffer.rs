@@ -19,6 +19,13 @@ pub(crate) enum Kept {
     Final(usize),
 }
 
+/// Where an observation is: the frames that end at a row of the ring, perhaps moved on by one.
+#[derive(Clone, Copy)]
+pub(crate) struct Stack {
+    row: usize,
+    next: Option<Kept>,
+}
+
 /// How a step ended. A truncation is `TRUNCATED` plus the row of `finals` that holds the
 /// episode's last observation.
 type Ending = u32;
@@ -154,16 +161,19 @@ impl Buffer {
         &self.frames
     }
 
+    #[inline]
     pub fn position(&self, index: usize) -> Position {
         assert!(index < self.len, "transition {index} was asked for, of {} stored", self.len);
         Position(self.frames.earlier(self.frames.newest().start, self.len - index))
     }
 
+    #[inline]
     pub fn action(&self, Position(row): Position) -> Row<'_> {
         self.actions.row(row)
     }
 
     /// `scaled` is applied to each reward.
+    #[inline]
     pub fn window(
         &self,
         Position(mut row): Position,
@@ -190,6 +200,7 @@ impl Buffer {
         }
     }
 
+    #[inline]
     pub fn observation(&self, kept: Kept) -> Row<'_> {
         match kept {
             Kept::Frame(row) => self.frames.frame(row),
@@ -198,25 +209,40 @@ impl Buffer {
     }
 
     /// What each env observes now, which its next step will be taken from.
-    pub fn kept_now(
-        &self,
-    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = Kept> + Clone> + Clone {
+    pub fn kept_now(&self) -> impl ExactSizeIterator<Item = Stack> + Clone {
         self.frames.newest().map(|row| self.kept_before(Position(row)))
     }
 
     /// The observation that a step was taken from.
-    pub fn kept_before(&self, Position(row): Position) -> impl Iterator<Item = Kept> + Clone {
-        self.frames.stack(row).map(Kept::Frame)
+    #[inline]
+    pub fn kept_before(&self, Position(row): Position) -> Stack {
+        Stack { row, next: None }
     }
 
     /// The observation that a step led to. After a termination it is some valid observation,
     /// whose value the zero discount cancels.
-    pub fn kept_after(&self, step @ Position(row): Position) -> impl Iterator<Item = Kept> + Clone {
-        let newest = match self.endings[row].checked_sub(TRUNCATED) {
+    #[inline]
+    pub fn kept_after(&self, Position(row): Position) -> Stack {
+        let next = match self.endings[row].checked_sub(TRUNCATED) {
             Some(kept) => Kept::Final(kept as usize),
             None => Kept::Frame(self.frames.later(row, self.frames.envs())),
         };
-        self.kept_before(step).skip(1).chain([newest])
+        Stack { row, next: Some(next) }
+    }
+
+    /// Where the frames of an observation are, oldest first.
+    pub fn places(&self, Stack { row, next }: Stack) -> impl Iterator<Item = Kept> + Clone {
+        self.frames.stack(row).map(Kept::Frame).skip(next.is_some().into()).chain(next)
+    }
+
+    /// The frames of an observation, oldest first.
+    pub fn stacked(&self, stack: Stack) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.places(stack).map(|kept| self.observation(kept))
+    }
+
+    #[inline]
+    pub fn newest_frame(&self, Stack { row, next }: Stack) -> Row<'_> {
+        self.observation(next.unwrap_or(Kept::Frame(row)))
     }
 
     #[cfg(test)]

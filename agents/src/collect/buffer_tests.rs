@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use thorndike_envs::{Batch, Context, Env, EnvError, Outcome, Rng, Row, Space, VecEnv};
 
-use super::buffer::{Buffer, Kept};
+use super::buffer::{Buffer, Stack};
 
 /// Gives the outcomes of its script in a loop. Each observation is a number never seen before.
 struct Scripted {
@@ -54,8 +54,10 @@ fn filled(scripts: Vec<Vec<Outcome>>, kept: usize, steps: usize) -> Buffer {
     buffer
 }
 
-fn numbers(buffer: &Buffer, stack: impl Iterator<Item = Kept>) -> Vec<f32> {
-    stack.map(|kept| buffer.observation(kept)).map(|frame| frame.all::<f32>()[0]).collect()
+fn numbers(buffer: &Buffer, stack: Stack) -> Vec<f32> {
+    let numbers: Vec<_> = buffer.stacked(stack).map(|frame| frame.all::<f32>()[0]).collect();
+    assert_eq!(numbers.last(), buffer.newest_frame(stack).all().first());
+    numbers
 }
 
 #[test]

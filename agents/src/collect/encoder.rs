@@ -66,6 +66,20 @@ impl Encoder {
         }
     }
 
+    /// Whether an observation is a single frame of floats alone, as most are.
+    pub fn is_one_vector(&self) -> bool {
+        self.depth == 1 && self.layout.width::<u8>() == 0 && self.one_hots == 0
+    }
+
+    /// [`Self::encode`] for many observations that are each [one vector](Self::is_one_vector).
+    pub fn encode_vectors<'a>(&self, frames: impl Iterator<Item = Row<'a>>, out: &mut Vec<f32>) {
+        let (start, width) = (out.len(), self.layout.width::<f32>());
+        frames.for_each(|frame| out.extend_from_slice(frame.all()));
+        if let Some(moments) = &self.moments {
+            out[start..].chunks_exact_mut(width).for_each(|row| moments.standardize(row));
+        }
+    }
+
     /// Appends the features of a stack of frames.
     #[inline]
     pub fn encode<'a>(&self, stack: impl Iterator<Item = Row<'a>> + Clone, out: &mut Vec<f32>) {

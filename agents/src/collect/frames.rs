@@ -74,20 +74,24 @@ impl Frames {
         self.envs
     }
 
+    #[inline]
     pub fn newest(&self) -> Range<usize> {
         self.newest..self.newest + self.envs
     }
 
     /// `rows` further round the ring, at most one turn. It avoids a division, which is slow.
+    #[inline]
     pub fn later(&self, row: usize, rows: usize) -> usize {
         let sum = row + rows;
         if sum >= self.rows() { sum - self.rows() } else { sum }
     }
 
+    #[inline]
     pub fn earlier(&self, row: usize, rows: usize) -> usize {
         self.later(row, self.rows() - rows)
     }
 
+    #[inline]
     pub fn frame(&self, row: usize) -> Row<'_> {
         self.observations.row(row)
     }

@@ -197,7 +197,8 @@ mod tests {
                 buffer.push(&Batch::zeros(&actions, ENVS), &steps);
                 mirror.note_written(ENVS);
             }
-            let stacks = (0..buffer.len()).map(|index| buffer.kept_after(buffer.position(index)));
+            let stacks = (0..buffer.len())
+                .map(|index| buffer.places(buffer.kept_after(buffer.position(index))));
             let mut expected = Vec::new();
             for stack in stacks.clone() {
                 encoder.encode(stack.map(|kept| buffer.observation(kept)), &mut expected);

@@ -149,16 +149,19 @@ impl Collector {
     }
 
     /// The number of transitions that are kept.
+    #[inline]
     pub fn stored(&self) -> usize {
         self.buffer.len()
     }
 
     /// The transition that is `index` in `0..stored()`, counting from the oldest, env after env.
+    #[inline]
     pub fn position(&self, index: usize) -> Position {
         self.buffer.position(index)
     }
 
     /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
+    #[inline]
     pub fn window(&self, first: Position, n_step: usize) -> Window {
         let scaled =
             |reward| self.reward_scale.as_ref().map_or(reward, |scale| scale.apply(reward));

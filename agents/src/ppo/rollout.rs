@@ -146,12 +146,10 @@ impl Rollout {
         let recall =
             self.recall(firsts.iter().copied(), Some(steps.iter().copied()), collector.device())?;
         let [log_probabilities, values, advantages, returns, _] = &mut self.columns;
-        for &step in &steps {
-            log_probabilities.values.push(self.log_probabilities[step]);
-            values.values.push(self.values[step]);
-            advantages.values.push(self.advantages[step]);
-            returns.values.push(self.values[step] + self.advantages[step]);
-        }
+        log_probabilities.values.extend(steps.iter().map(|&step| self.log_probabilities[step]));
+        values.values.extend(steps.iter().map(|&step| self.values[step]));
+        advantages.values.extend(steps.iter().map(|&step| self.advantages[step]));
+        returns.values.extend(values.values.iter().zip(&advantages.values).map(|(v, a)| v + a));
         if normalize {
             standardize(&mut advantages.values);
         }

@@ -69,6 +69,7 @@ impl Env for CartPoleEnv {
         context.observe(&self.state.map(|value| value as f32))
     }
 
+    #[inline(always)]
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
         let [_, velocity, angle, spin] = self.state;
         let force = if action.discrete()? == 1 { PUSH } else { -PUSH };

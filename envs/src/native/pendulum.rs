@@ -76,6 +76,7 @@ impl Env for PendulumEnv {
         self.observe(context)
     }
 
+    #[inline(always)]
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
         let torque = f64::from(action.all::<f32>()[0]).clamp(-TOP_TORQUE, TOP_TORQUE);
         let tilt = wrap_angle(self.angle);

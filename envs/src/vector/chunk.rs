@@ -194,6 +194,7 @@ impl Slot {
         result.map_err(|cause| format!("in reset: {cause}").into())
     }
 
+    #[inline(always)]
     fn step(
         &mut self,
         env: usize,

@@ -180,6 +180,10 @@ impl VecEnv {
                 self.action_layout.space()
             )));
         }
+        // Two layouts are slow to compare unless they are the same one.
+        if !Arc::ptr_eq(layout, &self.action_layout) {
+            self.action_layout = Arc::clone(layout);
+        }
         self.steps_taken = self.steps_taken.saturating_add(1);
         let result = match &mut self.runner {
             Runner::Inline(chunk) => chunk.step(actions, &mut self.last),

@@ -56,6 +56,7 @@ impl<E: Env> Wrapper<E> for Countdown {
         env.reset(context)
     }
 
+    #[inline]
     fn step(
         &mut self,
         env: &mut E,

@@ -16,14 +16,12 @@ type Block = Box<[CacheLine]>;
 pub(crate) struct Memory(Block);
 
 impl Memory {
-    #[inline]
+    #[inline(always)]
     pub fn take(bytes: usize) -> Result<Self> {
-        let lines = round_up(bytes.div_ceil(size_of::<CacheLine>()));
-        #[cfg(feature = "std")]
-        if let Some(block) = pool::take(lines) {
-            return Ok(Self(block));
+        match block(bytes) {
+            Some(block) => Ok(Self(block)),
+            None => Err(Error::OutOfMemory { bytes }),
         }
-        bytemuck::try_zeroed_slice_box(lines).map(Self).map_err(|()| Error::OutOfMemory { bytes })
     }
 
     pub fn as_slice<T: Pod>(&self) -> &[T] {
@@ -40,6 +38,17 @@ impl Drop for Memory {
     fn drop(&mut self) {
         pool::give(core::mem::take(&mut self.0));
     }
+}
+
+/// Its result fits in registers, which an [`Error`] would not.
+#[inline(never)]
+fn block(bytes: usize) -> Option<Block> {
+    let lines = round_up(bytes.div_ceil(size_of::<CacheLine>()));
+    #[cfg(feature = "std")]
+    if let Some(block) = pool::take(lines) {
+        return Some(block);
+    }
+    bytemuck::try_zeroed_slice_box(lines).ok()
 }
 
 /// Sizes keep three significant bits, which wastes at most a quarter and makes few size classes.

@@ -83,10 +83,12 @@ pub(super) fn download<H: Scalar>(buffer: &Buffer) -> Vec<H> {
     for_kind!(buffer.kind, T => buffer.slice::<T>().iter().map(|x| H::narrow(x.as_())).collect())
 }
 
+#[inline(never)]
 pub(super) fn run(host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
     run_on(Simd::best(), host, kernel, out)
 }
 
+#[inline(always)]
 fn run_on(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
     if let Kernel::Gather { op, index, span, .. } = kernel {
         index::check_indices(op, index.slice(), span.len)?;

@@ -41,6 +41,9 @@ pub(super) fn transpose<F: Real>(
         // SAFETY: a `Simd` holds only levels that were detected, and this one includes AVX2.
         return unsafe { x86::transpose([rows, columns], from, from_stride, to, to_stride) };
     }
+    if (rows == 1 && to_stride == 1) || (columns == 1 && from_stride == 1) {
+        return to[..rows * columns].copy_from_slice(&from[..rows * columns]);
+    }
     // The inner loop runs along the longer side, so that a thin matrix is not all loop overhead.
     let (mut sides, mut from_steps, mut to_steps) =
         ([rows, columns], [from_stride, 1], [1, to_stride]);
