@@ -10,7 +10,7 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Batch, Rng, State};
 
 use crate::error::Result;
-use crate::tensors::{Single, Upload};
+use crate::tensors::Upload;
 use crate::{
     Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Metrics, Policy, Progress, Setup,
     Vector,
@@ -38,15 +38,9 @@ pub(crate) struct PpoAgent {
     sequence_length: usize,
     exploration: Rng,
     shuffling: Rng,
-    rates: [Upload<f64, Rank0>; 3],
+    /// The scheduled numbers in the loss: the lowest and the highest ratio, and the entropy's weight.
+    rates: Upload<f64, (usize,)>,
     actions: Batch,
-}
-
-/// The scheduled numbers in the loss.
-struct Rates {
-    lowest_ratio: Single,
-    highest_ratio: Single,
-    entropy_coef: Single,
 }
 
 impl AgentConfig for Ppo {
@@ -166,7 +160,7 @@ impl PpoAgent {
             let observations = collector.observations()?;
             let recall = self.rollout.recall_now(collector.device())?;
             let (outputs, memory) =
-                self.model.step(observations.features.clone(), recall.as_ref())?;
+                self.model.step(&observations.features, recall.as_ref(), collector.device())?;
             let drawn = self.model.distribution().sample(
                 &outputs,
                 &observations,
@@ -219,33 +213,28 @@ impl PpoAgent {
         Ok(!has_moved_too_far)
     }
 
-    fn rates(&mut self, progress: Progress, device: &AnyDevice) -> Result<Rates> {
+    fn rates(&mut self, progress: Progress, device: &AnyDevice) -> Result<Vector> {
         let clip = self.config.clip.at(progress);
-        let values = [1.0 - clip, 1.0 + clip, self.config.entropy_coef.at(progress)];
-        self.rates.iter_mut().zip(values).for_each(|(rate, value)| rate.values.push(value));
-        let [lowest, highest, entropy_coef] =
-            self.rates.each_mut().map(|rate| rate.send(device, ()));
-        Ok(Rates { lowest_ratio: lowest?, highest_ratio: highest?, entropy_coef: entropy_coef? })
+        self.rates.values.extend([1.0 - clip, 1.0 + clip, self.config.entropy_coef.at(progress)]);
+        self.rates.send(device, (3,))
     }
 
     /// Each row's loss, and the sum over the rows of each number in [`REPORTED`].
     fn losses(
         &self,
         batch: &Minibatch,
-        rates: &Rates,
+        rates: &Vector,
     ) -> Result<(Vector<OwnedTape>, [Total; 5]), EngineError> {
         let features = batch.observations.features.clone().taped();
         let (outputs, values) = self.model.outputs_and_values(features, batch.recall.as_ref())?;
         let likelihood =
             self.model.distribution().likelihood(&outputs, &batch.observations, &batch.actions)?;
-        let each_row = |rate: &Single| rate.clone().broadcast_like(&batch.returns);
+        let [lowest_ratio, highest_ratio, entropy_coef] = [0, 1, 2]
+            .map(|at| rates.rows(at..at + 1).reshape_like(&()).broadcast_like(&batch.returns));
 
         let log_ratio = likelihood.log_probability - batch.log_probabilities.clone();
         let ratio = log_ratio.clone().exp();
-        let clipped = ratio
-            .clone()
-            .maximum(each_row(&rates.lowest_ratio))
-            .minimum(each_row(&rates.highest_ratio));
+        let clipped = ratio.clone().maximum(lowest_ratio).minimum(highest_ratio);
         // Where nothing is clipped the two terms tie, and each passes on half of the gradient.
         let gain = (ratio.clone() * batch.advantages.clone())
             .minimum(clipped.clone() * batch.advantages.clone());
@@ -262,12 +251,7 @@ impl PpoAgent {
         let clips = ratio.ne(&clipped).total();
         let sums =
             [-gain.total(), value_losses.total(), likelihood.entropy.total(), divergence, clips];
-        Ok((
-            value_losses * self.config.value_coef
-                - gain
-                - likelihood.entropy * each_row(&rates.entropy_coef),
-            sums,
-        ))
+        Ok((value_losses * self.config.value_coef - gain - likelihood.entropy * entropy_coef, sums))
     }
 }
 

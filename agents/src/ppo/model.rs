@@ -10,6 +10,8 @@ use crate::{Distribution, Matrix, Setup, Vector};
 /// Small action outputs start the policy near uniform.
 const ACTION_GAIN: f64 = 0.01;
 const VALUE_GAIN: f64 = 1.0;
+/// Acting is shared among threads from this many rows times parameters.
+const WORK_WORTH_SHARING: usize = 1 << 21;
 
 /// Its memory is the actor's, and then the critic's.
 pub(crate) struct ActorCritic {
@@ -66,13 +68,20 @@ impl ActorCritic {
     /// The action outputs for one step, and the whole memory after it.
     pub(super) fn step(
         &self,
-        features: Matrix,
+        features: &Matrix,
         recall: Option<&Recall>,
+        device: &AnyDevice,
     ) -> Result<(Matrix, Option<Matrix>), EngineError> {
+        let rows = features.shape().0;
+        if recall.is_none() && rows * self.parameters >= WORK_WORTH_SHARING {
+            let act = |piece| self.actor.0.try_forward(features.try_rows(piece)?);
+            let pieces = device.map_rows(self.cut(rows), act)?;
+            return Ok((concat_rows(&pieces)?, None));
+        }
         let (outputs, memory) = self.run(&self.actor.0, 0, features.clone(), recall)?;
         match (memory, &self.critic) {
             (Some(memory), Some(critic)) => {
-                let (_, more) = self.run(critic, memory.shape().1, features, recall)?;
+                let (_, more) = self.run(critic, memory.shape().1, features.clone(), recall)?;
                 Ok((outputs, more.map(|more| memory.try_concat_columns(more)).transpose()?))
             }
             (memory, _) => Ok((outputs, memory)),
@@ -120,6 +129,14 @@ impl ActorCritic {
             continues.clone(),
         );
         network.forward_sequences(features, &memory).map(|ran| (ran.outputs, Some(ran.memory)))
+    }
+}
+
+/// Joining halves copies each row only log N times. There is at least one piece.
+fn concat_rows(pieces: &[Matrix]) -> Result<Matrix, EngineError> {
+    match pieces.split_at(pieces.len() / 2) {
+        ([], [only]) => Ok(only.clone()),
+        (first, second) => concat_rows(first)?.try_concat_rows(concat_rows(second)?),
     }
 }
 

@@ -19,8 +19,6 @@ use std::time::Instant;
 use super::denormals;
 
 const HELPER_YIELDS_AFTER: Duration = Duration::from_micros(2);
-/// A yield takes over a microsecond, in which a job would be missed, so it is not done constantly.
-const HELPER_YIELDS_EVERY: Duration = Duration::from_micros(25);
 const HELPER_PARKS_AFTER: Duration = Duration::from_micros(200);
 /// The caller never yields: beside other busy processes, that gives away its whole time slice.
 const CALLER_PARKS_AFTER: Duration = Duration::from_micros(50);
@@ -139,7 +137,7 @@ impl Board {
 
     fn serve(&self) {
         WITHIN_TASK.set(true);
-        let (mut idle_since, mut yields_at) = (Instant::now(), HELPER_YIELDS_AFTER);
+        let mut idle_since = Instant::now();
         while !self.closed.load(Relaxed) {
             if let Some(index) = self.claim() {
                 // SAFETY: the claim synchronises with the posting of this job, and `run` keeps the
@@ -152,18 +150,15 @@ impl Board {
                 if self.unfinished.fetch_sub(1, AcqRel) == 1 {
                     caller.unpark();
                 }
-                (idle_since, yields_at) = (Instant::now(), HELPER_YIELDS_AFTER);
+                idle_since = Instant::now();
                 continue;
             }
             match idle_since.elapsed() {
-                idle if idle < yields_at.min(HELPER_PARKS_AFTER) => core::hint::spin_loop(),
-                idle if idle < HELPER_PARKS_AFTER => {
-                    thread::yield_now();
-                    yields_at += HELPER_YIELDS_EVERY;
-                }
+                idle if idle < HELPER_YIELDS_AFTER => core::hint::spin_loop(),
+                idle if idle < HELPER_PARKS_AFTER => thread::yield_now(),
                 _ => {
                     thread::park();
-                    (idle_since, yields_at) = (Instant::now(), HELPER_YIELDS_AFTER);
+                    idle_since = Instant::now();
                 }
             }
         }
