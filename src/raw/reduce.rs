@@ -33,12 +33,15 @@ impl Raw {
         let mut dims = axes.iter().fold(target, |dims, &axis| dims.with(axis, 1));
         for &axis in axes {
             dims = dims.with(axis, target[axis]);
+            if target[axis] == 1 {
+                continue;
+            }
             let span = dims.span(axis);
             let kernel = Kernel::Broadcast { x: self.buffer(), span };
             let y = self.buffer().resized(dims.elements(), kernel)?;
             self = Self::derived(y, dims, Op::Broadcast(span), [self]);
         }
-        Ok(self)
+        self.reshape(target)
     }
 
     pub fn log_softmax(self, axes: &[usize]) -> Result<Self> {
@@ -77,6 +80,10 @@ impl Raw {
                 inner: self.dims.span(run[run.len() - 1]).inner,
             };
             let dims = run.iter().rev().fold(self.dims, |dims, &axis| dims.without(axis));
+            if span.len == 1 {
+                self = self.reshape(dims)?;
+                continue;
+            }
             let kernel = Kernel::Reduce { op, x: self.buffer(), span };
             let y = self.buffer().resized(dims.elements(), kernel)?;
             let op = if op == Reduction::Sum { Op::Sum(span) } else { Op::Max(span) };

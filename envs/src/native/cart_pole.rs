@@ -72,7 +72,8 @@ impl Env for CartPoleEnv {
     #[inline(always)]
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
         let [_, velocity, angle, spin] = self.state;
-        let force = if action.discrete()? == 1 { PUSH } else { -PUSH };
+        // Looked up, since a branch on a random action is mispredicted half of the time.
+        let force = [-PUSH, PUSH][usize::from(action.discrete()? == 1)];
         let (sin, cos) = libm::sincos(angle);
         let coupling = POLE_MASS * HALF_POLE / TOTAL_MASS;
         let thrust = force / TOTAL_MASS + coupling * spin * spin * sin;
