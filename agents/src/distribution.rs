@@ -74,13 +74,15 @@ impl Distribution {
         if let Some(log_std) = &self.log_std {
             let (means, entries) =
                 (outputs.try_columns(continuous.clone())?.as_vec(), continuous.len());
+            let mut noise = vec![0.0; means.len()];
+            rng.fill_normal(&mut noise);
             for (entry, log_std) in
                 log_std.try_on_tape::<NoneTape>()?.as_vec().into_iter().enumerate()
             {
                 let std = libm::exp(log_std);
                 for (row, log_probability) in log_probabilities.iter_mut().enumerate() {
                     let mean = means[row * entries + entry];
-                    let value = (mean + std * rng.normal()) as f32;
+                    let value = (mean + std * noise[row * entries + entry]) as f32;
                     actions.row_mut(row)[entry] = value;
                     // Of the action as it is stored, which is what an update will see.
                     let z = (f64::from(value) - mean) / std;

@@ -56,6 +56,22 @@ impl Rng {
         let radius = (-2.0 * libm::log(1.0 - self.uniform(0.0, 1.0))).sqrt();
         radius * libm::cos(self.uniform(0.0, TAU))
     }
+
+    /// Independent standard normals, at a third of the cost of [`Self::normal`] for each. They are
+    /// drawn in pairs, by Marsaglia's polar method.
+    pub fn fill_normal(&mut self, values: &mut [f64]) {
+        for pair in values.chunks_mut(2) {
+            let (point, square) = loop {
+                let [x, y] = [(); 2].map(|()| self.uniform(-1.0, 1.0));
+                let square = x * x + y * y;
+                if square > 0.0 && square < 1.0 {
+                    break ([x, y], square);
+                }
+            };
+            let scale = (-2.0 * libm::log(square) / square).sqrt();
+            pair.iter_mut().zip(point).for_each(|(value, side)| *value = side * scale);
+        }
+    }
 }
 
 impl TryRng for Rng {
@@ -100,6 +116,14 @@ mod tests {
             assert!(moment(1).abs() < 0.015 && (moment(2) / variance - 1.0).abs() < 0.02);
         };
         check(Rng::normal, 0.0, 1.0);
+        fn three(rng: &mut Rng) -> [f64; 3] {
+            let mut values = [0.0; 3];
+            rng.fill_normal(&mut values);
+            values
+        }
+        check(|rng| three(rng)[2], 0.0, 1.0);
+        check(|rng| three(rng).iter().sum::<f64>() / 3f64.sqrt(), 0.0, 1.0);
+        check(|rng| (three(rng)[1] > 1.0).into(), 0.1587, 0.1587 * 0.8413);
         check(|rng| rng.uniform(-1.0, 2.0), 0.5, 0.75);
         check(|rng| rng.below(3) as f64, 1.0, 2.0 / 3.0);
         check(|rng| rng.chance(0.3).into(), 0.3, 0.21);

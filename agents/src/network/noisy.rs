@@ -40,8 +40,10 @@ impl Layer for NoisyLinear {
         self.is_on = rng.is_some();
         let Some(rng) = rng else { return Ok(()) };
         for noise in &mut self.noise {
-            let draws = (0..noise.shape().0).map(|_| rng.normal());
-            noise.try_copy_from(&draws.map(|z| z.abs().sqrt().copysign(z)).collect::<Vec<_>>())?;
+            let mut draws = vec![0.0; noise.shape().0];
+            rng.fill_normal(&mut draws);
+            draws.iter_mut().for_each(|z| *z = z.abs().sqrt().copysign(*z));
+            noise.try_copy_from(&draws)?;
         }
         Ok(())
     }

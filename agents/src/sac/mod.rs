@@ -63,7 +63,8 @@ impl Agent for SacAgent {
                     let sample = self.sampler.draw(collector, self.config.batch_size)?;
                     let shape = (self.config.batch_size, collector.action_layout().width::<f32>());
                     let [next, now] = self.noise.each_mut().map(|noise| {
-                        noise.values.resize_with(shape.0 * shape.1, || self.update_noise.normal());
+                        noise.values.resize(shape.0 * shape.1, 0.0);
+                        self.update_noise.fill_normal(&mut noise.values);
                         noise.send(collector.device(), shape)
                     });
                     self.update(&sample, [&next?, &now?], collector, metrics)?;

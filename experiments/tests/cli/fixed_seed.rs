@@ -40,7 +40,7 @@ fn dqn_on_acrobot_in_f64_with_several_envs() {
 fn rainbow_on_catch() {
     assert_eq!(
         fingerprint(SHORT, &[&RAINBOW[..], &["steps=1500"]].concat()),
-        (0.0, -68.0, 11463894892904057344)
+        (0.0, -88.0, 9829985121237582789)
     );
 }
 
@@ -56,7 +56,7 @@ fn ppo_on_cart_pole() {
 fn recurrent_normalised_ppo_on_pendulum() {
     assert_eq!(
         fingerprint(SHORT_PPO, &[&RECURRENT[..], &["steps=3000"]].concat()),
-        (-1389.4840456092193, -18226.2465533634, 14101195358372729323)
+        (-1324.126868985148, -18101.94233868343, 1967303081500643437)
     );
 }
 
@@ -64,7 +64,7 @@ fn recurrent_normalised_ppo_on_pendulum() {
 fn sac_on_pendulum() {
     assert_eq!(
         fingerprint(include_str!("../../sac.ron"), &["seed=1", "steps=1500"]),
-        (-1161.2679082749326, -8990.324628606293, 10189017766546613090)
+        (-1174.6394664032837, -9085.892488181307, 6950918669924490416)
     );
 }
 
