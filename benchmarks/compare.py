@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from measuring import HERE, Result, Thorndike, measure, peer_python
+from measuring import HERE, TARGET, Result, Thorndike, measure, peer_python
 
 WORKLOADS = json.loads((HERE / "peers" / "workloads.json").read_text())
 
@@ -60,15 +60,15 @@ PEERS = [
 ]
 
 
-def speeds_at_peak() -> dict[str, float]:
-    """The steps a second if a workload's products ran at one core's best, and all else was free."""
-    printed = measure([peer_python("rltools"), HERE / "peers" / "floors.py"], 1).printed
-    rows = [json.loads(line) for line in printed.splitlines()]
-    print(f"One core's peak is {rows[0]['sgemm_gflops']:.0f} GFLOP/s.\n")
-    return {row["workload"]: row["steps_per_second_at_floor"] for row in rows}
+def peak_flops() -> float:
+    """One core's rate of f32 arithmetic when it waits for nothing."""
+    TARGET.mkdir(exist_ok=True)
+    source, program = str(HERE / "peers" / "peak.cpp"), str(TARGET / "peak")
+    measure(["g++", "-O3", "-march=native", "-ffp-contract=fast", source, "-o", program], 1)
+    return float(measure([program], 1).printed)
 
 
-def compare(workload: str, rounds: int, speed_at_peak: float) -> None:
+def compare(workload: str, rounds: int, peak: float) -> None:
     """Print a table row for each trainer. Taking turns spreads the machine's moods evenly."""
     peers = [peer for peer in PEERS if workload in peer.workloads]
     trainers: list[Thorndike | Peer] = [*OURS, *peers]
@@ -82,6 +82,7 @@ def compare(workload: str, rounds: int, speed_at_peak: float) -> None:
         name: statistics.median(run.steps_per_second for run in runs)
         for name, runs in results.items()
     }
+    speed_at_peak = peak / WORKLOADS[workload]["flops_per_step"]
     fastest_peer = max(speeds[peer.name] for peer in peers)
     for trainer in trainers:
         runs, speed = results[trainer.name], speeds[trainer.name]
@@ -105,11 +106,12 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    at_peak = speeds_at_peak()
+    peak = peak_flops()
+    print(f"One core's peak is {peak / 1e9:.0f} GFLOP/s.\n")
     print("| Workload | Trainer | Steps/s | Ratio | Of peak | Start-up, s | MB | Returns |")
     print("|---|---|---:|---:|---:|---:|---:|---|")
     for workload in arguments.workload or sorted(WORKLOADS):
-        compare(workload, arguments.rounds, at_peak[workload])
+        compare(workload, arguments.rounds, peak)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ CASES = [
 def speed(workload: str, settings: list[str], copies: int) -> float:
     """The mean speed of that many runs at once, all free to use the same two cores."""
 
-    def one(_: int) -> float:
+    def one(_copy: int) -> float:
         _, summary = train(HERE / "experiments" / f"{workload}.ron", settings, 2, "release")
         return float(summary["steps_per_second"])
 
