@@ -30,7 +30,7 @@ class Peer:
     def run(self, workload: str, seed: int) -> Result:
         steps = round(WORKLOADS[workload]["steps"] * self.part)
         options = [workload, f"--seed={seed}", f"--steps={steps}", f"--threads={self.cores}"]
-        command = [peer_python(self.venv), HERE / "peers" / self.script, *options]
+        command = [str(peer_python(self.venv)), str(HERE / "peers" / self.script), *options]
         process = measure(command, self.cores, self.environment)
         report = json.loads(process.printed.splitlines()[-1])
         final_return = report["final_return"] if self.part == 1 else None

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use thorndike_agents::{AgentConfig, Dqn, Ppo, Sac, Trainer, TrainerSettings};
+use thorndike_agents::{AgentConfig, Trainer, TrainerSettings, dqn::Dqn, ppo::Ppo, sac::Sac};
 use thorndike_envs::native::{CartPole, Pendulum};
 use thorndike_envs::{EnvConfig, VecEnv};
 
