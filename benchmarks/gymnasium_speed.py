@@ -32,13 +32,14 @@ class Workload:
     gae_lambda: float
     entropy_coef: float = 0.0
     initial_std: float = 1.0
+    critic_width: int = 64
     rollout_steps: int = 256
     batch_size: int = 64
 
 
 WORKLOADS = {
     "lunar-lander": Workload("LunarLander-v3", 16, 6e-4, 0.999, 4, 0.98, entropy_coef=0.01),
-    "hopper": Workload("Hopper-v5", 8, 3e-4, 0.995, 10, 0.95, initial_std=0.6),
+    "hopper": Workload("Hopper-v5", 8, 3e-4, 0.992, 10, 0.95, initial_std=0.7, critic_width=128),
 }
 BUSY = Workload("gymnasium_envs:Busy-v0", 8, 3e-4, 0.99, 4, 0.95)
 
@@ -59,6 +60,7 @@ def thorndike(workload: Workload, steps: int, seed: int, more: str = "", args: s
             rollout_steps: {w.rollout_steps}, batch_size: {w.batch_size}, epochs: {w.epochs},
             gae_lambda: {w.gae_lambda}, entropy_coef: {w.entropy_coef},
             initial_std: {w.initial_std},
+            critic_network: [Linear({w.critic_width}), Tanh, Linear({w.critic_width}), Tanh],
         ),
         evaluation: (every: AtEnd, episodes: 1), {more}
     )"""
@@ -92,7 +94,10 @@ def train_peer(name: str, steps: int, seed: int, vector: str) -> None:
         gamma=w.gamma,
         gae_lambda=w.gae_lambda,
         ent_coef=w.entropy_coef,
-        policy_kwargs={"log_std_init": math.log(w.initial_std)},
+        policy_kwargs={
+            "log_std_init": math.log(w.initial_std),
+            "net_arch": {"pi": [64, 64], "vf": [w.critic_width] * 2},
+        },
         seed=seed,
         device="cpu",
     )
