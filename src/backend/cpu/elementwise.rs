@@ -78,6 +78,8 @@ fn normal_below(x: f64) -> f64 {
 /// The activations that a product can absorb read only `y`, since their `x` is never stored.
 pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y]: [&[F]; 2], out: &mut [F]) {
     let (zero, one) = (F::zero(), F::one());
+    // Seeing that `dy` stays as it is, the compiler would mask its stores, which is slow on AMD.
+    let passes = core::hint::black_box(one);
     match op {
         Unary::Neg => map!(simd, out, |dy| -dy),
         Unary::Abs => map!(simd, out, |dy, x| if x == zero { zero } else { dy * x.signum() }),
@@ -88,7 +90,7 @@ pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y]: [&[F]; 2], 
         Unary::Tanh => map!(simd, out, |dy, y| dy * y.mul_add(-y, one)),
         Unary::Sigmoid => map!(simd, out, |dy, y| dy * y * (one - y)),
         Unary::Softplus => map!(simd, out, |dy, x| dy * math::sigmoid(x)),
-        Unary::Relu => map!(simd, out, |dy, y| if y <= zero { zero } else { dy }),
+        Unary::Relu => map!(simd, out, |dy, y| if y <= zero { zero } else { dy * passes }),
         Unary::Recip => map!(simd, out, |dy, y| -dy * y * y),
         Unary::Sin => slope_by_libm(x, out, &libm::cos),
         Unary::Cos => slope_by_libm(x, out, &|x| -libm::sin(x)),
@@ -100,7 +102,8 @@ pub(super) fn unary_gradient<F: Real>(simd: Simd, op: Unary, [x, y]: [&[F]; 2], 
         Unary::Add(_) => {}
         Unary::Mul(_) | Unary::Div(_) => unary_in_place(simd, op, out),
         Unary::Clamp(low, high) => {
-            map!(simd, out, |dy, x| if x > F::of(low) && x < F::of(high) { dy } else { zero });
+            let (low, high) = (F::of(low), F::of(high));
+            map!(simd, out, |dy, x| if x > low && x < high { dy * passes } else { zero });
         }
         Unary::Huber(delta) => {
             map!(simd, out, |dy, x| dy * at_most(at_least(x, F::of(-delta)), F::of(delta)));

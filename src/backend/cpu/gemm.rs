@@ -17,6 +17,7 @@ use crate::error::Result;
 
 const BLOCK_ROWS: usize = 256;
 const BLOCK_DEPTH: usize = 256;
+const CACHE_LINE_BYTES: usize = 64;
 const WIDE_ROW_BYTES: usize = 1024;
 /// An aligned copy of `b` pays for itself when this many rows of `a` share it.
 const ROWS_WORTH_PACKING: usize = 24;
@@ -175,12 +176,12 @@ unsafe fn in_blocks<V: Lanes>(
         None if a.transposed => [1, m],
         None => [k, 1],
     };
-    let widest = tile::widest_strip::<V>(m);
-    // Rows that straddle cache lines, or are far enough apart to share cache sets, load slowly.
-    let awkward =
-        n * size_of::<V::Element>() >= WIDE_ROW_BYTES || (n > V::WIDTH && n % V::WIDTH != 0);
+    // Rows load slowly if they are far enough apart to share cache sets, or if most of their
+    // vectors straddle cache lines.
+    let straddles = size_of::<V>() == CACHE_LINE_BYTES && n > V::WIDTH && n % V::WIDTH != 0;
+    let awkward = n * size_of::<V::Element>() >= WIDE_ROW_BYTES || straddles;
     let packs = b.transposed || offsets.is_some() || (awkward && m >= ROWS_WORTH_PACKING);
-    let packed_bytes = k.min(BLOCK_DEPTH) * widest * size_of::<V>();
+    let packed_bytes = k.min(BLOCK_DEPTH) * tile::WIDEST * size_of::<V>();
     let mut packed = packs.then(|| Memory::take(packed_bytes)).transpose()?;
 
     for (block, out) in out.chunks_mut(BLOCK_ROWS * wanted.len()).enumerate() {
@@ -190,15 +191,8 @@ unsafe fn in_blocks<V: Lanes>(
             let finishes = first_k + depth == k;
             let mut column = wanted.start;
             while column < wanted.end {
-                // Strips of even width, so that none is left too narrow to be efficient.
                 let vectors = (wanted.end - column).div_ceil(V::WIDTH);
-                // The test spares a narrow product two divisions, which would be much of its cost.
-                let even = if vectors <= widest {
-                    vectors
-                } else {
-                    vectors.div_ceil(vectors.div_ceil(widest))
-                };
-                let width = even * V::WIDTH;
+                let width = tile::strip_vectors::<V>(m, vectors) * V::WIDTH;
                 let columns = width.min(wanted.end - column);
                 let (b, b_stride) = match &mut packed {
                     None => (&b.data[first_k * n + column..], n),

@@ -3,7 +3,7 @@
 use super::gemm::Offsets;
 use super::lanes::Lanes;
 
-/// `c = a · b` for a strip of the output that is at most four vectors wide.
+/// `c = a · b` for a strip of the output that is at most [`WIDEST`] vectors wide.
 pub(super) struct Strip<'a, F> {
     pub rows: usize,
     pub depth: usize,
@@ -11,8 +11,7 @@ pub(super) struct Strip<'a, F> {
     /// Element `(row, k)` is at `row * a_strides[0] + k * a_strides[1]`.
     pub a: &'a [F],
     pub a_strides: [usize; 2],
-    /// If given, element `(row, k)` is at `offsets[0][row] + offsets[1][k]` instead, and the rows
-    /// of `b` are whole vectors.
+    /// If given, element `(row, k)` is at `offsets[0][row] + offsets[1][k]` instead.
     pub a_offsets: Option<Offsets<'a>>,
     pub b: &'a [F],
     pub b_stride: usize,
@@ -24,9 +23,18 @@ pub(super) struct Strip<'a, F> {
     pub relu: bool,
 }
 
-/// The widest strip, in vectors, whose tiles fit the registers.
-pub(super) fn widest_strip<V: Lanes>(rows: usize) -> usize {
-    if V::REGISTERS >= 32 || rows <= 2 { 4 } else { 2 }
+pub(super) const WIDEST: usize = 4;
+
+/// How many of the `vectors` that are left the next strip takes. Its tiles fit the registers, and
+/// no strip is left too narrow to be efficient. In particular, a ragged vector is never left alone.
+pub(super) fn strip_vectors<V: Lanes>(rows: usize, vectors: usize) -> usize {
+    let is_roomy = V::REGISTERS >= 32 || rows <= 2;
+    match (vectors, is_roomy) {
+        (0..=3, _) | (WIDEST, true) => vectors,
+        (5 | 6 | 9, true) => 3,
+        (_, true) => WIDEST,
+        (_, false) => 2,
+    }
 }
 
 /// # Safety
@@ -34,11 +42,10 @@ pub(super) fn widest_strip<V: Lanes>(rows: usize) -> usize {
 /// The processor must have `V`'s instruction set.
 pub(super) unsafe fn multiply<V: Lanes>(strip: Strip<'_, V::Element>) {
     let Strip { rows, depth, columns, a_strides, .. } = strip;
-    assert!(rows > 0 && depth > 0 && (1..=4 * V::WIDTH).contains(&columns));
+    assert!(rows > 0 && depth > 0 && (1..=WIDEST * V::WIDTH).contains(&columns));
     if let Some([of_rows, of_ks]) = strip.a_offsets {
         let largest = |offsets: &[usize]| offsets.iter().copied().fold(0, usize::max);
         assert!(largest(&of_rows[..rows]) + largest(&of_ks[..depth]) < strip.a.len());
-        assert!((depth - 1) * strip.b_stride + columns.next_multiple_of(V::WIDTH) <= strip.b.len());
     } else {
         assert!((rows - 1) * a_strides[0] + (depth - 1) * a_strides[1] < strip.a.len());
     }
@@ -54,7 +61,7 @@ pub(super) unsafe fn multiply<V: Lanes>(strip: Strip<'_, V::Element>) {
             (3, true) => tiles::<V, 8, 3>(strip),
             (_, true) => tiles::<V, 6, 4>(strip),
             (2, false) => tiles::<V, 6, 2>(strip),
-            (3, false) => tiles::<V, 2, 3>(strip),
+            (3, false) => tiles::<V, 3, 3>(strip),
             (_, false) => tiles::<V, 2, 4>(strip),
         }
     }
@@ -67,15 +74,17 @@ pub(super) unsafe fn multiply<V: Lanes>(strip: Strip<'_, V::Element>) {
 unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
     mut strip: Strip<'_, V::Element>,
 ) {
-    let last_lanes = strip.columns - (VECTORS - 1) * V::WIDTH;
-    // SAFETY: the caller's contract; the mask selects the columns that the last vector has.
+    // SAFETY: the caller's contract; a mask selects the columns of a strip narrower than a vector.
     unsafe {
         if strip.a_offsets.is_some() {
             V::enter(
                 #[inline(always)]
-                || down_the_rows::<V, ROWS, VECTORS, true>(&mut strip, Some(V::mask(last_lanes))),
+                || {
+                    let mask = if VECTORS == 1 { Some(V::mask(strip.columns)) } else { None };
+                    down_the_rows::<V, ROWS, VECTORS, true>(&mut strip, mask);
+                },
             );
-        } else if last_lanes == V::WIDTH {
+        } else if VECTORS > 1 || strip.columns == V::WIDTH {
             V::enter(
                 #[inline(always)]
                 || down_the_rows::<V, ROWS, VECTORS, false>(&mut strip, None),
@@ -83,7 +92,10 @@ unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
         } else {
             V::enter(
                 #[inline(always)]
-                || down_the_rows::<V, ROWS, VECTORS, false>(&mut strip, Some(V::mask(last_lanes))),
+                || {
+                    let mask = Some(V::mask(strip.columns));
+                    down_the_rows::<V, ROWS, VECTORS, false>(&mut strip, mask);
+                },
             );
         }
     }
@@ -95,22 +107,22 @@ unsafe fn tiles<V: Lanes, const ROWS: usize, const VECTORS: usize>(
 #[inline(always)]
 unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS: bool>(
     strip: &mut Strip<'_, V::Element>,
-    last: Option<V::Mask>,
+    mask: Option<V::Mask>,
 ) {
     let mut row = 0;
     // SAFETY: the caller's contract; each tile's rows are checked to lie within the strip.
     unsafe {
         while row + ROWS <= strip.rows {
-            row += tile::<V, ROWS, VECTORS, OFFSETS>(strip, row, last);
+            row += tile::<V, ROWS, VECTORS, OFFSETS>(strip, row, mask);
         }
         if ROWS > 4 && row + 4 <= strip.rows {
-            row += tile::<V, 4, VECTORS, OFFSETS>(strip, row, last);
+            row += tile::<V, 4, VECTORS, OFFSETS>(strip, row, mask);
         }
         if ROWS > 2 && row + 2 <= strip.rows {
-            row += tile::<V, 2, VECTORS, OFFSETS>(strip, row, last);
+            row += tile::<V, 2, VECTORS, OFFSETS>(strip, row, mask);
         }
         if row < strip.rows {
-            tile::<V, 1, VECTORS, OFFSETS>(strip, row, last);
+            tile::<V, 1, VECTORS, OFFSETS>(strip, row, mask);
         }
     }
 }
@@ -121,17 +133,21 @@ unsafe fn down_the_rows<V: Lanes, const ROWS: usize, const VECTORS: usize, const
 /// # Safety
 ///
 /// The processor must have `V`'s instruction set, the strip must pass the checks in [`multiply`],
-/// the rows must lie within it, and `VECTORS` vectors, the last masked by `last`, must make up
-/// exactly its columns. `OFFSETS` must say whether it has `a_offsets`.
+/// the rows must lie within it, and `VECTORS` must be the fewest that cover its columns. If those
+/// are less than a vector, `mask` must select them. `OFFSETS` must say whether it has `a_offsets`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges are sure to be unrolled")]
 unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS: bool>(
     strip: &mut Strip<'_, V::Element>,
     first: usize,
-    last: Option<V::Mask>,
+    mask: Option<V::Mask>,
 ) -> usize {
-    let mut masks = [None; VECTORS];
-    masks[VECTORS - 1] = last;
+    // A ragged last vector overlaps the one before, since masks are slow on AMD. The shared
+    // columns are computed twice, with the same bits.
+    let mut starts: [usize; VECTORS] = core::array::from_fn(|v| v * V::WIDTH);
+    if VECTORS > 1 {
+        starts[VECTORS - 1] = strip.columns - V::WIDTH;
+    }
     let Strip { a_strides: [row_stride, k_stride], b_stride, c_stride, .. } = *strip;
     // SAFETY: by the contract, every address formed here is of an element of `a`, `b`, `c` or
     // `bias` within the checked bounds, and masked-off lanes are never accessed.
@@ -142,6 +158,8 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS:
             let row = first + r;
             a_rows[r] = a_rows[r].add(if OFFSETS { of_rows[row] } else { row * row_stride });
         }
+        // Hidden, so that all rows share one index, and are not each worked out from the last.
+        let a_rows = if ROWS > 4 { core::hint::black_box(a_rows) } else { a_rows };
         let b = strip.b.as_ptr();
         let c = strip.c.as_mut_ptr().add(first * c_stride);
         let zero = V::splat(num_traits::zero());
@@ -150,15 +168,14 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS:
         if strip.resume {
             for r in 0..ROWS {
                 for v in 0..VECTORS {
-                    sums[r][v] = V::load(c.add(r * c_stride + v * V::WIDTH), masks[v]);
+                    sums[r][v] = V::load(c.add(r * c_stride + starts[v]), mask);
                 }
             }
         }
         for k in 0..strip.depth {
             let mut b_row = [zero; VECTORS];
             for v in 0..VECTORS {
-                b_row[v] =
-                    V::load(b.add(k * b_stride + v * V::WIDTH), masks[v].filter(|_| !OFFSETS));
+                b_row[v] = V::load(b.add(k * b_stride + starts[v]), mask);
             }
             let along = if OFFSETS { *of_ks.get_unchecked(k) } else { k * k_stride };
             for r in 0..ROWS {
@@ -171,7 +188,7 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS:
 
         if let Some(bias) = strip.bias {
             for v in 0..VECTORS {
-                let bias = V::load(bias.as_ptr().add(v * V::WIDTH), masks[v]);
+                let bias = V::load(bias.as_ptr().add(starts[v]), mask);
                 for r in 0..ROWS {
                     sums[r][v] = sums[r][v].add(bias);
                 }
@@ -186,7 +203,7 @@ unsafe fn tile<V: Lanes, const ROWS: usize, const VECTORS: usize, const OFFSETS:
         }
         for r in 0..ROWS {
             for v in 0..VECTORS {
-                sums[r][v].store(c.add(r * c_stride + v * V::WIDTH), masks[v]);
+                sums[r][v].store(c.add(r * c_stride + starts[v]), mask);
             }
         }
     }
