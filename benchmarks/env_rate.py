@@ -17,7 +17,7 @@ ROUNDS = 5
 
 
 def ours() -> float:
-    command = ["cargo", "bench", "--quiet", "--profile=dev", "--bench=cart_pole"]
+    command = ["cargo", "bench", "--quiet", "--package=thorndike-envs", "--bench=cart_pole"]
     return float(subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE).stdout)
 
 
