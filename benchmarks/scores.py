@@ -73,7 +73,7 @@ def main() -> None:
     table = HEADER + "".join(rows)
     print(table, end="")
     if first is None:
-        before, rest = PAGE.read_text().split(HEADER)
+        before, rest = PAGE.read_text().split(HEADER.rstrip())
         PAGE.write_text(before + table + rest[rest.index("\n\n") + 1 :])
     sys.exit(0 if all(reached) else 1)
 
