@@ -131,6 +131,24 @@ impl<'a> State<'a> {
         matches!(self.store, Store::Loading(_))
     }
 
+    /// Whether to describe the entry `name`: always when saving, and when loading only if it was
+    /// saved. Ask before an entry that earlier versions lacked, so that their state still loads.
+    ///
+    /// ```
+    /// # use thorndike_envs::{Snapshot, State};
+    /// let (mut old, mut laps) = (Snapshot::default(), 3u32);
+    /// assert!(!State::loading(&mut old).has("laps"));
+    /// State::saving(&mut old).value("laps", &mut laps)?;
+    /// assert!(State::loading(&mut old).has("laps"));
+    /// # Ok::<(), thorndike_envs::StateError>(())
+    /// ```
+    pub fn has(&self, name: &str) -> bool {
+        match &self.store {
+            Store::Saving(_) => true,
+            Store::Loading(reader) => reader.find(&self.path(name)).is_some(),
+        }
+    }
+
     /// Anything that serde can handle. Floats keep their bits.
     pub fn value<T: Serialize + DeserializeOwned>(
         &mut self,

@@ -1,5 +1,6 @@
 //! What a run came to.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,9 @@ pub struct Summary {
     pub return_mean: Option<f64>,
     /// The standard deviation of those returns.
     pub return_std: Option<f64>,
+    /// The last value of each `eval/` tag, without the prefix. Runs of version 0.1 have none.
+    #[serde(default)]
+    pub evaluation: BTreeMap<String, f64>,
     /// For each resume that could not be exact, the reason. It is empty if the run is that of an
     /// unbroken one.
     #[serde(default)]

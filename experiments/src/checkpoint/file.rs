@@ -13,7 +13,8 @@ use thorndike_envs::{NumberKind, SavedEntry, State, StateError, StateReader, Sta
 use crate::array_file::{ArrayFile, Cause};
 
 const KEY: &str = "thorndike_checkpoint";
-const FORMAT: u32 = 1;
+/// A later format only adds entries, which `State::has` looks for, so all earlier ones are read too.
+const FORMAT: u32 = 2;
 const CHECKSUM: &str = "checksum";
 const BUFFER_BYTES: usize = 1 << 18;
 const DTYPES: [(NumberKind, Dtype); 5] = [
@@ -154,9 +155,11 @@ impl Intact {
 
         let note = self.arrays.note(KEY).unwrap_or_default();
         match serde_json::from_str(note)? {
-            AnyFormat { format } if format == u64::from(FORMAT) => Ok(serde_json::from_str(note)?),
+            AnyFormat { format } if (1..=FORMAT.into()).contains(&format) => {
+                Ok(serde_json::from_str(note)?)
+            }
             AnyFormat { format } => {
-                Err(format!("it has format {format}, and this version reads {FORMAT}").into())
+                Err(format!("it has format {format}, and this version reads 1 to {FORMAT}").into())
             }
         }
     }

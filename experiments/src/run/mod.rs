@@ -196,9 +196,15 @@ impl Run<'_> {
         let (steps, limit) = (self.trainer.steps(), self.experiment.evaluation.max_episode_steps);
         let was_cut = scores.episodes.iter().any(|episode| episode.length == limit);
         let score = Score { mean: scores.return_mean(), std: scores.return_std(), was_cut };
-        logs.scalar(steps, "eval/return_mean", score.mean)?;
-        logs.scalar(steps, "eval/return_std", score.std)?;
-        logs.scalar(steps, "eval/length_mean", scores.length_mean())?;
+        let figures = [
+            ("return_mean", score.mean),
+            ("return_std", score.std),
+            ("length_mean", scores.length_mean()),
+        ];
+        for (name, value) in figures {
+            logs.scalar(steps, &format!("eval/{name}"), value)?;
+            self.record.evaluation.insert(name.into(), value);
+        }
 
         let record = &mut self.record;
         if was_cut && !record.last_score.is_some_and(|last| last.was_cut) {
@@ -259,7 +265,7 @@ impl Run<'_> {
     /// Writes the summary, whether or not the run went well.
     fn conclude(mut self, outcome: Result<Status>) -> Result<Summary> {
         self.count_time(|seconds| &mut seconds.training);
-        let (steps, Record { seconds, last_score, inexact, .. }) =
+        let (steps, Record { seconds, last_score, evaluation, inexact, .. }) =
             (self.trainer.steps(), self.record);
         let kept = self
             .checkpointed_steps
@@ -278,6 +284,7 @@ impl Run<'_> {
             steps_per_second: steps as f64 / seconds.training,
             return_mean: last_score.map(|score| score.mean),
             return_std: last_score.map(|score| score.std),
+            evaluation,
             inexact,
             version: env!("CARGO_PKG_VERSION").into(),
             folder: self.folder.path.clone(),

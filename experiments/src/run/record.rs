@@ -1,5 +1,7 @@
 //! What a run knows beyond its trainer.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use thorndike_agents::Trainer;
 use thorndike_envs::State;
@@ -11,6 +13,9 @@ use crate::logs::LogEnds;
 pub(super) struct Record {
     pub seconds: Seconds,
     pub last_score: Option<Score>,
+    /// The last value of each `eval/` tag, without the prefix.
+    #[serde(default)]
+    pub evaluation: BTreeMap<String, f64>,
     pub best_return: Option<f64>,
     /// The file of the best policy, since the one in the folder may come from past the checkpoint.
     #[serde(skip)]

@@ -57,7 +57,7 @@ fn a_damaged_checkpoint_gives_way_to_the_one_before() {
     flipped[clean.len() / 2] ^= 1;
     for (bytes, cause) in [
         (flipped, "its checksum is wrong"),
-        (replaced(&clean, r#"\"format\":1"#, r#"\"format\":3"#), "its checksum is wrong"),
+        (replaced(&clean, r#"\"format\":2"#, r#"\"format\":3"#), "its checksum is wrong"),
         (clean[..clean.len() - 9].to_vec(), "and its header lists"),
         (Vec::new(), "it is damaged, or not safetensors"),
         ([&[0xff; 8], &clean[8..]].concat(), "a header of 18446744073709551615 bytes is not"),
@@ -79,7 +79,7 @@ fn a_run_is_not_started_over_because_its_checkpoints_cannot_be_used() {
     let run = unfinished_run();
     let (clean, table) = (fs::read(run.path(NEWEST)).unwrap(), run.text("out/metrics.csv"));
     for (from, to, refusal) in [
-        (r#"\"format\":1"#, r#"\"format\":2"#, "it has format 2, and this version reads 1"),
+        (r#"\"format\":2"#, r#"\"format\":3"#, "it has format 3, and this version reads 1 to 2"),
         ("agent.online.0.bias", "agent.online.0.bios", "`agent.online.0.bias`: it is missing"),
     ] {
         fs::write(run.path(NEWEST), with_checksum(replaced(&clean, from, to))).unwrap();
@@ -164,6 +164,8 @@ fn the_stored_runs_of_every_format_open_and_go_on() {
             .assert_success();
         let extended = Summary::load(sandbox.path("out")).unwrap().unwrap();
         assert_eq!((extended.status, extended.steps), (Status::Finished, 2 * stored.steps));
+        let older = stored.version != env!("CARGO_PKG_VERSION");
+        assert_eq!(extended.inexact.concat().contains("wrote the checkpoint"), older);
         assert!(extended.updates > stored.updates && stored.updates > 0);
         assert!(sandbox.text("out/metrics.csv").starts_with(&table));
     }
