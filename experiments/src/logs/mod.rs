@@ -1,8 +1,10 @@
 //! A run's logs. Every scalar goes both to TensorBoard and to `metrics.csv`.
 
 mod summaries;
+mod table;
 mod tensorboard;
 
+pub(crate) use table::read_rows;
 pub(crate) use tensorboard::event_files;
 
 use std::fs::File;
@@ -60,7 +62,7 @@ impl Logs {
             cut(&table_path, ends.table_bytes).map_err(Error::writing(&table_path))?;
         let mut logs = Self { events, table: csv::Writer::from_writer(file), table_path };
         if kept == 0 {
-            logs.write_row(("step", "tag", "value"))?;
+            logs.write_row(table::HEADER)?;
         }
         Ok(logs)
     }

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use thorndike_agents::Registry;
 
+use super::compare::RETURN;
 use super::outcome::{counted, tally};
 use super::sweep::{JOB_COMMAND, run_job};
-use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare};
+use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare_by};
 use crate::Status;
 use crate::cli::{Signals, print, shell_word};
 use crate::error::{Error, Result};
@@ -29,6 +30,7 @@ Examples:
 
 const COMPARE_EXAMPLES: &str = "Examples:
   thorndike compare runs/double --plot curves.svg
+  thorndike compare runs/reach --metric success_rate
   thorndike compare runs/baseline runs/new --json";
 
 /// The commands that work on many runs.
@@ -81,6 +83,9 @@ pub(crate) struct CompareArguments {
     /// Runs, or folders of runs. Each group is tested against the first
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// The eval/ tag that scores a run, with or without its prefix
+    #[arg(long, value_name = "TAG", default_value = RETURN)]
+    metric: String,
     /// Draws the learning curves into an SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -145,6 +150,11 @@ impl SweepArguments {
         if report.skipped > 0 {
             words += &format!(" ({} earlier)", report.skipped);
         }
+        let finished_runs = report.runs.iter().filter(|run| run.state == RunState::Finished);
+        let unscored = finished_runs.filter(|run| run.return_mean.is_none()).count();
+        if unscored > 0 {
+            words += &format!("; {unscored} with no evaluation, and so no score");
+        }
         if !report.queued.is_empty() {
             words += &format!("; the rest are in Slurm's queue: {}", report.queued.join(", "));
         } else if !report.all_finished() {
@@ -174,9 +184,9 @@ fn listing(report: &SweepReport) -> String {
 
 impl CompareArguments {
     fn run(&self, registry: &Registry) -> Result<u8> {
-        let comparison = compare(&self.folders, registry)?;
+        let comparison = compare_by(&self.folders, &self.metric, registry)?;
         if let Some(path) = &self.plot {
-            comparison.plot(path)?;
+            comparison.draw(path)?.iter().for_each(|note| say(format_args!("warning: {note}")));
         }
         if !self.json {
             return print(comparison);

@@ -30,6 +30,6 @@ mod outcome;
 mod sweep;
 
 pub(crate) use command::Command;
-pub use compare::{Comparison, Estimate, Group, compare};
+pub use compare::{Comparison, Estimate, Group, compare, compare_by};
 pub use outcome::{Outcome, RunState};
 pub use sweep::{Slurm, Sweep, SweepOptions, SweepReport};

@@ -1,5 +1,6 @@
 //! Where one run of many stands.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
@@ -33,10 +34,16 @@ pub struct Outcome {
     pub seed: u64,
     /// How far it has come.
     pub state: RunState,
-    /// The mean return of the last evaluation, if the run finished.
+    /// The mean return of the last evaluation, if the run finished and had one.
     pub return_mean: Option<f64>,
+    /// The last value of each `eval/` tag, without the prefix, if the run finished.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub evaluation: BTreeMap<String, f64>,
     /// Why it failed, if it did.
     pub error: Option<String>,
+    /// The env steps that it finished with.
+    #[serde(skip)]
+    pub(super) steps: u64,
 }
 
 impl Outcome {
@@ -46,6 +53,7 @@ impl Outcome {
         match Summary::load(folder)? {
             Some(summary) if summary.status == Status::Finished && summary.steps >= steps => {
                 (outcome.state, outcome.return_mean) = (RunState::Finished, summary.return_mean);
+                (outcome.steps, outcome.evaluation) = (summary.steps, summary.evaluation);
             }
             Some(summary) if summary.status == Status::Failed => {
                 (outcome.state, outcome.error) = (RunState::Failed, summary.error);
@@ -59,7 +67,15 @@ impl Outcome {
     }
 
     pub(super) fn new(folder: &Path, seed: u64, state: RunState) -> Self {
-        Self { folder: folder.to_owned(), seed, state, return_mean: None, error: None }
+        Self {
+            folder: folder.to_owned(),
+            seed,
+            state,
+            return_mean: None,
+            evaluation: BTreeMap::new(),
+            error: None,
+            steps: 0,
+        }
     }
 }
 

@@ -190,6 +190,105 @@ fn level_curves_and_runs_with_one_evaluation_are_plotted() {
     }
 }
 
+/// Adds a tag to a recorded run, with `value` in its last evaluation.
+fn add_tag(sandbox: &Sandbox, folder: &str, tag: &str, value: f64, is_in_summary: bool) {
+    let [table, summary] = ["metrics.csv", "summary.json"].map(|file| format!("{folder}/{file}"));
+    let rows = format!("10,eval/{tag},0.125\n20,eval/{tag},{value}\n");
+    sandbox.write(&table, sandbox.text(&table) + &rows);
+    if is_in_summary {
+        let mut fields: Value = serde_json::from_str(&sandbox.text(&summary)).unwrap();
+        fields["evaluation"] = json!({"return_mean": fields["return_mean"], tag: value});
+        sandbox.write(&summary, fields.to_string());
+    }
+}
+
+#[test]
+fn any_evaluation_tag_scores_the_table_the_json_and_the_plot() {
+    let sandbox = Sandbox::new();
+    // The group with the higher returns has the lower success rates.
+    sandbox.record_group("runs/a", "Dqn", &[900.0, 800.0]);
+    sandbox.record_group("runs/b", "Ppo", &[100.0, 200.0, 300.0]);
+    // Version 0.1.0 has its tags only in the table.
+    for (run, rate, is_in_summary) in
+        [("a/0", 0.25, true), ("a/1", 0.5, true), ("b/0", 0.5, false), ("b/1", 1.0, false)]
+    {
+        add_tag(&sandbox, &format!("runs/{run}"), "success_rate", rate, is_in_summary);
+    }
+    for tag in ["success_rate", "eval/success_rate"] {
+        let comparison = sandbox.compare(&["runs", "--metric", tag]);
+        assert_eq!(comparison["metric"], "success_rate");
+        assert_eq!(column(&comparison, "/iqm/value"), json!([0.375, 0.75]));
+        assert_eq!(column(&comparison, "/probability_of_improvement/value"), json!([null, 0.875]));
+        assert_eq!(column(&comparison, "/scored"), json!([2, 2]));
+    }
+    let finished =
+        sandbox.run(&["compare", "runs", "--metric", "success_rate", "--plot", "p.svg"]).ok();
+    let table = finished.stdout;
+    assert!(table.starts_with("success_rate on CartPole") && table.contains(" 0.7500 "), "{table}");
+    let note = "no eval/success_rate: 1 finished run (runs/b/2); the tags there are return_mean.";
+    assert!(table.contains(note) && table.contains("Ppo (1 with no score)"), "{table}");
+    let svg = sandbox.text("p.svg");
+    assert!(svg.contains("Evaluation success_rate") && svg.contains("Ppo (2 of 3 seeds)"));
+    assert!(svg.contains("\n0.5\n") && !svg.contains("\n500\n"), "the axis is not of rates");
+
+    sandbox.run(&["compare", "runs", "--metric", "sucess_rate"]).refused(
+        "no finished run has eval/sucess_rate (runs/a/0, runs/a/1, runs/b/0 and 2 more); \
+         the tags there are return_mean, success_rate",
+    );
+}
+
+#[test]
+fn a_released_run_is_scored_by_the_tags_in_its_table() {
+    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1/dqn");
+    let table = std::fs::read_to_string(format!("{run}/metrics.csv")).unwrap();
+    let (_, last) = table.rsplit_once("eval/length_mean,").unwrap();
+    let comparison = Sandbox::new().compare(&[run, "--metric", "length_mean"]);
+    assert_eq!(column(&comparison, "/iqm/value"), json!([last.trim().parse::<f64>().unwrap()]));
+}
+
+#[test]
+fn finished_runs_that_were_never_evaluated_are_counted_and_have_no_score() {
+    let sandbox = Sandbox::new();
+    sandbox.sweep("seeds: [1, 2]", &[]).ok();
+    for run in sandbox.runs() {
+        let [table, summary] = ["metrics.csv", "summary.json"].map(|it| format!("out/{run}/{it}"));
+        let rows = sandbox.text(&table);
+        let rows = rows.split_inclusive('\n').filter(|row| !row.contains(",eval/"));
+        sandbox.write(&table, rows.collect::<String>());
+        let mut fields: Value = serde_json::from_str(&sandbox.text(&summary)).unwrap();
+        (fields["return_mean"], fields["evaluation"]) = (Value::Null, json!({}));
+        sandbox.write(&summary, fields.to_string());
+    }
+    let said = sandbox.sweep("seeds: [1, 2]", &[]).ok().stdout;
+    assert!(said.contains("(2 earlier); 2 with no evaluation, and so no score"), "{said}");
+    let comparison = sandbox.compare(&["out", "--plot", "p.svg"]);
+    let [finished, scored, iqm] =
+        ["/finished", "/scored", "/iqm"].map(|it| column(&comparison, it));
+    assert_eq!([finished, scored, iqm], [json!([2]), json!([0]), json!([null])]);
+    assert!(comparison["notes"][1].as_str().unwrap().contains("no evaluation was made"));
+    assert!(sandbox.text("p.svg").contains("Training return"));
+    sandbox.run(&["compare", "out", "--metric", "length_mean"]).refused("no evaluation was made");
+}
+
+#[test]
+fn a_plot_names_the_runs_whose_tables_are_not_whole() {
+    for (table, cause) in [
+        ("step,tag,value\n", "it ends before the run did"),
+        ("step,tag,value\n10,eval/return_mean,0\n20,charts/SPS,9\n", "it ends before the run did"),
+        ("step,tag,value\n10,eval/return_mean,0\n20,eval/return_mean,30", "it is damaged"),
+        ("\0\0\0\0", "it is damaged"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.record_group("runs", "Dqn", &[100.0, 200.0, 300.0]);
+        sandbox.write("runs/2/metrics.csv", table);
+        let said = sandbox.run(&["compare", "runs", "--plot", "p.svg"]).ok().stderr;
+        let note = format!("leave out 1 finished run: cannot read runs/2/metrics.csv: {cause}");
+        let svg = sandbox.text("p.svg");
+        assert!(said.contains(&note) && svg.contains(&note), "{said}");
+        assert!(svg.contains("(2 of 3 seeds)") && svg.matches("<polygon").count() == 1);
+    }
+}
+
 #[test]
 fn what_cannot_be_compared_is_refused() {
     let sandbox = Sandbox::new();

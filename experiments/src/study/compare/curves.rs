@@ -1,71 +1,109 @@
 //! The learning curve of a group, from the `metrics.csv` of its finished runs.
 
-use std::path::Path;
+use std::fs::File;
 
 use super::statistics::{estimate, interquartile_mean, sorted};
-use super::{Estimate, Group};
-use crate::error::{Error, Result};
-use crate::folder;
-use crate::study::RunState;
+use super::{Estimate, Group, metric};
+use crate::study::{Outcome, RunState};
+use crate::{folder, logs};
 
 const MOST_POINTS: usize = 100;
 const TRAINING_BINS: usize = 40;
 const RESAMPLES: usize = 2_000;
 
-/// Steps, which rise, and returns.
+/// Steps, which rise, and values.
 type Points = Vec<(f64, f64)>;
 
 pub(super) struct Curves {
-    /// What the returns are of.
-    pub source: &'static str,
-    /// For each group, steps and the interquartile mean there.
-    pub groups: Vec<Vec<(f64, Estimate)>>,
+    /// What the values are of.
+    pub source: String,
+    pub groups: Vec<Curve>,
+    /// Why each finished run that is in no curve was left out.
+    pub left_out: Vec<String>,
 }
 
-/// From evaluations or, if a run has only its last one, from every run's training episodes.
-pub(super) fn load(groups: &[&Group]) -> Result<Curves> {
-    let read = |tag: &str, thin: fn(Points) -> Points| -> Result<Vec<Vec<Points>>> {
-        let of_group = |group: &&Group| {
-            let finished = group.runs.iter().filter(|run| run.state == RunState::Finished);
-            finished.map(|run| logged(&run.folder, tag).map(thin)).collect()
-        };
-        groups.iter().map(of_group).collect()
+pub(super) struct Curve {
+    /// Steps, and the interquartile mean there.
+    pub points: Vec<(f64, Estimate)>,
+    /// The runs that it is made of.
+    pub seeds: usize,
+}
+
+/// One run's values of the metric.
+struct Logged<'a> {
+    run: &'a Outcome,
+    evaluations: Points,
+    training: Points,
+}
+
+/// From evaluations or, if a run has fewer than two, from every run's training episodes.
+pub(super) fn load<'a>(groups: &[&'a Group], metric: &str) -> Curves {
+    let tags = [format!("{}{metric}", metric::PREFIX), metric::training_tag(metric)];
+    let mut left_out = Vec::new();
+    let read = |group: &&'a Group| {
+        let finished = group.runs.iter().filter(|run| run.state == RunState::Finished);
+        let logs = finished.map(|run| logged(run, metric, &tags));
+        logs.filter_map(|log| log.map_err(|cause| left_out.push(cause)).ok()).collect()
     };
-    let (mut source, mut runs) = ("Evaluation return", read("eval/return_mean", |points| points)?);
-    if runs.iter().flatten().any(|points| points.len() < 2) {
-        let training = read("charts/episodic_return", binned)?;
-        if training.iter().flatten().all(|points| !points.is_empty()) {
-            (source, runs) = ("Training return", training);
-        }
-    }
-    Ok(Curves { source, groups: runs.iter().map(|runs| across(runs)).collect() })
-}
-
-fn logged(run: &Path, tag: &str) -> Result<Points> {
-    let path = run.join(folder::METRICS);
-    let read = || -> csv::Result<Points> {
-        let (mut reader, mut row) = (csv::Reader::from_path(&path)?, csv::StringRecord::new());
-        let mut points = Points::new();
-        while reader.read_record(&mut row)? {
-            let (step, name, value): (u64, &str, f64) = row.deserialize(None)?;
-            if name == tag && value.is_finite() {
-                points.push((step as f64, value));
+    let groups: Vec<Vec<_>> = groups.iter().map(read).collect();
+    let runs = || groups.iter().flatten();
+    let from_training =
+        runs().any(|run| run.evaluations.len() < 2) && runs().all(|run| !run.training.is_empty());
+    let curve = |runs: Vec<Logged<'_>>| {
+        let mut kept = Vec::new();
+        for Logged { run, evaluations, training } in runs {
+            match if from_training { training } else { evaluations } {
+                points if points.is_empty() => {
+                    left_out.push(format!("{} has logged no {}", run.folder.display(), tags[0]));
+                }
+                points => kept.push(points),
             }
         }
-        points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(points)
+        Curve { points: across(&kept), seeds: kept.len() }
     };
-    read().map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
+    let groups = groups.into_iter().map(curve).collect();
+    let phase = if from_training { "Training" } else { "Evaluation" };
+    let quantity = if metric == metric::RETURN { "return" } else { metric };
+    Curves { source: format!("{phase} {quantity}"), groups, left_out }
 }
 
-/// The mean step and return of the episodes that end in each equal stretch of the run.
+/// `tags` are the metric's in evaluation and in training. A table must end as the summary does,
+/// since a curve that is cut short would be drawn level from there on.
+fn logged<'a>(run: &'a Outcome, metric: &str, tags: &[String; 2]) -> Result<Logged<'a>, String> {
+    let path = run.folder.join(folder::METRICS);
+    let (mut points, mut last_step) = ([Points::new(), Points::new()], 0);
+    let read = File::open(&path).and_then(|table| {
+        logs::read_rows(table, |row| {
+            last_step = row.step.max(last_step);
+            let place = tags.iter().position(|tag| tag == row.tag);
+            if let Some(place) = place.filter(|_| row.value.is_finite()) {
+                points[place].push((row.step as f64, row.value));
+            }
+            Ok(())
+        })
+    });
+    points.iter_mut().for_each(|points| points.sort_by(|a, b| a.0.total_cmp(&b.0)));
+    let [evaluations, training] = points;
+    let last = evaluations.last().map(|point| point.1);
+    let is_whole = last_step >= run.steps
+        && metric::score(run, metric).is_none_or(|score| Some(score) == last);
+    let cause = match read {
+        Ok(true) if is_whole => return Ok(Logged { run, evaluations, training: binned(training) }),
+        Ok(true) => "it ends before the run did".to_owned(),
+        Ok(false) => "it is damaged".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(format!("cannot read {}: {cause}", path.display()))
+}
+
+/// The mean step and value of the episodes that end in each equal stretch of the run.
 fn binned(episodes: Points) -> Points {
     let width = episodes.last().map_or(1.0, |last| last.0) / TRAINING_BINS as f64;
     let bins = episodes.chunk_by(|a, b| (a.0 / width).ceil() == (b.0 / width).ceil());
     let mean = |bin: &[(f64, f64)]| {
-        let (steps, returns) =
+        let (steps, values) =
             bin.iter().fold((0.0, 0.0), |sum, point| (sum.0 + point.0, sum.1 + point.1));
-        (steps / bin.len() as f64, returns / bin.len() as f64)
+        (steps / bin.len() as f64, values / bin.len() as f64)
     };
     bins.map(mean).collect()
 }
@@ -76,8 +114,8 @@ fn across(runs: &[Points]) -> Vec<(f64, Estimate)> {
     let stride = sparsest.len().div_ceil(MOST_POINTS).max(1);
     let steps = sparsest.iter().rev().step_by(stride).rev().map(|point| point.0);
     let at = |step| {
-        let returns = sorted(runs.iter().map(|points| interpolate(points, step)));
-        (step, estimate([&returns], interquartile_mean, RESAMPLES))
+        let values = sorted(runs.iter().map(|points| interpolate(points, step)));
+        (step, estimate([&values], interquartile_mean, RESAMPLES))
     };
     steps.map(at).collect()
 }

@@ -3,11 +3,13 @@
 mod curves;
 mod find;
 mod labels;
+mod metric;
 mod plot;
 mod settings;
 mod statistics;
 mod table;
 
+pub(super) use metric::RETURN;
 pub use statistics::Estimate;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -28,8 +30,20 @@ const FEWEST_SEEDS: usize = 5;
 const RESAMPLES: usize = 10_000;
 
 /// Runs that differ only in these belong to one group.
-const NOT_OF_A_GROUP: &[&str] =
-    &["seed", "workers", "threads", "env_timeout", "checkpoint", "evaluation.every"];
+const NOT_OF_A_GROUP: &[&str] = &[
+    "seed",
+    "workers",
+    "threads",
+    "env_timeout",
+    "env_restarts",
+    "checkpoint",
+    "evaluation.every",
+    "evaluation.best_by",
+];
+
+/// Groups that differ in these may be scored on different scales.
+const OF_THE_TASK: [&str; 5] =
+    ["env", "wrappers", "parameters", "evaluation.env", "evaluation.wrappers"];
 
 /// Groups of runs on one env. It displays as a table, and serialises as `compare --json` prints it.
 #[derive(Clone, Debug, Serialize)]
@@ -37,13 +51,15 @@ const NOT_OF_A_GROUP: &[&str] =
 pub struct Comparison {
     /// The env's name, with its id if it has one.
     pub env: String,
+    /// The `eval/` tag that scores a run, without the prefix.
+    pub metric: String,
     /// In the order in which their runs were found.
     pub groups: Vec<Group>,
     /// What a reader must know before drawing a conclusion.
     pub notes: Vec<String>,
 }
 
-/// Runs that differ only in their seeds. A run's score is the mean return of its last evaluation.
+/// Runs that differ only in their seeds. A run's score is the metric of its last evaluation.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Group {
@@ -51,13 +67,15 @@ pub struct Group {
     pub label: String,
     /// The paths that tell this group from the others, with their values as RON.
     pub settings: BTreeMap<String, String>,
-    /// The runs that have a score.
+    /// The runs that finished.
     pub finished: usize,
+    /// Those of them that have a score. Only these enter the statistics.
+    pub scored: usize,
     /// The runs that met an error.
     pub failed: usize,
     /// The runs that are going on, were stopped, or never started.
     pub unfinished: usize,
-    /// Whether fewer than five finished, which is too few to conclude anything.
+    /// Whether fewer than five have a score, which is too few to conclude anything.
     pub too_few_seeds: bool,
     /// The interquartile mean of the scores, if there are any.
     pub iqm: Option<Estimate>,
@@ -67,22 +85,41 @@ pub struct Group {
     pub runs: Vec<Outcome>,
 }
 
-/// Compares the runs in `folders`, each of which is a run or holds some at any depth.
+/// Compares the runs in `folders`, each of which is a run or holds some at any depth, by their
+/// mean returns.
 ///
 /// `registry` fills in the defaults that runs of older versions lack. It need not know every name.
 pub fn compare(
     folders: impl IntoIterator<Item = impl AsRef<Path>>,
     registry: &Registry,
 ) -> Result<Comparison> {
+    compare_by(folders, RETURN, registry)
+}
+
+/// Like [`compare`], by any `eval/` tag, such as `"success_rate"` or `"eval/length_mean"`.
+///
+/// Finished runs that lack the tag are left out with a note. If all lack it, it is refused.
+pub fn compare_by(
+    folders: impl IntoIterator<Item = impl AsRef<Path>>,
+    metric: &str,
+    registry: &Registry,
+) -> Result<Comparison> {
+    let metric = metric.strip_prefix(metric::PREFIX).unwrap_or(metric);
     let folders: Vec<_> = folders.into_iter().map(|folder| folder.as_ref().to_owned()).collect();
-    let found = find::runs(&folders, registry)?;
+    let mut found = find::runs(&folders, registry)?;
+    if metric != RETURN {
+        found.iter_mut().for_each(|run| metric::complete_from_table(&mut run.outcome));
+    }
     let env = common_env(&found)?;
     let total = found.len();
-    let (settings, runs): (Vec<_>, Vec<_>) = by_settings(found).into_iter().unzip();
+    let (settings, runs): (Vec<_>, Vec<_>) = by_settings(found, metric).into_iter().unzip();
     let repeats = total - runs.iter().map(Vec::len).sum::<usize>();
     let differences = labels::distinguishing(&settings.iter().collect::<Vec<_>>());
     let agent = settings[0].get("agent").unwrap_or_default();
 
+    let unscored = metric::note_of_unscored(runs.iter().flatten(), metric)?;
+    let scores =
+        |runs: &[Outcome]| sorted(runs.iter().filter_map(|run| metric::score(run, metric)));
     let baseline = scores(&runs[0]);
     let groups =
         runs.into_iter().zip(differences).enumerate().map(|(index, (runs, differences))| {
@@ -95,9 +132,10 @@ pub fn compare(
                 label: if label.is_empty() { agent.to_owned() } else { label.join(", ") },
                 settings: differences.into_iter().collect(),
                 finished,
+                scored: scores.len(),
                 failed,
                 unfinished,
-                too_few_seeds: finished < FEWEST_SEEDS,
+                too_few_seeds: scores.len() < FEWEST_SEEDS,
                 iqm: (!scores.is_empty())
                     .then(|| estimate([&scores], interquartile_mean, RESAMPLES)),
                 probability_of_improvement: is_tested
@@ -106,21 +144,21 @@ pub fn compare(
             }
         });
     let groups: Vec<_> = groups.collect();
-    Ok(Comparison { env, notes: notes(&groups, repeats), groups })
-}
-
-fn scores(runs: &[Outcome]) -> Vec<f64> {
-    sorted(runs.iter().filter_map(|run| run.return_mean))
+    let notes = notes(&groups, repeats).into_iter().chain(unscored).collect();
+    Ok(Comparison { env, metric: metric.to_owned(), notes, groups })
 }
 
 fn common_env(found: &[Found]) -> Result<String> {
-    let env = |run: &Found| match (run.settings.get("env"), run.settings.get("env.id")) {
-        (Some(name), Some(id)) => Ok(format!("{name}(id: {id})")),
-        (Some(name), None) => Ok(name.to_owned()),
-        (None, _) => Err(Error::Input(format!(
-            "the experiment of {} has no env",
-            run.outcome.folder.display()
-        ))),
+    let env = |run: &Found| {
+        let name = run.settings.get("env").ok_or_else(|| {
+            Error::Input(format!("the experiment of {} has no env", run.outcome.folder.display()))
+        })?;
+        let source = ["id", "entry_point"].into_iter().find_map(|field| {
+            let value = run.settings.get(&format!("env.{field}"));
+            let value = value.filter(|value| !["None", "\"\""].contains(value))?;
+            Some(format!("{name}({field}: {value})"))
+        });
+        Ok::<_, Error>(source.unwrap_or_else(|| name.to_owned()))
     };
     let first = found.first().ok_or(Error::Input("there are no runs to compare".into()))?;
     let common = env(first)?;
@@ -138,7 +176,7 @@ fn common_env(found: &[Found]) -> Result<String> {
 }
 
 /// A seed counts once in a group, since running it again gives the same result and no new evidence.
-fn by_settings(found: Vec<Found>) -> Vec<(Settings, Vec<Outcome>)> {
+fn by_settings(found: Vec<Found>, metric: &str) -> Vec<(Settings, Vec<Outcome>)> {
     let mut groups: Vec<(Settings, Vec<Outcome>)> = Vec::new();
     let mut places = HashMap::new();
     for Found { outcome, settings } in found {
@@ -149,7 +187,9 @@ fn by_settings(found: Vec<Found>) -> Vec<(Settings, Vec<Outcome>)> {
             });
         let runs = &mut groups[place].1;
         match runs.iter_mut().find(|run| run.seed == outcome.seed) {
-            Some(earlier) if earlier.state == RunState::Finished => {}
+            Some(earlier) if metric::score(earlier, metric).is_some() => {}
+            Some(earlier)
+                if earlier.state == RunState::Finished && outcome.state != earlier.state => {}
             Some(earlier) if outcome.state != RunState::NotStarted => *earlier = outcome,
             Some(_) => {}
             None => runs.push(outcome),
@@ -183,7 +223,7 @@ fn notes(groups: &[Group], repeats: usize) -> Vec<String> {
     }
     let paths: BTreeSet<_> = groups.iter().flat_map(|group| group.settings.keys()).collect();
     let of_the_task =
-        paths.into_iter().filter(|path| within(path, "env") || within(path, "wrappers"));
+        paths.into_iter().filter(|path| OF_THE_TASK.iter().any(|outer| within(path, outer)));
     let of_the_task: Vec<_> = of_the_task.map(String::as_str).collect();
     if !of_the_task.is_empty() {
         let paths = of_the_task.join(", ");

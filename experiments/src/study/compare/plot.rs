@@ -7,10 +7,11 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::curves::{self, Curves};
-use super::{Comparison, Estimate, Group};
+use super::curves::{self, Curve, Curves};
+use super::{Comparison, Estimate, Group, metric};
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::study::outcome::counted;
 
 /// Okabe and Ito's, which stay apart for colour-blind readers. No more groups than these are drawn.
 const COLORS: [RGBColor; 8] = [
@@ -38,9 +39,14 @@ type LegendLine = (Option<RGBColor>, String);
 
 impl Comparison {
     /// Draws each group's learning curve, with its 95% band, into an SVG file. Of more than eight
-    /// groups, it draws the first and the best of the rest.
+    /// groups, it draws the first and the best of the rest. Its legend names the runs that it
+    /// leaves out for want of a whole log.
     pub fn plot(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        self.draw(path.as_ref()).map(drop)
+    }
+
+    /// Gives the legend's note on the runs that were left out, if any were.
+    pub(in crate::study) fn draw(&self, path: &Path) -> Result<Option<String>> {
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
             return Err(Error::Input(format!(
                 "a plot is SVG, so {} must end in .svg",
@@ -50,10 +56,10 @@ impl Comparison {
         let mut runs = self.groups.iter().flat_map(|group| &group.runs);
         runs.try_for_each(|run| folder::check_output(path, &run.folder))?;
         let chosen = self.chosen();
-        let curves =
-            curves::load(&chosen.iter().map(|&index| &self.groups[index]).collect::<Vec<_>>())?;
+        let groups: Vec<_> = chosen.iter().map(|&index| &self.groups[index]).collect();
+        let curves = curves::load(&groups, &self.metric);
         let ranges = ranges(&curves)?;
-        let legend = self.legend(&chosen);
+        let legend = self.legend(&chosen, &curves);
         let mut svg = String::new();
         let height = CHART_HEIGHT + (legend.len() as u32 + 1) * LINE_HEIGHT as u32;
         let page = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
@@ -66,26 +72,31 @@ impl Comparison {
         drawn.map_err(|error| Error::Failed(format!("cannot draw {}: {error}", path.display())))?;
         drop((page, chart, below));
         // It is written through, since it may be a link.
-        std::fs::write(path, svg).map_err(Error::writing(path))
+        std::fs::write(path, svg).map_err(Error::writing(path))?;
+        Ok(note_of_left_out(&curves))
     }
 
     /// The places of the groups to draw.
     fn chosen(&self) -> Vec<usize> {
         let score = |index: usize| self.groups[index].iqm.as_ref().map(|iqm| iqm.value);
         let mut chosen: Vec<_> =
-            (0..self.groups.len()).filter(|&index| score(index).is_some()).collect();
-        let rank = |index| score(index).filter(|_| index > 0).unwrap_or(f64::INFINITY);
+            (0..self.groups.len()).filter(|&index| self.groups[index].finished > 0).collect();
+        let rank = |index| match index {
+            0 => f64::INFINITY,
+            _ => score(index).unwrap_or(f64::NEG_INFINITY),
+        };
         chosen.sort_by(|&a, &b| rank(b).total_cmp(&rank(a)));
         chosen.truncate(COLORS.len());
         chosen.sort();
         chosen
     }
 
-    fn legend(&self, chosen: &[usize]) -> Vec<LegendLine> {
+    fn legend(&self, chosen: &[usize], curves: &Curves) -> Vec<LegendLine> {
         let mut lines = Vec::new();
-        for (&index, color) in chosen.iter().zip(COLORS) {
-            let Group { label, finished, runs, .. } = &self.groups[index];
-            let text = format!("#{} {label} ({finished} of {} seeds)", index + 1, runs.len());
+        for ((&index, Curve { seeds, .. }), color) in chosen.iter().zip(&curves.groups).zip(COLORS)
+        {
+            let Group { label, runs, .. } = &self.groups[index];
+            let text = format!("#{} {label} ({seeds} of {} seeds)", index + 1, runs.len());
             lines.extend(
                 wrap(&text)
                     .into_iter()
@@ -98,12 +109,13 @@ impl Comparison {
             "Lines are interquartile means over seeds, and bands are 95% bootstrap intervals."
                 .to_owned(),
         ];
-        if chosen.len() < self.groups.iter().filter(|group| group.iqm.is_some()).count() {
+        if chosen.len() < self.groups.iter().filter(|group| group.finished > 0).count() {
             let (drawn, all) = (chosen.len(), self.groups.len());
             notes.push(format!(
                 "{drawn} of {all} groups are drawn: the first, and the best of the rest."
             ));
         }
+        notes.extend(note_of_left_out(curves));
         lines.extend(
             notes.iter().chain(&self.notes).flat_map(|note| wrap(note)).map(|line| (None, line)),
         );
@@ -111,21 +123,30 @@ impl Comparison {
     }
 }
 
-/// The steps and the returns that the axes span.
+fn note_of_left_out(curves: &Curves) -> Option<String> {
+    let runs = counted(curves.left_out.len(), "finished run");
+    let causes = metric::first_few(curves.left_out.clone());
+    (!causes.is_empty()).then(|| format!("The curves leave out {runs}: {causes}."))
+}
+
+/// The steps and the values that the axes span.
 fn ranges(curves: &Curves) -> Result<[Range<f64>; 2]> {
-    let points = || curves.groups.iter().flatten();
+    let points = || curves.groups.iter().flat_map(|curve| &curve.points);
     let last = points().map(|point| point.0).reduce(f64::max);
-    let last = last.ok_or(Error::Input(
-        "there is nothing to plot: no finished run has logged a return".into(),
-    ))?;
-    let returns = || points().flat_map(|(_, iqm)| band(iqm));
+    let last = last.ok_or_else(|| {
+        Error::Input(match metric::first_few(curves.left_out.clone()).as_str() {
+            "" => "there is nothing to plot: no run has finished".into(),
+            causes => format!("there is nothing to plot: {causes}"),
+        })
+    })?;
+    let values = || points().flat_map(|(_, iqm)| band(iqm));
     let (low, high) =
-        (returns().fold(f64::INFINITY, f64::min), returns().fold(f64::NEG_INFINITY, f64::max));
+        (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
     // Level curves still need some height.
     let margin = ((high - low) / 20.0).max(high.abs() / 1000.0);
     let margin = if margin > 1e-12 { margin } else { 1.0 };
     if !(high - low + 2.0 * margin).is_finite() {
-        return Err(Error::Input("the returns are too large to plot".into()));
+        return Err(Error::Input("the values are too large to plot".into()));
     }
     Ok([0.0..last.max(1.0), low - margin..high + margin])
 }
@@ -138,7 +159,7 @@ fn draw_chart(
     area: &Area<'_>,
     env: &str,
     curves: &Curves,
-    [steps, returns]: [Range<f64>; 2],
+    [steps, values]: [Range<f64>; 2],
 ) -> Drawn {
     let mut chart = ChartBuilder::on(area)
         .caption(env, (FONT, 24))
@@ -146,24 +167,28 @@ fn draw_chart(
         .margin_right(35)
         .x_label_area_size(45)
         .y_label_area_size(LEFT - 15)
-        .build_cartesian_2d(steps, returns)?;
+        .build_cartesian_2d(steps, values)?;
     chart
         .configure_mesh()
         .x_desc("Env steps")
-        .y_desc(curves.source)
+        .y_desc(&curves.source)
         .label_style((FONT, 16))
         .x_label_formatter(&|&steps| tick(steps))
         .y_label_formatter(&|&value| tick(value))
         .max_light_lines(0)
         .bold_line_style(BLACK.mix(0.1))
         .draw()?;
-    for (curve, color) in curves.groups.iter().zip(COLORS) {
+    let drawn = || {
+        let all = curves.groups.iter().map(|curve| &curve.points).zip(COLORS);
+        all.filter(|(curve, _)| !curve.is_empty())
+    };
+    for (curve, color) in drawn() {
         let edge = |side: usize| curve.iter().map(move |(step, iqm)| (*step, band(iqm)[side]));
         let outline: Vec<_> = edge(0).chain(edge(1).rev()).collect();
         chart.draw_series([Polygon::new(outline, color.mix(0.15))])?;
     }
     // After all of the bands, so that none covers a line.
-    for (curve, color) in curves.groups.iter().zip(COLORS) {
+    for (curve, color) in drawn() {
         let line = curve.iter().map(|(step, iqm)| (*step, iqm.value));
         let dot = if curve.len() == 1 { 4 } else { 0 };
         chart.draw_series(LineSeries::new(line, color.filled().stroke_width(2)).point_size(dot))?;

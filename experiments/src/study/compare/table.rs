@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::{Comparison, Estimate};
+use super::{Comparison, Estimate, metric};
 
 const HEADINGS: [&str; 8] =
     ["#", "Finished", "Failed", "Unfinished", "IQM", "95% interval", "P(beats #1)", "95% interval"];
@@ -22,14 +22,19 @@ impl Display for Comparison {
             let [iqm, around_iqm] = cells(group.iqm.as_ref(), decimals as usize);
             let [chance, around_chance] = cells(group.probability_of_improvement.as_ref(), 2);
             let caveat = if group.too_few_seeds { " (too few seeds)" } else { "" };
+            let unscored = match group.finished - group.scored {
+                0 => String::new(),
+                count => format!(" ({count} with no score)"),
+            };
             rows.push((
                 [number, finished, failed, unfinished, iqm, around_iqm, chance, around_chance],
-                format!("{}{caveat}", group.label),
+                format!("{}{unscored}{caveat}", group.label),
             ));
         }
         writeln!(
             f,
-            "Return on {} in the last evaluation: interquartile mean (IQM) over seeds",
+            "{} on {} in the last evaluation: interquartile mean (IQM) over seeds",
+            metric::title(&self.metric),
             self.env
         )?;
         let widths: [usize; 8] = std::array::from_fn(|column| {

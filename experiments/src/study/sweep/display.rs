@@ -72,6 +72,7 @@ impl Display {
         *ended = (ended.0 + 1, ended.1 + usize::from(outcome.state == RunState::Failed));
         let result = match (outcome.state, outcome.return_mean) {
             (_, Some(mean)) => format!("return {mean:.1}"),
+            (RunState::Finished, None) => "finished, with no evaluation".to_owned(),
             (RunState::Failed, _) => "failed".to_owned(),
             _ => "interrupted".to_owned(),
         };
