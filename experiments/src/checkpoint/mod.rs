@@ -9,10 +9,35 @@ pub use settings::{Checkpoint, CheckpointInterval};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
 use crate::folder;
 use file::{Contents, Describe};
+
+/// The checkpoints that this process is writing; a sweep has several runs.
+static SAVES: AtomicUsize = AtomicUsize::new(0);
+
+/// A signal handler may call this.
+pub(crate) fn is_being_written() -> bool {
+    SAVES.load(Relaxed) > 0
+}
+
+/// Counts as a checkpoint that is being written, until it is dropped.
+pub(crate) struct Saving(());
+
+impl Saving {
+    pub fn begin() -> Self {
+        SAVES.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Saving {
+    fn drop(&mut self) {
+        SAVES.fetch_sub(1, Relaxed);
+    }
+}
 
 pub(crate) struct Checkpoints {
     folder: PathBuf,
@@ -43,6 +68,7 @@ impl Checkpoints {
         experiment: &str,
         describe: Describe<'_>,
     ) -> Result<Vec<String>> {
+        let _saving = Saving::begin();
         let contents = Contents::of(describe)?;
         let path = self.folder.join(format!("step-{steps:012}.safetensors"));
         folder::replace_with(&path, |file| {

@@ -16,5 +16,6 @@ mod resume;
 mod run_folder;
 mod sandbox;
 mod settings_page;
+mod signals;
 mod trained;
 mod variants;

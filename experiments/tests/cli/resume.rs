@@ -224,14 +224,14 @@ fn a_run_goes_on_when_its_logs_are_gone() {
 }
 
 #[cfg(unix)]
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     let kill = format!("kill -{name} {}", child.id());
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 /// Starts a run, and waits until it has begun.
 #[cfg(unix)]
-fn started(mut command: Command) -> Child {
+pub fn started(mut command: Command) -> Child {
     // This setting brings a warning, once signals are being handled.
     command.args(["--set", "normalize.observations=true", "--set", "env=FrozenLake"]);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
