@@ -19,10 +19,11 @@ pub(crate) struct ArrayFile {
 }
 
 impl ArrayFile {
+    /// The cause is an [`io::Error`] only if the system failed to read, and the file may be sound.
     pub fn open(path: &Path) -> Result<Self, Cause> {
         let mut file = File::open(path)?;
-        let (header, data_start) = read_header(&mut file)
-            .map_err(|cause| format!("it is damaged, or not safetensors: {cause}"))?;
+        let size = file.metadata()?.len();
+        let (header, data_start) = read_header(&mut file, size)?;
         Ok(Self { header, file, data_start })
     }
 
@@ -39,16 +40,48 @@ impl ArrayFile {
     }
 }
 
-fn read_header(file: &mut File) -> Result<(Metadata, u64), Cause> {
-    let (size, mut length) = (file.metadata()?.len(), [0; 8]);
+fn read_header(file: &mut impl Read, size: u64) -> Result<(Metadata, u64), Cause> {
+    let damaged = |problem| format!("it is damaged, or not safetensors: {problem}").into();
+    let Some(room) = size.checked_sub(8) else {
+        return Err(damaged(format!("it has only {size} bytes")));
+    };
+    let mut length = [0; 8];
     file.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
-    if length > MOST_HEADER_BYTES.min(size.saturating_sub(8)) {
-        return Err(format!("a header of {length} bytes is not possible in {size}").into());
+    if length > MOST_HEADER_BYTES.min(room) {
+        return Err(damaged(format!("a header of {length} bytes is not possible in {size}")));
     }
-    let header: Metadata = serde_json::from_reader(BufReader::new(file.take(length)))?;
+    let header: Metadata = match serde_json::from_reader(BufReader::new(file.take(length))) {
+        Ok(header) => header,
+        Err(error) if error.is_io() => return Err(io::Error::from(error).into()),
+        Err(error) => return Err(damaged(error.to_string())),
+    };
     match (8 + length).saturating_add(header.data_len() as u64) {
         expected if expected == size => Ok((header, 8 + length)),
-        expected => Err(format!("it has {size} bytes, and its header lists {expected}").into()),
+        expected => Err(damaged(format!("it has {size} bytes, and its header lists {expected}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Failing;
+
+    impl Read for Failing {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::Error::other("the disk did not answer"))
+        }
+    }
+
+    #[test]
+    fn a_failed_read_at_any_byte_of_the_header_is_not_taken_for_damage() {
+        let file = b"\x04\0\0\0\0\0\0\0{  }";
+        read_header(&mut &file[..], 12).unwrap();
+        for end in 0..file.len() {
+            let failed = read_header(&mut file[..end].chain(Failing), 12).unwrap_err();
+            let cut = read_header(&mut &file[..end], end as u64).unwrap_err();
+            assert!(failed.is::<io::Error>() && !cut.is::<io::Error>(), "{end}: {failed}; {cut}");
+        }
     }
 }

@@ -74,6 +74,18 @@ fn a_damaged_checkpoint_gives_way_to_the_one_before() {
     }
 }
 
+/// Reading a folder fails, as reading a file on a faulty disk does.
+#[cfg(unix)]
+#[test]
+fn a_checkpoint_that_cannot_be_read_is_an_error_and_is_left_in_its_place() {
+    let run = unfinished_run();
+    fs::remove_file(run.path(NEWEST)).unwrap();
+    fs::create_dir_all(run.path(NEWEST).join("gives it a size")).unwrap();
+    let before = run.checkpoints();
+    run.resume(&SETTINGS).assert_refused(&format!("cannot resume from {NEWEST}: Is a directory"));
+    assert_eq!(run.checkpoints(), before);
+}
+
 #[test]
 fn a_run_is_not_started_over_because_its_checkpoints_cannot_be_used() {
     let run = unfinished_run();
