@@ -1,6 +1,6 @@
 //! A policy as one safetensors file: its arrays, and its structure as RON in the metadata.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use safetensors::Dtype;
@@ -14,8 +14,10 @@ use crate::error::{Error, Result};
 use crate::file::{self, Document, Flat};
 use crate::folder;
 
-/// The only metadata key, because safetensors writes several in a random order.
 const KEY: &str = "thorndike_policy";
+/// Metadata and not an array, so that the arrays stay a PyTorch `state_dict`. Files of version
+/// 0.1.0 have none.
+const CHECKSUM_KEY: &str = "thorndike_checksum";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -56,17 +58,43 @@ fn serialize(policy: &Policy) -> Result<Vec<u8>, Cause> {
     let views = arrays.iter().zip(&encoded).map(|(array, (dtype, bytes))| {
         TensorView::new(*dtype, array.dims.clone(), bytes).map(|view| (&array.name, view))
     });
-    let metadata = HashMap::from([(KEY.to_owned(), header)]);
-    Ok(safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(metadata))?)
+    let crcs = arrays.iter().zip(&encoded);
+    let crcs = crcs.map(|(array, (_, bytes))| (array.name.clone(), crc32fast::hash(bytes)));
+    let checksum = checksum(&header, &crcs.collect());
+    let metadata = HashMap::from([(KEY.to_owned(), header), (CHECKSUM_KEY.to_owned(), checksum)]);
+    let mut file = safetensors::serialize(views.collect::<Result<Vec<_>, _>>()?, Some(metadata))?;
+    sort_header(&mut file)?;
+    Ok(file)
+}
+
+/// Safetensors writes metadata keys in a random order. Sorted, the header has the same length.
+fn sort_header(file: &mut [u8]) -> Result<(), Cause> {
+    let (length, rest) = file.split_first_chunk_mut().ok_or("the file has no header")?;
+    let header = &mut rest[..u64::from_le_bytes(*length) as usize];
+    let mut entries: serde_json::Value = serde_json::from_slice(header)?;
+    entries.sort_all_objects();
+    Ok(serde_json::to_writer(header, &entries)?)
+}
+
+/// A CRC-32 of the description and, in the order of their names, each array's name and CRC-32.
+/// It holds when another tool writes the same arrays in another order.
+fn checksum(description: &str, arrays: &BTreeMap<String, u32>) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(description.as_bytes());
+    for (name, crc) in arrays {
+        hasher.update(name.as_bytes());
+        hasher.update(&crc.to_le_bytes());
+    }
+    format!("{:08x}", hasher.finalize())
 }
 
 fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
-    let header = file.note(KEY).ok_or("it is not a Thorndike policy")?;
+    let description = file.note(KEY).ok_or("it is not a Thorndike policy")?.to_owned();
     // A description may list the limits of each observed number, for which there is also a weight.
-    if header.len() > file::MOST_BYTES as usize + 16 * file.header.data_len() {
+    if description.len() > file::MOST_BYTES as usize + 16 * file.header.data_len() {
         return Err("its description is too long for its arrays".into());
     }
-    let header = Document::parse("its metadata", header)?;
+    let header = Document::parse("its metadata", &description)?;
     // A later format may have other fields, so its number is looked at before they are.
     for (path, value) in header.flatten() {
         if let ("format", Flat::Number(format)) = (path.as_str(), value)
@@ -77,11 +105,12 @@ fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
     }
     let Header { policy, .. } = header.read(registry)?;
 
-    let mut arrays = Vec::new();
+    let (mut arrays, mut crcs) = (Vec::new(), BTreeMap::new());
     for name in file.header.offset_keys() {
         let info = file.header.info(&name).ok_or("an array is missing")?.clone();
         let mut bytes = vec![0; info.data_offsets.1 - info.data_offsets.0];
         file.read(&name, &mut bytes)?;
+        crcs.insert(name.clone(), crc32fast::hash(&bytes));
         let (precision, values): (_, Vec<f64>) = match info.dtype {
             Dtype::F32 => (
                 Precision::F32,
@@ -102,5 +131,14 @@ fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
     let single = arrays.iter().any(|array| array.precision == Precision::F32);
     let device =
         AnyDevice::cpu(Cpu::default(), if single { Precision::F32 } else { Precision::F64 });
-    Ok(Policy::restore(policy, arrays, &device)?)
+    let policy = Policy::restore(policy, arrays, &device)?;
+    // Last, since the other checks say more closely what is wrong.
+    if file.note(CHECKSUM_KEY).is_some_and(|stored| stored != checksum(&description, &crcs)) {
+        return Err(format!(
+            "it is damaged: its checksum is wrong (a file that is edited on purpose must drop the \
+             metadata key `{CHECKSUM_KEY}`)"
+        )
+        .into());
+    }
+    Ok(policy)
 }

@@ -1,5 +1,6 @@
 //! Policy files are complete in themselves, and damaged ones are refused.
 
+use safetensors::SafeTensors;
 use thorndike::agents::{Trainer, TrainerSettings, evaluate, ppo::Ppo};
 use thorndike::envs::wrappers::{Wrapped, Wrapper};
 use thorndike::envs::{Context, Env, EnvConfig, EnvError, Rng, Space, VecEnv, native::CartPole};
@@ -67,6 +68,9 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
         (replaced("Linear(20)", "Linear(21)"), "no array `0.weight` of shape [21, 4] is stored"),
         (replaced("Linear(20), Relu", "Linear(9e9),Relu"), "would need"),
         ([&clean[..clean.len() - 4], &f32::NAN.to_le_bytes()].concat(), "is not finite"),
+        ([&clean[..clean.len() - 64], &[0; 64]].concat(), "its checksum is wrong"),
+        (replaced("-4.8", "-4.7"), "its checksum is wrong"),
+        (replaced("Relu", "Gelu"), "its checksum is wrong"),
     ] {
         let error = load(&bytes).unwrap_err();
         assert!(error.contains(expected), "{error}");
@@ -79,6 +83,23 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
         bytes[rng.below(header_len)] = b"0123456789e-,()[]\" \xff"[rng.below(20)];
         assert!(load(&bytes).err().is_none_or(|error| error.starts_with("cannot load the policy")));
     }
+}
+
+#[test]
+fn a_policy_that_another_tool_rewrites_opens_if_it_is_unchanged_or_drops_its_checksum() {
+    let run = Sandbox::with(SHORT).train(&[]);
+    let mut bytes = run.weights();
+    let notes = SafeTensors::read_metadata(&bytes).unwrap().1.metadata().clone().unwrap();
+    let opens = |bytes: &[u8], notes| {
+        let arrays = SafeTensors::deserialize(bytes).unwrap().tensors();
+        safetensors::serialize_to_file(arrays, Some(notes), &run.path("rewritten")).unwrap();
+        load_policy(run.path("rewritten"), &Registry::standard()).is_ok()
+    };
+    assert!(opens(&bytes, notes.clone()));
+    let end = bytes.len();
+    bytes[end - 4..].fill(0);
+    assert!(!opens(&bytes, notes.clone()));
+    assert!(opens(&bytes, notes.into_iter().filter(|note| note.0 == "thorndike_policy").collect()));
 }
 
 #[test]
