@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::signal::*;
 use signal_hook::low_level;
 
 use crate::checkpoint;
@@ -54,7 +54,7 @@ impl Signals {
     }
 
     fn register(&self) -> io::Result<()> {
-        for signal in [SIGINT, SIGTERM] {
+        for signal in stop_signals() {
             let received = Arc::clone(&self.0);
             // SAFETY: the handler uses only atomics, the monotonic clock and `_exit`, which are
             // async-signal-safe, and it cannot panic.
@@ -62,7 +62,7 @@ impl Signals {
         }
         // Caught, a file-size limit fails the write that meets it, and does not kill the process.
         #[cfg(unix)]
-        signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         Ok(())
     }
 }
@@ -78,5 +78,30 @@ impl Received {
         if signal == SIGINT || since_first > ONE_REQUEST && !checkpoint::is_being_written() {
             low_level::exit(128 + signal);
         }
+    }
+}
+
+/// A closing terminal sends SIGHUP, and schedulers warn of a limit with the last three. One that
+/// is ignored, as SIGHUP is under `nohup`, stays so.
+#[cfg(unix)]
+fn stop_signals() -> impl Iterator<Item = c_int> {
+    // A shell ignores both of these for a script's `command &`, and `kill -INT` must still stop it.
+    let is_background_job = is_ignored(SIGINT) && is_ignored(SIGQUIT);
+    let all = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU].into_iter();
+    all.filter(move |&signal| !is_ignored(signal) || signal == SIGINT && is_background_job)
+}
+
+#[cfg(not(unix))]
+fn stop_signals() -> [c_int; 2] {
+    [SIGINT, SIGTERM]
+}
+
+#[cfg(unix)]
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and without a new action the call only fills in ours.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

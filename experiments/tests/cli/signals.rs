@@ -1,8 +1,8 @@
-//! Signals that follow the first.
+//! Signals, and terminals and pipes that close.
 #![cfg(unix)]
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use crate::resume::{signal, started};
@@ -65,4 +65,66 @@ fn a_later_signal_lets_a_checkpoint_be_written() {
         was_caught
     });
     assert!(was_caught, "no signal fell on a save");
+}
+
+/// An endless run whose signals GNU `env` sets up, whatever those of the tests are.
+#[cfg(target_os = "linux")]
+fn endless(sandbox: &Sandbox, ignored: &str) -> Child {
+    let train = sandbox.command(&["e.ron", "--out", "out", "--set", "steps=1e12"]);
+    let mut command = Command::new("env");
+    command.arg("--default-signal");
+    command.args((!ignored.is_empty()).then(|| format!("--ignore-signal={ignored}")));
+    command.arg(train.get_program()).args(train.get_args()).current_dir(sandbox.path(""));
+    started(command)
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_up_or_a_schedulers_warning_leaves_a_checkpoint_though_nothing_can_be_printed() {
+    for (name, status) in [("HUP", 129), ("USR1", 138), ("USR2", 140), ("XCPU", 152)] {
+        let sandbox = Sandbox::with(SHORT);
+        let mut child = endless(&sandbox, "");
+        drop((child.stdout.take(), child.stderr.take()));
+        signal(&child, name);
+        assert_eq!((exit_status(&mut child), sandbox.checkpoints().len()), (Some(status), 1));
+        assert_eq!(sandbox.summary()["status"], "interrupted");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_ignored_signal_stays_ignored_but_for_ctrl_c_in_a_background_job() {
+    for (ignored, stopping, status) in
+        [("HUP", "TERM", 143), ("TERM", "USR1", 138), ("INT", "HUP", 129), ("QUIT,INT", "INT", 130)]
+    {
+        let sandbox = Sandbox::with(SHORT);
+        let mut child = endless(&sandbox, ignored);
+        signal(&child, ignored.split(',').next().unwrap());
+        assert!(is_running_after(&mut child, Duration::from_millis(100)));
+        signal(&child, stopping);
+        assert_eq!((exit_status(&mut child), sandbox.checkpoints().len()), (Some(status), 1));
+    }
+}
+
+#[test]
+fn no_command_fails_because_its_reader_has_gone() {
+    let sandbox = Sandbox::with(SHORT);
+    std::fs::write(sandbox.path("s.ron"), r#"Sweep(experiment: "e.ron")"#).unwrap();
+    for arguments in [
+        "train e.ron --out out",
+        "check e.ron",
+        "eval out --gif out.gif",
+        "export out --onnx out.onnx",
+        "sweep s.ron --out swept",
+        "compare out swept --json",
+        "list",
+        "--help",
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_thorndike"));
+        command.args(arguments.split(' ')).current_dir(sandbox.path(""));
+        let status = command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        assert_eq!(status.code(), Some(0), "{arguments}");
+    }
 }
