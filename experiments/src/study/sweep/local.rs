@@ -8,8 +8,7 @@ use indicatif::DecimalBytes;
 use super::check::Checked;
 use super::display::Display;
 use super::jobs::{cores, spread, without_panic};
-use super::queue::{self, Arrays};
-use super::{Sweep, SweepOptions, SweepReport, plan};
+use super::{Sweep, SweepOptions, SweepReport, plan, queue};
 use crate::error::Result;
 use crate::progress::say;
 use crate::study::{Outcome, RunState};
@@ -26,9 +25,12 @@ impl Sweep {
             return Ok(report);
         }
         let _lock = plan::lock(&options.out)?;
-        // A machine that cannot ask Slurm still has the lock of each run's folder.
-        let queued = Arrays::load(&options.out)?.queued().unwrap_or_default();
-        queue::refuse_queued(&options.out, &queued)?;
+        let recorded = queue::recorded(&options.out)?;
+        if !recorded.is_empty() || queue::script(&options.out)?.exists() {
+            // A machine that cannot ask Slurm still has the lock of each run's folder.
+            let queued = queue::queued(&options.out, &recorded, &[]).unwrap_or_default();
+            queue::refuse_queued(&options.out, &queued)?;
+        }
         self.plan().save(&options.out)?;
 
         let pending = report.pending();

@@ -9,6 +9,7 @@ mod names;
 mod plan;
 mod queue;
 mod sample;
+mod sbatch;
 mod slurm;
 
 pub(super) use plan::Plan;

@@ -1,6 +1,7 @@
 //! Asking Slurm: its limit on arrays, and which of a sweep's arrays it still holds.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,85 +9,143 @@ use std::process::{Command, Stdio};
 use super::plan;
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::progress::say;
 
-/// The job arrays last submitted for a sweep, each `ID` or `ID;CLUSTER`, as sbatch prints it.
-pub(super) struct Arrays {
-    path: PathBuf,
-    ids: Vec<String>,
+/// A job array. It displays as sbatch prints it: `NUMBER` or `NUMBER;CLUSTER`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Array {
+    pub number: u64,
+    /// `None` is the local one.
+    pub cluster: Option<String>,
 }
 
-impl Arrays {
-    pub fn none(out: &Path) -> Self {
-        Self { path: plan::own_folder(out).join("arrays"), ids: Vec::new() }
+impl Array {
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut parts = line.trim().splitn(2, ';');
+        let array =
+            Self { number: parts.next()?.parse().ok()?, cluster: parts.next().map(Into::into) };
+        (!line.contains('\0') && array.cluster.as_deref() != Some("")).then_some(array)
     }
+}
 
-    pub fn load(out: &Path) -> Result<Self> {
-        let none = Self::none(out);
-        match std::fs::read_to_string(&none.path) {
-            Ok(text) => Ok(Self { ids: text.lines().map(str::to_owned).collect(), ..none }),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(none),
-            Err(error) => {
-                Err(Error::Input(format!("cannot read {}: {error}", none.path.display())))
+impl Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.number)?;
+        self.cluster.iter().try_for_each(|cluster| write!(f, ";{cluster}"))
+    }
+}
+
+pub(super) fn numbers(arrays: &[Array]) -> Vec<String> {
+    arrays.iter().map(|array| array.number.to_string()).collect()
+}
+
+/// The job script of the sweep in `out`.
+pub(super) fn script(out: &Path) -> Result<PathBuf> {
+    std::path::absolute(plan::own_folder(out).join("job.sh")).map_err(Error::writing(out))
+}
+
+fn record_path(out: &Path) -> PathBuf {
+    plan::own_folder(out).join("arrays")
+}
+
+pub(super) fn record(out: &Path, arrays: &[Array]) -> Result<()> {
+    let lines: Vec<_> = arrays.iter().map(Array::to_string).collect();
+    folder::replace(&record_path(out), lines.join("\n").as_bytes())
+}
+
+/// The arrays last submitted for the sweep in `out`.
+pub(super) fn recorded(out: &Path) -> Result<Vec<Array>> {
+    let path = record_path(out);
+    let bytes = match std::fs::read(&path) {
+        Ok(bytes) => bytes,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) => return Err(Error::Input(format!("cannot read {}: {error}", path.display()))),
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let arrays: Vec<_> = text.split('\n').map(Array::parse).collect();
+    if arrays.contains(&None) {
+        let path = path.display();
+        say(format_args!("warning: {path} is damaged, so jobs are looked for by their script"));
+    }
+    Ok(arrays.into_iter().flatten().collect())
+}
+
+/// The arrays of the sweep in `out` with a job that is pending, running, suspended or completing.
+///
+/// They are those of `known`, and any other that runs the sweep's script on their clusters or on
+/// `clusters`: a record may be lost, and sbatch may be killed after it has submitted.
+pub(super) fn queued(out: &Path, known: &[Array], clusters: &[String]) -> Result<Vec<Array>> {
+    let of_known = known.iter().map(|array| array.cluster.as_deref());
+    let mut asked: BTreeSet<_> =
+        of_known.chain(single_clusters(clusters).into_iter().filter(Option::is_some)).collect();
+    if asked.is_empty() {
+        asked.insert(None);
+    }
+    let (script, mut queued) = (script(out)?.to_string_lossy().into_owned(), Vec::new());
+    for cluster in asked {
+        // With `--jobs`, an id that Slurm has forgotten would be an error.
+        let mut squeue = query("squeue", cluster);
+        let listed = call(squeue.args(["--me", "--all", "--noheader", "--format=%F %o"]))?;
+        for line in listed.lines() {
+            let (number, command) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+            let Ok(number) = number.parse() else { continue };
+            let array = Array { number, cluster: cluster.map(str::to_owned) };
+            if (known.contains(&array) || command.starts_with(&script)) && !queued.contains(&array)
+            {
+                queued.push(array);
             }
         }
     }
+    queued.sort_by_key(|array| array.number);
+    Ok(queued)
+}
 
-    pub fn add(&mut self, id: &str) -> Result<()> {
-        self.ids.push(id.to_owned());
-        folder::replace(&self.path, self.ids.join("\n").as_bytes())
-    }
-
-    pub fn numbers(&self) -> Vec<String> {
-        self.ids.iter().map(|id| split(id).0.to_owned()).collect()
-    }
-
-    /// The numbers of those with a job that is pending, running, suspended or completing.
-    pub fn queued(&self) -> Result<Vec<String>> {
-        let mut listed = HashSet::new();
-        for cluster in self.ids.iter().map(|id| split(id).1).collect::<BTreeSet<_>>() {
-            // With `--jobs`, an id that Slurm has forgotten would be an error.
-            let mut squeue = Command::new("squeue");
-            squeue.args(["--me", "--all", "--noheader", "--format=%F"]);
-            squeue.args(cluster.map(|name| format!("--clusters={name}")));
-            // Each of these would act as a filter.
-            for (name, _) in std::env::vars_os() {
-                if name.as_encoded_bytes().starts_with(b"SQUEUE_") {
-                    squeue.env_remove(name);
-                }
-            }
-            listed.extend(call(&mut squeue)?.split_whitespace().map(str::to_owned));
+/// A command that asks about one cluster, whatever the environment says.
+fn query(program: &str, cluster: Option<&str>) -> Command {
+    let mut command = Command::new(program);
+    command.args(cluster.map(|name| format!("--clusters={name}"))).env_remove("SLURM_CLUSTERS");
+    // Each of these would act as a filter.
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"SQUEUE_") {
+            command.env_remove(name);
         }
-        Ok(self.numbers().into_iter().filter(|number| listed.contains(number)).collect())
+    }
+    command
+}
+
+/// The local cluster stands in for none, and for `all`, which scontrol does not take.
+fn single_clusters(clusters: &[String]) -> Vec<Option<&str>> {
+    match clusters {
+        [] => vec![None],
+        _ => clusters.iter().map(|name| (name != "all").then_some(name.as_str())).collect(),
     }
 }
 
-/// An array's number, and its cluster if sbatch named one.
-fn split(id: &str) -> (&str, Option<&str>) {
-    id.split_once(';').map_or((id, None), |(number, cluster)| (number, Some(cluster)))
-}
-
-pub(super) fn refuse_queued(out: &Path, queued: &[String]) -> Result<()> {
-    if queued.is_empty() {
-        return Ok(());
-    }
+pub(super) fn refuse_queued(out: &Path, queued: &[Array]) -> Result<()> {
+    let Some(first) = queued.first() else { return Ok(()) };
+    let cluster = first.cluster.as_ref().map(|name| format!("--clusters={name} "));
+    let beside: Vec<_> = queued.iter().filter(|it| it.cluster == first.cluster).cloned().collect();
     Err(Error::Input(format!(
         "Slurm still holds jobs of the sweep in {}; wait for them by running that sweep with \
-         --slurm --wait, or end them with `scancel {}`",
+         --slurm --wait, or end them with `scancel {}{}`",
         out.display(),
-        queued.join(" ")
+        cluster.unwrap_or_default(),
+        numbers(&beside).join(" ")
     )))
 }
 
-/// The most tasks in an array whose indices start at 0.
-pub(super) fn largest_array() -> Result<usize> {
-    let config = call(Command::new("scontrol").args(["show", "config"]))?;
-    match array_limit(&config) {
-        Some(0) => {
-            Err(Error::Input("this cluster has no job arrays: its MaxArraySize is 0".into()))
+/// The most tasks in an array whose indices start at 0, on whichever of `clusters` takes it.
+pub(super) fn largest_array(clusters: &[String]) -> Result<usize> {
+    single_clusters(clusters).into_iter().try_fold(usize::MAX, |least, cluster| {
+        match array_limit(&call(query("scontrol", cluster).args(["show", "config"]))?) {
+            Some(0) => Err(Error::Input(format!(
+                "{} has no job arrays: its MaxArraySize is 0",
+                cluster.unwrap_or("this cluster")
+            ))),
+            Some(limit) => Ok(least.min(limit)),
+            None => Err(Error::Input("`scontrol show config` gives no MaxArraySize".into())),
         }
-        Some(limit) => Ok(limit),
-        None => Err(Error::Input("`scontrol show config` gives no MaxArraySize".into())),
-    }
+    })
 }
 
 /// `MaxArraySize` bounds the indices, and `max_array_tasks` in `SchedulerParameters` their number.
@@ -118,7 +177,7 @@ pub(super) fn call(command: &mut Command) -> Result<String> {
             complaint.trim()
         )));
     }
-    complaint.lines().for_each(crate::progress::say);
+    complaint.lines().for_each(say);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use thorndike_agents::Registry;
 
-use super::queue::{self, Arrays};
+use super::queue::{self, Array};
+use super::sbatch::Request;
 use super::{Plan, Sweep, SweepOptions, SweepReport, plan};
 use crate::error::{Error, Result};
 use crate::progress::say;
@@ -28,7 +29,8 @@ const SCRIPT: &str = r#"#!/bin/sh
 #SBATCH --requeue
 #SBATCH --open-mode=append
 # Arguments: the program, the sweep's folder, and the run that this array's index 0 stands for.
-exec "$1" sweep-job "$2" "$(($3 + SLURM_ARRAY_TASK_ID))" "${SLURM_CPUS_PER_TASK:-1}"
+cpus=${SLURM_CPUS_PER_TASK:-${SLURM_CPUS_ON_NODE:-1}}
+exec "$1" sweep-job "$2" "$(($3 + SLURM_ARRAY_TASK_ID))" "$cpus"
 "#;
 
 /// Queries in a row that may fail while waiting, as they do while the controller restarts.
@@ -61,18 +63,11 @@ impl Slurm {
         Self { wait, ..self }
     }
 
-    fn check(&self) -> Result<()> {
-        for argument in self.arguments.iter().map(|argument| argument.to_string_lossy()) {
-            let advice = match argument.split('=').next().unwrap_or("") {
-                "--wait" | "-W" => "give --wait before the `--`",
-                "--quiet" | "-Q" => "the sweep reads the job's id from what sbatch prints",
-                "--wrap" => "the sweep writes the job script",
-                name if name == "--array" || name.starts_with("-a") => {
-                    "the sweep chooses the array; --jobs limits how many run at a time"
-                }
-                _ => continue,
-            };
-            return Err(Error::Input(format!("cannot pass {argument} to sbatch: {advice}")));
+    fn check(&self) -> Result<Request> {
+        let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        let request = Request::read(&self.arguments, variable)?;
+        if variable("SBATCH_ARRAY_INX").is_some() {
+            say("warning: SBATCH_ARRAY_INX has no effect, since the sweep chooses the array");
         }
         if !self.program.is_file() {
             return Err(Error::Input(format!(
@@ -80,7 +75,7 @@ impl Slurm {
                 self.program.display()
             )));
         }
-        queue::call(Command::new("sbatch").arg("--version")).map(drop)
+        queue::call(Command::new("sbatch").arg("--version")).map(|_| request)
     }
 }
 
@@ -91,31 +86,31 @@ impl Sweep {
         // A login node need not have the GPUs that the jobs will.
         let mut report =
             self.check_as(options, |experiment| experiment.device = Device::Cpu)?.report;
-        slurm.check()?;
+        let request = slurm.check()?;
         if options.is_stopped() {
             return Ok(report);
         }
-        let (out, largest) = (&options.out, queue::largest_array()?);
+        let (out, largest) = (&options.out, queue::largest_array(&request.clusters)?);
         let lock = plan::lock(out)?;
-        let mut arrays = Arrays::load(out)?;
-        let (queued, plan) = (arrays.queued()?, self.plan());
-        if queued.is_empty() {
+        let mut arrays = queue::queued(out, &queue::recorded(out)?, &request.clusters)?;
+        let plan = self.plan();
+        if arrays.is_empty() {
             plan.save(out)?;
             // The last jobs may have ended since the check.
             report = self.survey(out)?;
-            arrays = self.submit_arrays(&report.pending(), largest, options, slurm)?;
+            arrays = self.submit_arrays(&report.pending(), largest, options, slurm, &request)?;
         } else if !slurm.wait || Plan::load(out)? != Some(plan) {
-            queue::refuse_queued(out, &queued)?;
+            queue::refuse_queued(out, &arrays)?;
         }
         drop(lock);
 
-        report.queued = arrays.numbers();
+        report.queued = queue::numbers(&arrays);
         if report.queued.is_empty() {
             return Ok(report);
         }
-        report.slurm_logs = Some(logs(out));
+        report.slurm_logs = (!request.sets_output).then(|| logs(out));
         if slurm.wait {
-            report.queued = self.wait_for(&arrays, options)?;
+            report.queued = queue::numbers(&self.wait_for(arrays, options)?);
             report.runs = self.survey(out)?.runs;
         }
         for (index, run) in report.runs.iter_mut().enumerate() {
@@ -134,54 +129,75 @@ impl Sweep {
         largest: usize,
         options: &SweepOptions,
         slurm: &Slurm,
-    ) -> Result<Arrays> {
+        request: &Request,
+    ) -> Result<Vec<Array>> {
+        let parts: Vec<_> = pending.chunk_by(|a, b| a / largest == b / largest).collect();
+        // A throttle holds within one array, so with one the arrays take turns.
+        let takes_turns = options.jobs.is_some() && parts.len() > 1;
+        if takes_turns && request.dependency.as_ref().is_some_and(|list| list.contains('?')) {
+            return Err(Error::Input(
+                "with --jobs, each array of this sweep depends on the one before, and Slurm cannot \
+                 join that to a --dependency with `?`".into(),
+            ));
+        }
         let absolute = |path: &Path| std::path::absolute(path).map_err(Error::writing(path));
         let (out, program) = (absolute(&options.out)?, absolute(&slurm.program)?);
-        let script = plan::own_folder(&out).join("job.sh");
+        let script = queue::script(&out)?;
         folder::replace(&script, SCRIPT.as_bytes())?;
         std::fs::create_dir_all(logs(&out)).map_err(Error::writing(&logs(&out)))?;
 
-        let mut arrays = Arrays::none(&out);
-        for runs in pending.chunk_by(|a, b| a / largest == b / largest) {
+        let mut arrays = Vec::<Array>::new();
+        for runs in parts {
             let offset = runs[0] / largest * largest;
             let throttle = options.jobs.map_or(String::new(), |jobs| format!("%{jobs}"));
             let mut sbatch = Command::new("sbatch");
-            sbatch.arg(format!("--cpus-per-task={}", self.cores_per_run()));
-            sbatch.arg(format!("--output={}", log_pattern(&logs(&out))));
+            // A job that submits the sweep would pass its own number on.
+            sbatch.env_remove("SLURM_CPUS_PER_TASK");
+            if !request.sets_cpus {
+                sbatch.arg(format!("--cpus-per-task={}", self.cores_per_run()));
+            }
+            if !request.sets_output {
+                sbatch.arg(format!("--output={}", log_pattern(&logs(&out))));
+            }
             // Twice, so that a last argument that lacks its value swallows nothing that matters.
             sbatch.arg("--parsable").args(&slurm.arguments).arg("--parsable");
-            // A throttle holds within one array, so with one the arrays take turns.
-            let earlier = arrays.numbers();
-            let previous = earlier.last().filter(|_| options.jobs.is_some());
-            sbatch.args(previous.map(|previous| format!("--dependency=afterany:{previous}")));
+            if let Some(Array { number, cluster }) = arrays.last().filter(|_| takes_turns) {
+                let own = request.dependency.as_ref().map(|list| format!("{list},"));
+                sbatch.arg(format!("--dependency={}afterany:{number}", own.unwrap_or_default()));
+                sbatch.args(cluster.as_ref().map(|name| format!("--clusters={name}")));
+            }
             sbatch.arg(format!("--array={}{throttle}", ranges(runs, offset)));
             sbatch.args([&script, &program, &out]).arg(offset.to_string());
-            let id = queue::call(&mut sbatch).and_then(|printed| {
-                // A site's own sbatch may print more before it.
-                let id =
-                    printed.lines().rfind(|line| line.starts_with(|c: char| c.is_ascii_digit()));
-                id.map(str::to_owned).ok_or(Error::Input("sbatch submitted no job".into()))
+            let submitted = queue::call(&mut sbatch).and_then(|printed| {
+                // A site's own sbatch may print more around it.
+                let array = printed.lines().rev().find_map(Array::parse);
+                array.ok_or(Error::Input("sbatch submitted no job".into()))
             });
-            match id {
-                Ok(id) => arrays.add(id.trim())?,
-                Err(error) if earlier.is_empty() => return Err(error),
+            // An sbatch that times out or is killed may still have queued the array.
+            let submitted = submitted.or_else(|error| {
+                let queued = queue::queued(&out, &arrays, &request.clusters).unwrap_or_default();
+                queued.into_iter().find(|array| !arrays.contains(array)).ok_or(error)
+            });
+            match submitted {
+                Ok(array) => arrays.push(array),
+                Err(error) if arrays.is_empty() => return Err(error),
                 Err(error) => {
                     return Err(Error::Failed(format!(
                         "{error}\nSome runs are queued ({}); once they end, the same command submits the rest",
-                        earlier.join(", ")
+                        queue::numbers(&arrays).join(", ")
                     )));
                 }
             }
+            queue::record(&out, &arrays)?;
         }
         Ok(arrays)
     }
 
     /// Gives the arrays that are still queued, which there are only if the wait was stopped.
-    fn wait_for(&self, arrays: &Arrays, options: &SweepOptions) -> Result<Vec<String>> {
+    fn wait_for(&self, mut queued: Vec<Array>, options: &SweepOptions) -> Result<Vec<Array>> {
         let (began, mut failures, mut shown) = (Instant::now(), 0, None);
-        let mut queued = arrays.numbers();
         while !options.is_stopped() {
-            match arrays.queued() {
+            match queue::queued(&options.out, &queued, &[]) {
                 Ok(left) if left.is_empty() => return Ok(left),
                 Ok(left) => (queued, failures) = (left, 0),
                 Err(_) if failures < MOST_FAILED_QUERIES => failures += 1,
@@ -189,7 +205,7 @@ impl Sweep {
             }
             let counts @ [finished, failed, unfinished] = tally(&self.survey(&options.out)?.runs);
             if !options.quiet && shown.replace(counts) != Some(counts) {
-                let ids = queued.join(", ");
+                let ids = queue::numbers(&queued).join(", ");
                 say(format_args!(
                     "Slurm {ids}: {finished} finished, {failed} failed, {unfinished} to go"
                 ));

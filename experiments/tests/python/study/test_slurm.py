@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -147,3 +148,73 @@ def test_what_sbatch_refuses_is_passed_on():
     printed = finish(start("out", "--slurm", "--", "--partition=none"), status=2)
     assert "invalid partition specified: none" in printed
     assert not jobs()
+
+
+@pytest.mark.parametrize(
+    ("variables", "arguments"),
+    [({}, ["--cpus-per-gpu=1"]), ({"SBATCH_CPUS_PER_GPU": "1"}, [])],
+)
+def test_cpus_may_be_asked_for_by_the_gpu(monkeypatch, variables, arguments):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    plan("seeds: [1]")
+    printed = finish(start("out", "--slurm", "--wait", "--", "--gpus=1", *arguments))
+    assert "Finished 1 of 1" in printed
+    assert [job["CpusPerTres"] for job in jobs()] == ["gres:gpu:1"]
+
+
+def test_what_would_hide_a_job_is_refused_before_any_is_queued(monkeypatch):
+    plan("seeds: [1]")
+    for argument in ["--qui", "-HQ", "-vW", "e.ron"]:
+        printed = finish(start("out", "--slurm", "--", argument), status=2)
+        assert f"cannot pass {argument} to sbatch" in printed
+    monkeypatch.setenv("SBATCH_WAIT", "1")
+    assert "cannot pass SBATCH_WAIT" in finish(start("out", "--slurm"), status=2)
+    assert not jobs()
+
+
+def test_the_users_output_and_dependency_hold_for_every_array(monkeypatch):
+    monkeypatch.setenv("SBATCH_OUTPUT", "mine-%a.log")
+    plan("seeds: [1, 2, 3, 4]")
+    printed = finish(start("out", "--slurm", "--jobs=1", "--", "-H", "--dep", "singleton"))
+    first, second = re.search(r"queue: (\d+), (\d+)", printed).groups()
+    held = {job["ArrayJobId"]: job for job in jobs()}
+    slurm("scancel", first, second)
+    assert all("/mine-" in job["StdOut"] for job in held.values()) and "Logs:" not in printed
+    assert re.match(rf"singleton\S*,afterany:{first}", held[second]["Dependency"])
+
+
+def wrap(monkeypatch, program, script):
+    """Puts a script in front of one of Slurm's programs, which it may call as `$REAL`."""
+    path = Path("bin", program)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/bash\nREAL={shutil.which(program)}\n{script}\n")
+    path.chmod(0o755)
+    monkeypatch.setenv("PATH", str(path.parent.absolute()), prepend=os.pathsep)
+
+
+def test_jobs_are_found_when_sbatch_fails_after_queueing_them_or_their_record_is_lost(monkeypatch):
+    wrap(monkeypatch, "sbatch", '$REAL "$@" >/dev/null; [[ $1 == --version ]]')
+    plan("seeds: [1]")
+    number = re.search(r"queue: (\d+)", finish(start("o ut", "--slurm", "--", "--hold")))[1]
+    record = Path("o ut", ".sweep", "arrays")
+    assert record.read_text() == number
+    for damage in [lambda: record.write_bytes(bytes(4)), record.unlink]:
+        damage()
+        for arguments in [["--slurm"], []]:
+            assert f"`scancel {number}`" in finish(start("o ut", *arguments), status=2)
+    slurm("scancel", number)
+    assert len(jobs()) == 1
+
+
+def test_arrays_are_cut_to_the_least_limit_of_the_clusters_that_may_take_them(monkeypatch):
+    """Other clusters need an accounting database, so here scripts stand in for them."""
+    limits = "--clusters=big) echo MaxArraySize = 9;; --clusters=small) echo MaxArraySize = 2;;"
+    wrap(monkeypatch, "scontrol", f'case $1 in {limits} *) $REAL "$@";; esac')
+    wrap(monkeypatch, "squeue", "[[ $1 != --clusters=small || ! -e calls ]] || echo 1")
+    submit = 'echo "$*" >>calls; echo "$(wc -l <calls);small"'
+    wrap(monkeypatch, "sbatch", f"[[ $1 != --version ]] || exit 0; {submit}")
+    plan("seeds: [1, 2, 3]")
+    finish(start("out", "--slurm", "--", "-Mbig,small"))
+    assert re.findall(r"--array=(\S+)", Path("calls").read_text()) == ["0-1", "0"]
+    assert "`scancel --clusters=small 1`" in finish(start("out"), status=2)
