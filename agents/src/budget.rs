@@ -2,11 +2,13 @@
 
 use thorndike_envs::SettingError;
 
+/// Two sums: what is certain to be allocated, which must fit, and what may be besides. They are
+/// floats, because the products of absurd settings overflow any integer.
 #[derive(Debug)]
 pub(crate) struct Budget {
     limit: u64,
-    /// A float, because the products of absurd settings overflow any integer.
     reserved: f64,
+    allowed: f64,
     /// Whether this is the first pass, which only adds up: large parts are then left unmade.
     pub is_rehearsal: bool,
 }
@@ -14,21 +16,27 @@ pub(crate) struct Budget {
 impl Budget {
     /// Runs `build` twice: to learn that all of it fits in `limit` bytes, and then in earnest.
     pub fn rehearsed<T, E>(limit: u64, build: impl Fn(Self) -> Result<T, E>) -> Result<T, E> {
-        build(Self { limit, reserved: 0.0, is_rehearsal: true })?;
+        build(Self { is_rehearsal: true, ..Self::new(limit) })?;
         build(Self::new(limit))
     }
 
     pub fn new(limit: u64) -> Self {
-        Self { limit, reserved: 0.0, is_rehearsal: false }
+        Self { limit, reserved: 0.0, allowed: 0.0, is_rehearsal: false }
     }
 
+    /// The bytes that are certain to be needed.
     pub fn reserved(&self) -> u64 {
         self.reserved as u64
     }
 
+    /// The bytes that may be needed in the worst case.
+    pub fn at_most(&self) -> u64 {
+        (self.reserved + self.allowed) as u64
+    }
+
     /// Reserves the product of `factors` in bytes, or blames `setting`.
     pub fn reserve(&mut self, setting: &str, factors: &[usize]) -> Result<(), SettingError> {
-        self.reserved += factors.iter().map(|&factor| factor as f64).product::<f64>();
+        self.reserved += product(factors);
         if self.reserved <= self.limit as f64 {
             return Ok(());
         }
@@ -37,4 +45,13 @@ impl Budget {
             format!("the run would need {needed:.1} GB of memory, and there is {limit:.1} GB");
         Err(SettingError::new(setting, problem))
     }
+
+    /// Counts the product of `factors` in bytes toward the worst case alone.
+    pub fn allow(&mut self, factors: &[usize]) {
+        self.allowed += product(factors);
+    }
+}
+
+fn product(factors: &[usize]) -> f64 {
+    factors.iter().map(|&factor| factor as f64).product()
 }

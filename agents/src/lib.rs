@@ -23,6 +23,7 @@ mod distribution;
 pub mod dqn;
 mod error;
 mod evaluate;
+mod footprint;
 mod learner;
 mod metrics;
 pub mod network;

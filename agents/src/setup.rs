@@ -7,8 +7,9 @@ use thorndike_envs::{Layout, Rng, SettingError, Space, VecEnv};
 
 use crate::TrainerSettings;
 use crate::budget::Budget;
-use crate::collect::{Buffer, Encoder, Frames, Moments};
+use crate::collect::{Encoder, Frames, Moments};
 use crate::error::Result;
+use crate::footprint::Footprint;
 use crate::network::{LayerSummary, Network, NetworkSpec};
 use crate::policy::Start;
 
@@ -29,7 +30,11 @@ pub struct Setup {
     pub(crate) kept_steps: usize,
     pub(crate) warnings: Vec<SettingError>,
     networks: Vec<NetworkSummary>,
-    buffer_bytes: u64,
+    footprint: Footprint,
+    /// Of the transitions, and of their final observations in the worst case.
+    buffer_bytes: [u64; 2],
+    /// The most rows in a batch so far. Networks that train on one batch share its observations.
+    batch_rows: usize,
     resumes_fine_tuning: bool,
 }
 
@@ -45,8 +50,13 @@ pub struct Plan {
     pub networks: Vec<NetworkSummary>,
     /// The bytes of the replay or the rollout, once it is full.
     pub buffer_bytes: u64,
-    /// An estimate, on the high side, of the bytes of everything but the envs' own.
+    /// The most bytes that the process may need, leaving out what an env holds beyond a few numbers.
     pub total_bytes: u64,
+    /// The part of `total_bytes` that is needed only if every step is truncated, and so has its
+    /// final observation kept.
+    pub final_observation_bytes: u64,
+    /// The part of `total_bytes` that is certain to be needed.
+    pub certain_bytes: u64,
 }
 
 /// One network of a [`Plan`].
@@ -83,10 +93,8 @@ impl Setup {
             ),
         };
         let encoder = Encoder::new(layout, settings.frame_stack, moments);
-        // A step's frames, its features on the host and as a tensor, and the envs' own buffers.
-        budget.reserve("num_envs", &[num_envs, encoder.features().len, 20])?;
-        // A checkpoint holds a snapshot of each env.
-        budget.reserve("num_envs", &[num_envs, 1400])?;
+        let footprint =
+            Footprint::new(&encoder, envs.action_layout(), num_envs, settings, &mut budget)?;
         Ok(Self {
             device: settings.open_device()?,
             seed: settings.seed,
@@ -101,7 +109,9 @@ impl Setup {
             kept_steps: 1,
             warnings: Vec::new(),
             networks: Vec::new(),
-            buffer_bytes: 0,
+            footprint,
+            buffer_bytes: [0; 2],
+            batch_rows: 0,
             resumes_fine_tuning: settings.resumes_fine_tuning,
         })
     }
@@ -111,8 +121,10 @@ impl Setup {
             observations: self.encoder.layout().space().clone(),
             actions: self.action_layout.space().clone(),
             networks: self.networks.clone(),
-            buffer_bytes: self.buffer_bytes,
-            total_bytes: self.budget.reserved(),
+            buffer_bytes: self.buffer_bytes[0],
+            total_bytes: self.budget.at_most(),
+            final_observation_bytes: self.buffer_bytes[1],
+            certain_bytes: self.budget.reserved(),
         }
     }
 
@@ -178,16 +190,16 @@ impl Setup {
     /// Has the collector keep the last `steps` transitions of each env, as `setting` asks.
     /// Otherwise it keeps one.
     pub fn keep_steps(&mut self, setting: &str, steps: usize) -> Result<()> {
-        let row_bytes = Buffer::row_bytes(self.encoder.layout(), &self.action_layout);
-        self.budget.reserve(setting, &[steps, self.num_envs, row_bytes])?;
         self.kept_steps = self.kept_steps.max(steps);
-        self.buffer_bytes = (self.kept_steps * self.num_envs * row_bytes) as u64;
+        let bytes = self.footprint.buffer(setting, steps, &mut self.budget)?;
+        self.buffer_bytes = self.buffer_bytes.max(bytes);
         Ok(())
     }
 
     /// Builds the network that the policy will act with. When fine-tuning, it has the old weights.
     pub fn policy_network(&mut self, field: &str, spec: NetworkSpec) -> Result<Network> {
         let mut network = self.network(field, spec)?;
+        self.footprint.acting(&network, &mut self.budget);
         if let Some(start) = &mut self.start_from {
             start.give_weights(&mut network);
         }
@@ -223,11 +235,10 @@ impl Setup {
     /// Checks that `rows` at a time, as `setting` asks, can be trained through `network`.
     pub fn reserve_batch(&mut self, setting: &str, rows: usize, network: &Network) -> Result<()> {
         SettingError::check_range(setting, rows, 1..)?;
-        // Each piece of the batch has gradients of its own.
-        let parameters = network.summary().iter().map(|layer| layer.parameters).sum();
-        self.budget.reserve(setting, &[rows.div_ceil(64).min(64), parameters, 8])?;
-        // Each activation has a gradient, and both may be f64.
-        Ok(self.budget.reserve(setting, &[rows, network.activations_per_row(), 16])?)
+        let more_rows = rows.saturating_sub(self.batch_rows);
+        self.batch_rows += more_rows;
+        self.footprint.batch(setting, more_rows, &mut self.budget)?;
+        Ok(self.footprint.training(setting, rows, network, &mut self.budget)?)
     }
 
     /// Tells the user about a setting that is allowed but will not do what they may expect.

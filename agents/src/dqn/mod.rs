@@ -99,7 +99,9 @@ impl DqnAgent {
         let online =
             setup.policy_network("network", spec.dueling(config.dueling.then_some(actions)))?;
         setup.reserve_batch("batch_size", config.batch_size, &online)?;
-        setup.budget.reserve("quantiles", &[config.batch_size, atoms, atoms, 100])?;
+        // Each pair of quantiles has an error, and a dozen numbers that follow from it.
+        setup.budget.reserve("quantiles", &[config.batch_size / 64, atoms, atoms, 16])?;
+        setup.budget.allow(&[config.batch_size, atoms, atoms, 100]);
         let levels: Vec<_> = (0..atoms).map(|atom| (atom as f64 + 0.5) / atoms as f64).collect();
         Ok(Self {
             config: config.clone(),

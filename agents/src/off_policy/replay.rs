@@ -108,7 +108,10 @@ impl Sampler {
             SettingError::check_range("replay.alpha", alpha, 0.0..=1.0)?;
             beta.check("replay.beta", 0.0..=1.0)?;
             let slots = kept * setup.num_envs();
-            setup.budget.reserve("replay.capacity", &[slots, Priorities::BYTES_PER_SLOT])?;
+            // The tree's size is rounded up, to as much as twice.
+            let half = [slots, Priorities::BYTES_PER_SLOT / 2];
+            setup.budget.reserve("replay.capacity", &half)?;
+            setup.budget.allow(&half);
             let tree = Priorities::new(if setup.budget.is_rehearsal { 1 } else { slots });
             prioritized = Some(Prioritized {
                 tree,

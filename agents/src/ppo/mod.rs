@@ -119,10 +119,12 @@ impl PpoAgent {
             setup.warn("initial_std", "has no effect, since no action is continuous");
         }
         let model = ActorCritic::new(config, setup)?;
-        // Each step has its memory, and a dozen numbers of bookkeeping.
-        let numbers =
-            [config.rollout_steps, setup.num_envs(), model.memory_len() + 12, size_of::<f64>()];
-        setup.budget.reserve("rollout_steps", &numbers)?;
+        // Each step has its hidden state, and from 10 to 20 numbers of bookkeeping.
+        let numbers = |each| [config.rollout_steps, setup.num_envs(), each, size_of::<f64>()];
+        let hidden = model.memory_len();
+        let [certain, possible] = [hidden + 10, 2 * hidden + 10].map(numbers);
+        setup.budget.reserve("rollout_steps", &certain)?;
+        setup.budget.allow(&possible);
         let learner =
             |field, optimizer, model| Learner::new(field, optimizer, config.max_grad_norm, model);
         let (learner, critic_learner) = match &config.critic_optimizer {

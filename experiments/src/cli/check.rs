@@ -48,10 +48,15 @@ fn report(plan: &Plan) -> Vec<String> {
             format!("  {:<12} {:<16} {count:>12}", layer.name, format!("{:?}", layer.shape))
         }));
     }
-    let [total, buffer] = [plan.total_bytes, plan.buffer_bytes].map(DecimalBytes);
-    let machine = crate::machine::memory()
-        .map(|bytes| format!("; this machine has {}", DecimalBytes(bytes)))
+    let [total, buffer, finals, certain] =
+        [plan.total_bytes, plan.buffer_bytes, plan.final_observation_bytes, plan.certain_bytes]
+            .map(DecimalBytes);
+    let limit = crate::machine::memory_limit()
+        .map(|limit| format!("; {} {}", limit.source, DecimalBytes(limit.bytes)))
         .unwrap_or_default();
-    lines.push(format!("\nMemory: up to {total}, of which {buffer} is transitions{machine}"));
+    lines.push(format!("\nMemory: up to {total}, of which {buffer} is transitions{limit}"));
+    lines.push(format!(
+        "  {certain} is certain, and {finals} is needed only if every step is truncated"
+    ));
     lines
 }

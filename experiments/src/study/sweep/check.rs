@@ -14,7 +14,7 @@ use crate::{Experiment, folder};
 
 pub(super) struct Checked {
     pub report: SweepReport,
-    /// The memory of the largest run that is to be done.
+    /// The memory of the largest run that is to be done, if few of its steps are truncated.
     pub bytes: u64,
 }
 
@@ -62,16 +62,18 @@ impl Sweep {
             let configuration = due[index];
             let mut experiment = self.experiment(configuration, self.seeds[0], 1)?;
             adapt(&mut experiment);
-            without_panic(|| Ok(experiment.trainer(&self.registry)?.plan().total_bytes)).map_err(
-                |error| {
-                    has_failed.store(true, Relaxed);
-                    let error = match error {
-                        Error::Setting(error) => configuration.document.locate(&error),
-                        other => other,
-                    };
-                    in_configuration(&configuration.label, error)
-                },
-            )
+            let bytes = || {
+                let plan = experiment.trainer(&self.registry)?.plan().clone();
+                Ok(plan.total_bytes - plan.final_observation_bytes)
+            };
+            without_panic(bytes).map_err(|error| {
+                has_failed.store(true, Relaxed);
+                let error = match error {
+                    Error::Setting(error) => configuration.document.locate(&error),
+                    other => other,
+                };
+                in_configuration(&configuration.label, error)
+            })
         })?;
         let bytes =
             built.into_iter().try_fold(0, |most, (_, bytes)| bytes.map(|bytes| bytes.max(most)))?;
