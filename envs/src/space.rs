@@ -53,18 +53,37 @@ pub struct Bounds {
     pub low: Vec<f32>,
     /// May be infinite.
     pub high: Vec<f32>,
+    /// Whether the last axis holds the channels. Otherwise the first does, as in PyTorch.
+    ///
+    /// It matters where `Conv` or a pooling layer reads a box of three axes, or `Conv1d` one of
+    /// two. The values keep their row-major order in a batch either way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub channels_last: bool,
+}
+
+impl Bounds {
+    fn uniform(shape: &[usize], low: f32, high: f32) -> Self {
+        let [low, high] = [low, high].map(|limit| vec![limit; shape.iter().product()]);
+        Self { shape: shape.to_vec(), low, high, channels_last: false }
+    }
 }
 
 impl Space {
     /// A [`Space::Box`] of one axis, with limits for each entry.
     pub fn vector(low: &[f32], high: &[f32]) -> Self {
-        Self::Box(Bounds { shape: vec![low.len()], low: low.to_vec(), high: high.to_vec() })
+        let (shape, low, high) = (vec![low.len()], low.to_vec(), high.to_vec());
+        Self::Box(Bounds { shape, low, high, channels_last: false })
     }
 
     /// A [`Space::Box`] of any shape, whose entries all have the same limits.
     pub fn array(shape: &[usize], low: f32, high: f32) -> Self {
-        let len = shape.iter().product();
-        Self::Box(Bounds { shape: shape.to_vec(), low: vec![low; len], high: vec![high; len] })
+        Self::Box(Bounds::uniform(shape, low, high))
+    }
+
+    /// [`Self::array`] for `[height, width, channels]` or `[length, channels]`.
+    /// See [`Bounds::channels_last`].
+    pub fn array_channels_last(shape: &[usize], low: f32, high: f32) -> Self {
+        Self::Box(Bounds { channels_last: true, ..Bounds::uniform(shape, low, high) })
     }
 
     /// A [`Space::Dict`].
