@@ -23,6 +23,7 @@ mod pooling;
 mod recurrent;
 mod repeated;
 mod residual;
+mod rows;
 mod sequence;
 mod split;
 mod transformer;
@@ -36,6 +37,8 @@ pub use convert::{Conversion, Convert, NewDevice, NewDtype, ToDevice, ToDtype};
 pub use module::{Module, ModuleMut, NonMutableModule, ZeroSizedModule};
 pub use parameter::{AnyParameter, Parameter};
 use repeated::Repeated;
+#[doc(hidden)]
+pub use rows::OnRows;
 
 /// The layers whose builder and module are one type.
 mod either {

@@ -1,0 +1,49 @@
+//! Modules as functions of flat rows, for networks whose shapes are only known at run time.
+//!
+//! This is here, and not with those networks, because only the crate that owns [`Convolution`] can
+//! tell the compiler that it takes no matrix.
+
+use super::Module;
+use super::conv::Convolution;
+use crate::error::{Error, Result};
+use crate::gradients::Tape;
+use crate::shapes::{AnyFloat, Dim, Fits, Shape};
+use crate::tensor::{AnyDevice, Tensor};
+
+type Matrix<T, Width = usize> = Tensor<(usize, Width), AnyFloat, AnyDevice, T>;
+
+/// A module that takes a matrix, or a convolution.
+pub trait OnRows<T: Tape> {
+    /// Whether it takes each row as an image.
+    const READS_IMAGES: bool;
+
+    /// If it reads images, each row of `x` is one of the shape `image`, which becomes the output's.
+    fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>>;
+}
+
+impl<T: Tape, Width: Dim, M> OnRows<T> for M
+where
+    M: Module<Matrix<T>, Output = Matrix<T, Width>, Error = Error>,
+{
+    const READS_IMAGES: bool = false;
+
+    fn forward_rows(&self, x: Matrix<T>, _: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.try_forward(x).map(|y| Tensor::from_raw(y.raw))
+    }
+}
+
+impl<T: Tape, In: Dim, Out: Dim, W: Shape, const BIAS: bool> OnRows<T>
+    for Convolution<In, Out, AnyFloat, AnyDevice, W, BIAS>
+where
+    usize: Fits<In>,
+{
+    const READS_IMAGES: bool = true;
+
+    fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
+        let (rows, [channels, height, width]) = (x.shape().0, *image);
+        let images = self.try_forward(x.try_reshape_like(&(rows, channels, height, width))?)?;
+        let (_, channels, height, width) = images.shape();
+        *image = [channels.size(), height, width];
+        images.try_reshape_like(&(rows, image.iter().product::<usize>()))
+    }
+}
