@@ -13,18 +13,36 @@ use super::Moments;
 pub(crate) struct Encoder {
     layout: Arc<Layout>,
     depth: usize,
-    /// Each image's place among a frame's bytes, and its shape.
-    images: Vec<(Range<usize>, [usize; 3])>,
+    /// Each image's place among a frame's bytes.
+    images: Vec<Range<usize>>,
     one_hots: usize,
     pub moments: Option<Moments>,
 }
 
-/// What a network is given.
-#[derive(Clone, Copy, Debug)]
+/// The row that a network is given.
+#[derive(Clone, Debug)]
 pub(crate) struct Features {
-    /// If all images have one size, they and their frames are the channels of one, at the row's start.
-    pub image: Option<[usize; 3]>,
+    pub layout: Arc<Layout>,
     pub len: usize,
+    depth: usize,
+    /// In one frame.
+    pixels: usize,
+}
+
+impl Features {
+    /// The first column of an image or a box in each frame, oldest first. `leaf` is its position
+    /// among the layout's leaves.
+    pub fn starts(&self, leaf: usize) -> impl Iterator<Item = usize> + use<> {
+        let (leaves, all_pixels) = (self.layout.leaves(), self.depth * self.pixels);
+        let (first, stride) = match leaves[leaf].space {
+            Space::Image(_) => {
+                let images = leaves[..leaf].iter().filter(|it| matches!(it.space, Space::Image(_)));
+                (images.map(|image| image.range.len()).sum(), self.pixels)
+            }
+            _ => (all_pixels + leaves[leaf].range.start, (self.len - all_pixels) / self.depth),
+        };
+        (0..self.depth).map(move |frame| first + frame * stride)
+    }
 }
 
 impl Encoder {
@@ -32,7 +50,7 @@ impl Encoder {
     pub fn new(layout: &Arc<Layout>, depth: usize, moments: Option<Moments>) -> Self {
         let one_hots = layout.discrete_sizes().iter().map(|&size| size as usize).sum();
         let images = layout.leaves().iter().filter_map(|leaf| match leaf.space {
-            Space::Image(shape) => Some((leaf.range.clone(), shape)),
+            Space::Image(_) => Some(leaf.range.clone()),
             _ => None,
         });
         Self { layout: layout.clone(), depth, images: images.collect(), one_hots, moments }
@@ -48,22 +66,17 @@ impl Encoder {
 
     /// In all the images of one frame.
     pub fn pixels(&self) -> usize {
-        self.images.iter().map(|image| image.0.len()).sum()
+        self.images.iter().map(Range::len).sum()
     }
 
     pub fn images<'a>(&self, frame: Row<'a>) -> impl Iterator<Item = &'a [u8]> {
-        self.images.iter().map(move |(place, _)| &frame.all()[place.clone()])
+        self.images.iter().map(move |place| &frame.all()[place.clone()])
     }
 
     pub fn features(&self) -> Features {
-        let pixels = self.pixels();
-        let size = self.images.first().map(|(_, [_, height, width])| [*height, *width]);
-        let size = size.filter(|size| self.images.iter().all(|image| image.1[1..] == *size));
-        Features {
-            image: size
-                .map(|[height, width]| [self.depth * pixels / height / width, height, width]),
-            len: self.depth * (pixels + self.layout.width::<f32>() + self.one_hots),
-        }
+        let (depth, pixels) = (self.depth, self.pixels());
+        let len = depth * (pixels + self.layout.width::<f32>() + self.one_hots);
+        Features { layout: self.layout.clone(), len, depth, pixels }
     }
 
     /// Whether an observation is a single frame of floats alone, as most are.

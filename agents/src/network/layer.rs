@@ -1,5 +1,8 @@
 //! What a layer is.
 
+use std::ops::Range;
+
+use thorndike_engine::nn::OnRows;
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::Rng;
 
@@ -48,14 +51,24 @@ pub trait LayerConfig: Send + Sync + 'static {
     }
 }
 
-/// Exports a sequence of layers, whose parameters are named by their positions.
-pub(super) fn export_all(layers: &[LayerSpec], graph: &mut Graph, x: &Value) -> Result<Value> {
-    layers.iter().enumerate().try_fold(x.clone(), |x, (index, layer)| {
-        graph.within(index, |graph| layer.export(graph, &x))?.ok_or_else(|| {
-            let name = layer.name();
-            Error::Other(format!("its layer `{name}` has no `LayerConfig::export`"))
-        })
+/// Exports `layers[range]`, whose parameters are named by their positions.
+pub(super) fn export_all(
+    layers: &[LayerSpec],
+    mut range: Range<usize>,
+    graph: &mut Graph,
+    x: &Value,
+) -> Result<Value> {
+    range.try_fold(x.clone(), |x, index| {
+        graph.within(index, |graph| export(&layers[index], graph, &x))
     })
+}
+
+pub(super) fn export(layer: &LayerSpec, graph: &mut Graph, x: &Value) -> Result<Value> {
+    let y = layer.export(graph, x)?.ok_or_else(|| {
+        let name = layer.name();
+        Error::Other(format!("its layer `{name}` has no `LayerConfig::export`"))
+    })?;
+    Ok(graph.unflatten(y, x))
 }
 
 /// The settings of some layer, as a network lists them.
@@ -81,27 +94,11 @@ macro_rules! runs {
 
 runs!(NoneTape, OwnedTape);
 
-/// A module that takes a matrix with the tape `T` and gives one, of a fixed or a run-time width.
-/// Every such module implements this.
-pub trait RowModule<T: Tape> {
-    #[doc(hidden)]
-    fn forward_rows(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError>;
-}
+/// A module that takes a matrix with the tape `T` and gives one, of a fixed or a run-time width, or
+/// else the engine's `Conv2D`. Every such module implements this.
+pub trait RowModule<T: Tape>: OnRows<T> {}
 
-impl<T: Tape, Width: Dim, M> RowModule<T> for M
-where
-    M: Module<
-            Matrix<T>,
-            Output = Tensor<(usize, Width), AnyFloat, AnyDevice, T>,
-            Error = EngineError,
-        >,
-{
-    fn forward_rows(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        let y = self.try_forward(x)?;
-        let (rows, width) = y.shape();
-        y.try_reshape_like(&(rows, width.size()))
-    }
-}
+impl<T: Tape, M: OnRows<T>> RowModule<T> for M {}
 
 /// Parameters, and a way to run them that is not theirs alone.
 #[derive(Clone)]
@@ -110,16 +107,19 @@ pub(super) struct Adapted<M, How> {
     pub how: How,
 }
 
-/// Runs a [`RowModule`] as it is.
-#[derive(Clone)]
-pub(super) struct AsRows;
+/// Runs a [`RowModule`].
+#[derive(Clone, Default)]
+pub(super) struct AsRows {
+    /// The shape of a row, if the module reads images.
+    pub image: [usize; 3],
+}
 
 impl<T: Tape, M: RowModule<T>> Module<Matrix<T>> for Adapted<M, AsRows> {
     type Output = Matrix<T>;
     type Error = EngineError;
 
     fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        self.module.forward_rows(x)
+        self.module.forward_rows(x, &mut { self.how.image })
     }
 }
 

@@ -92,8 +92,8 @@ impl LayerConfig for LayerNorm {
     /// ONNX's default epsilon is the engine's.
     fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
         let (weight, bias) = (graph.parameter("weight")?, graph.parameter("bias")?);
-        let (rows, shape) = (graph.op("Flatten", &[x]), graph.op("Shape", &[x]));
+        let rows = graph.op("Flatten", &[x]);
         let normalized = graph.op("LayerNormalization", &[&rows, &weight, &bias]);
-        Ok(Some(graph.op("Reshape", &[&normalized, &shape])))
+        Ok(Some(graph.reshape_like(&normalized, x)))
     }
 }

@@ -1,7 +1,10 @@
 //! Networks whose layers and sizes are chosen at run time. They are made of the engine's own layers.
 
+mod branches;
 mod conv;
+mod conv1d;
 mod dueling;
+mod inputs;
 mod layer;
 mod layers;
 mod noisy;
@@ -14,6 +17,8 @@ mod spec;
 mod window;
 
 pub use conv::{Conv, Flatten};
+pub use conv1d::Conv1d;
+pub(crate) use inputs::CHANNELS_SETTING;
 pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
 pub use layers::{Gelu, LayerNorm, Linear, Relu, Sigmoid, Tanh};
 pub use pool::{AvgPool, MaxPool};
@@ -33,6 +38,8 @@ use crate::budget::Budget;
 use crate::collect::Features;
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
+use branches::Branches;
+use inputs::Inputs;
 
 const MOST_LAYERS: usize = 1000;
 
@@ -44,9 +51,12 @@ pub fn mlp(widths: &[usize], activation: LayerSpec) -> Vec<LayerSpec> {
 /// Maps `[rows, features]` to `[rows, outputs]`. A clone is independent, and so is a target network.
 ///
 /// Its parameters have the names that PyTorch's `Sequential` gives the same layers and head.
+/// A layer with a copy for each size of grid is named as a `ModuleList` of them: `0.1.weight`.
 #[derive(Clone)]
 pub struct Network {
     spec: NetworkSpec,
+    /// The layers that see a grid alone. The stages come after them.
+    branches: Branches,
     stages: Vec<Stage>,
     activations_per_row: usize,
     summary: Arc<[LayerSummary]>,
@@ -58,33 +68,35 @@ pub struct Network {
 pub struct LayerSummary {
     /// The name that it is registered under, or `head`.
     pub name: &'static str,
-    /// The shape of one item of its output.
+    /// The shape of one item of its output: of three axes for an image, two for a sequence and one
+    /// for a vector.
     pub shape: Vec<usize>,
     /// How many numbers it learns.
     pub parameters: usize,
+    /// The names of the parts of a dict that it sees alone, as a grid. A layer that is copied for
+    /// each size of grid has a summary for each copy.
+    pub parts: Vec<String>,
 }
 
-/// Consecutive layers that are applied in one way.
+/// Consecutive layers that see the whole row, or one recurrent layer.
 #[derive(Clone)]
 struct Stage {
     layers: Vec<Box<dyn Layer>>,
-    wiring: Wiring,
+    recurrence: Option<Recurrence>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Wiring {
-    WholeRow,
-    /// The layers see only this many leading columns. The rest are appended to their output.
-    Pixels(usize),
-    /// One layer, which maps a row and its state to the next state. That begins with its output.
-    Recurrent {
-        state: usize,
-        output: usize,
-    },
+/// A recurrent layer maps a row and its state to the next state, which begins with its output.
+#[derive(Clone, Copy, Debug)]
+struct Recurrence {
+    state: usize,
+    output: usize,
 }
 
 impl Network {
     /// A layer's errors are named by its position.
+    ///
+    /// Only a layer's `build` knows what input it needs. So the observation is first read in the
+    /// plainest way, and that is revised whenever a layer fails for a reason that it can mend.
     pub(crate) fn build(
         spec: NetworkSpec,
         features: Features,
@@ -94,39 +106,55 @@ impl Network {
         if spec.layers.len() > MOST_LAYERS {
             return Err(SettingError::new("", format!("has over {MOST_LAYERS} layers")).into());
         }
-        let mut site = Site::new(&spec, features, device, budget);
-        let (mut stages, mut summary) = (Vec::<Stage>::new(), Vec::new());
-        for index in 0..=spec.layers.len() {
-            let layer = match spec.layers.get(index) {
-                Some(layer) => layer.build(&mut site).map_err(|error| error.within(index))?,
-                None => site.head()?,
-            };
-            let name = spec.layers.get(index).map_or("head", LayerSpec::name);
-            summary.push(site.summarize(name, &*layer));
-            let wiring = site.take_wiring();
-            match stages.last_mut() {
-                Some(stage)
-                    if stage.wiring == wiring && !matches!(wiring, Wiring::Recurrent { .. }) =>
-                {
-                    stage.layers.push(layer)
+        let (mut inputs, reserved) = (Inputs::new(features, spec.extra_inputs), budget.reserved());
+        loop {
+            let spare_bytes = budget.reserved() - reserved;
+            let mut site = Site::new(&spec, &inputs, device, budget, spare_bytes);
+            match Self::build_at(&spec, &inputs, &mut site) {
+                Err(error) => {
+                    inputs = site.need().and_then(|need| inputs.revised(need)).ok_or(error)?
                 }
-                _ => stages.push(Stage { layers: vec![layer], wiring }),
+                built => return built,
             }
         }
+    }
+
+    fn build_at(spec: &NetworkSpec, inputs: &Inputs, site: &mut Site<'_>) -> Result<Self> {
+        let mut branches = vec![Vec::new(); inputs.grids().len()];
+        let (mut stages, mut summaries) = (Vec::<Stage>::new(), Vec::new());
+        for index in 0..=spec.layers.len() {
+            for branch in 0..branches.len().max(1) {
+                let (layer, summary) = site.build(index, branch)?;
+                if site.is_in_branch() {
+                    branches[branch].push(layer);
+                    summaries.push((branch, summary));
+                    continue;
+                }
+                if branch > 0 {
+                    let problem = "it flattens some sizes of grid, and must flatten all or none";
+                    return Err(SettingError::new(index, problem).into());
+                }
+                summaries.push((branches.len(), summary));
+                match (stages.last_mut(), site.take_recurrence()) {
+                    (Some(Stage { layers, recurrence: None }), None) => layers.push(layer),
+                    (_, recurrence) => stages.push(Stage { layers: vec![layer], recurrence }),
+                }
+                break;
+            }
+        }
+        summaries.sort_by_key(|(branch, _)| *branch);
         Ok(Self {
-            activations_per_row: site.activations_per_row(),
-            spec,
+            spec: spec.clone(),
+            branches: Branches::new(inputs.clone(), branches, site)?,
             stages,
-            summary: summary.into(),
+            activations_per_row: site.activations_per_row(),
+            summary: summaries.into_iter().map(|(_, summary)| summary).collect(),
         })
     }
 
     /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
     pub fn memory_len(&self) -> usize {
-        self.stages
-            .iter()
-            .map(|stage| if let Wiring::Recurrent { state, .. } = stage.wiring { state } else { 0 })
-            .sum()
+        self.stages.iter().filter_map(|stage| stage.recurrence).map(|it| it.state).sum()
     }
 
     /// Runs several sequences at once, from what it remembers of each.
@@ -137,17 +165,18 @@ impl Network {
         features: Matrix<T>,
         memory: &Memory,
     ) -> Result<Unrolled<T>, EngineError> {
-        let (mut x, mut remembered, mut column) = (features, memory.start.try_columns(0..0)?, 0);
+        let mut x = self.branches.forward(features)?;
+        let (mut remembered, mut column) = (memory.start.try_columns(0..0)?, 0);
         for stage in &self.stages {
-            x = match stage.wiring {
-                Wiring::Recurrent { state, output } => {
+            x = match stage.recurrence {
+                Some(Recurrence { state, output }) => {
                     let (outputs, last) =
                         memory.unroll(&stage.layers, x, column..column + state, output)?;
                     remembered = remembered.try_concat_columns(last)?;
                     column += state;
                     outputs
                 }
-                _ => stage.forward(x)?,
+                None => T::run(&stage.layers, x)?,
             };
         }
         Ok(Unrolled { outputs: x, memory: remembered })
@@ -155,17 +184,25 @@ impl Network {
 
     /// Draws new noise for its noisy layers or, with `None`, switches it off.
     pub fn set_noise(&mut self, mut rng: Option<&mut Rng>) -> Result<()> {
-        let mut layers = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);
+        let stages = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);
+        let mut layers = self.branches.layers_mut().chain(stages);
         layers.try_for_each(|layer| layer.set_noise(rng.as_deref_mut()))
     }
 
     pub(crate) fn export(&self, graph: &mut Graph, features: &Value) -> Result<Value> {
-        let hidden = layer::export_all(&self.spec.layers, graph, features)?;
+        let layers = &self.spec.layers;
+        let x = self.branches.export(layers, graph, features)?;
+        let hidden = layer::export_all(layers, self.branches.depth()..layers.len(), graph, &x)?;
         let hidden = graph.flatten(&hidden);
         graph.within(self.spec.layers.len(), |graph| match self.spec.dueling_actions {
             Some(actions) => dueling::export(graph, &hidden, self.spec.outputs, actions),
             None => graph.affine(&hidden, ["weight", "bias"]),
         })
+    }
+
+    /// Whether the two read the same features as grids, in the same order.
+    pub(crate) fn reads_grids_like(&self, other: &Self) -> bool {
+        self.branches.inputs().grids() == other.branches.inputs().grids()
     }
 
     pub(crate) fn spec(&self) -> &NetworkSpec {
@@ -181,38 +218,31 @@ impl Network {
     }
 }
 
-impl Stage {
-    fn forward<T: Runs>(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        match self.wiring {
-            Wiring::Pixels(pixels) => {
-                let rest = x.try_columns(pixels..x.shape().1)?;
-                T::run(&self.layers, x.try_columns(0..pixels)?)?.try_concat_columns(rest)
-            }
-            // A recurrent layer refuses a row that comes without its state.
-            _ => T::run(&self.layers, x),
-        }
-    }
-}
-
 impl<T: Runs> Module<Matrix<T>> for Network {
     type Output = Matrix<T>;
     type Error = EngineError;
 
     fn try_forward(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        self.stages.iter().try_fold(features, |x, stage| stage.forward(x))
+        // A recurrent layer refuses a row that comes without its state.
+        let x = self.branches.forward(features)?;
+        self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x))
     }
 }
 
 impl TensorCollection for Network {
     fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
-        for (index, layer) in self.stages.iter().flat_map(|stage| &stage.layers).enumerate() {
+        self.branches.visit(visitor);
+        let layers = self.stages.iter().flat_map(|stage| &stage.layers);
+        for (index, layer) in (self.branches.depth()..).zip(layers) {
             visitor.field(index, &**layer);
         }
     }
 
     fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
-        for (index, layer) in self.stages.iter_mut().flat_map(|stage| &mut stage.layers).enumerate()
-        {
+        let first = self.branches.depth();
+        self.branches.visit_mut(visitor);
+        let layers = self.stages.iter_mut().flat_map(|stage| &mut stage.layers);
+        for (index, layer) in (first..).zip(layers) {
             visitor.field(index, &mut **layer);
         }
     }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use thorndike_engine::{Error as EngineError, prelude::*};
 
-use super::layer::Adapted;
-use super::window::{AsImage, Images, Window};
+use super::window::Window;
 use super::{Layer, LayerConfig, Site};
+use crate::Matrix;
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
 
@@ -39,11 +39,11 @@ macro_rules! pool {
 
         impl LayerConfig for $name {
             fn build(&self, site: &mut Site<'_>) -> Result<Box<dyn Layer>> {
-                Pooling { window: self.window(), takes_max: $takes_max }.build(stringify!($name), site)
+                Pooling::build(stringify!($name), self.window(), $takes_max, site)
             }
 
             fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
-                Ok(Some(self.window().export(graph, $operator, &[x], $flag)))
+                Ok(Some(self.window().export::<2>(graph, $operator, &[x], $flag)))
             }
         }
     };
@@ -63,28 +63,43 @@ pool! {
 struct Pooling {
     window: Window,
     takes_max: bool,
+    /// The shape of a row of the input.
+    image: [usize; 3],
 }
 
 impl Pooling {
-    fn build(self, name: &str, site: &mut Site<'_>) -> Result<Box<dyn Layer>> {
-        let (from, [rows, columns]) = self.window.fit(name, site, self.window.kernel / 2)?;
-        site.set_shape(&[from[0], rows, columns]);
-        Ok(Box::new(Adapted { module: self, how: AsImage { from, to: from[0] * rows * columns } }))
+    fn build(
+        name: &str,
+        window: Window,
+        takes_max: bool,
+        site: &mut Site<'_>,
+    ) -> Result<Box<dyn Layer>> {
+        let (channels, [height, width], [rows, columns]) =
+            window.fit(name, site, window.kernel / 2)?;
+        site.set_shape(&[channels, rows, columns]);
+        Ok(Box::new(Self { window, takes_max, image: [channels, height, width] }))
     }
 }
 
 impl ZeroSizedModule for Pooling {}
 
-impl<T: Tape> Module<Images<T>> for Pooling {
-    type Output = Images<T>;
+impl Layer for Pooling {}
+
+impl<T: Tape> Module<Matrix<T>> for Pooling {
+    type Output = Matrix<T>;
     type Error = EngineError;
 
-    fn try_forward(&self, images: Images<T>) -> Result<Images<T>, EngineError> {
-        let Window { kernel, stride, padding } = self.window;
-        if self.takes_max {
-            images.try_max_pool2d(kernel, stride, padding)
+    fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        let (Window { kernel, stride, padding }, [channels, height, width]) =
+            (self.window, self.image);
+        let rows = x.shape().0;
+        let images = x.try_reshape_like(&(rows, channels, height, width))?;
+        let pooled = if self.takes_max {
+            images.try_max_pool2d(kernel, stride, padding)?
         } else {
-            images.try_avg_pool2d(kernel, stride, padding)
-        }
+            images.try_avg_pool2d(kernel, stride, padding)?
+        };
+        let (_, _, height, width) = pooled.shape();
+        pooled.try_reshape_like(&(rows, channels * height * width))
     }
 }

@@ -5,7 +5,7 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Rng, SettingError};
 
 use super::layer::export_all;
-use super::{Layer, LayerConfig, LayerSpec, Runs, Site, Wiring};
+use super::{Layer, LayerConfig, LayerSpec, Runs, Site};
 use crate::Matrix;
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
@@ -19,7 +19,7 @@ impl LayerConfig for Residual {
         let (input, mut layers) = (site.shape().to_vec(), Vec::new());
         for (index, layer) in self.0.iter().enumerate() {
             layers.push(layer.build(site).map_err(|error| error.within(index))?);
-            if matches!(site.take_wiring(), Wiring::Recurrent { .. }) {
+            if site.take_recurrence().is_some() {
                 return Err(
                     SettingError::new(index, "a `Residual` cannot hold a recurrent layer").into()
                 );
@@ -30,6 +30,9 @@ impl LayerConfig for Residual {
                 "the layers of a `Residual` must keep the shape {input:?}, but give {:?}",
                 site.shape()
             );
+            if input.len() > 1 {
+                site.ask_for_grids(input.len() - 1);
+            }
             return Err(SettingError::new("", problem).into());
         }
         site.set_shape(&input);
@@ -37,7 +40,7 @@ impl LayerConfig for Residual {
     }
 
     fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
-        let change = export_all(&self.0, graph, x)?;
+        let change = export_all(&self.0, 0..self.0.len(), graph, x)?;
         Ok(Some(graph.op("Add", &[x, &change])))
     }
 }

@@ -2,31 +2,43 @@
 
 use std::f64::consts::SQRT_2;
 
+use thorndike_engine::nn::OnRows;
 use thorndike_engine::nn::modules::Dense;
 use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
 use super::dueling::Dueling;
+use super::inputs::{Inputs, Need};
 use super::layer::{Adapted, AsRows, Layer, RowModule, StandIn};
 use super::noisy::NoisyLinear;
-use super::{LayerSummary, NetworkSpec, Wiring, orthogonal};
+use super::{LayerSummary, NetworkSpec, Recurrence, orthogonal};
+use crate::Matrix;
 use crate::budget::Budget;
-use crate::collect::Features;
 use crate::error::Result;
 
 /// The place in a network where the next layer goes.
 ///
-/// If the observation has an image, the first layers see that alone. Its other features join in
-/// at the first layer that asks for [`Self::flatten`].
+/// The first layers may see a grid alone: an image, or a box that a convolution reads. Such a layer
+/// is built once for each size of grid. The other features join in at the first layer that asks
+/// for [`Self::flatten`].
+///
+/// A layer may be built several times while its network finds out how to read the observation.
 #[derive(Debug)]
 pub struct Site<'a> {
     spec: &'a NetworkSpec,
+    inputs: &'a Inputs,
     device: &'a AnyDevice,
     budget: &'a mut Budget,
-    shape: Vec<usize>,
-    /// Features that have not joined yet.
-    waiting: usize,
-    wiring: Wiring,
+    /// Bytes that an abandoned build of this network reserved, which this one uses first.
+    spare_bytes: u64,
+    /// The shape of an item in each branch or, once they have joined, of the one row.
+    shapes: Vec<Vec<usize>>,
+    /// The position of the layer that is being built, and the branch that it is for.
+    place: (usize, usize),
+    /// The features beside the grids, until they join in.
+    waiting: Option<usize>,
+    recurrence: Option<Recurrence>,
+    need: Option<Need>,
     activations_per_row: usize,
     /// By the layer that is being built.
     reserved_parameters: usize,
@@ -35,24 +47,48 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub(super) fn new(
         spec: &'a NetworkSpec,
-        features: Features,
+        inputs: &'a Inputs,
         device: &'a AnyDevice,
         budget: &'a mut Budget,
+        spare_bytes: u64,
     ) -> Self {
-        let len = features.len.saturating_add(spec.extra_inputs);
-        let shape = features.image.map_or(vec![len], Vec::from);
-        let seen = shape.iter().product();
-        let wiring = if seen < len { Wiring::Pixels(seen) } else { Wiring::WholeRow };
+        let shapes: Vec<_> = inputs.grids().iter().map(|grid| grid.shape.clone()).collect();
+        let (shapes, waiting) = match shapes[..] {
+            [] => (vec![vec![inputs.len()]], None),
+            _ => (shapes, Some(inputs.beside_grids().len())),
+        };
         Self {
             spec,
+            inputs,
             device,
             budget,
-            shape,
-            waiting: len - seen,
-            wiring,
-            activations_per_row: len,
+            spare_bytes,
+            shapes,
+            place: (0, 0),
+            waiting,
+            recurrence: None,
+            need: None,
+            activations_per_row: inputs.len(),
             reserved_parameters: 0,
         }
+    }
+
+    /// Builds the layer at `index` for one branch. After the spec's layers comes the head.
+    pub(super) fn build(
+        &mut self,
+        index: usize,
+        branch: usize,
+    ) -> Result<(Box<dyn Layer>, LayerSummary)> {
+        (self.place, self.need) = ((index, branch), None);
+        let (name, layer) = match self.spec.layers.get(index) {
+            Some(spec) => (spec.name(), spec.build(self).map_err(|error| error.within(index))?),
+            None => ("head", self.head()?),
+        };
+        let reserved = std::mem::take(&mut self.reserved_parameters);
+        let parameters = if self.budget.is_rehearsal { reserved } else { layer.num_parameters() };
+        let parts = if self.is_in_branch() { &self.inputs.grids()[branch].names[..] } else { &[] };
+        let (shape, parts) = (self.shape().to_vec(), parts.to_vec());
+        Ok((layer, LayerSummary { name, shape, parameters, parts }))
     }
 
     /// Where parameters are made, and whose random numbers initialise them.
@@ -60,22 +96,66 @@ impl<'a> Site<'a> {
         self.device
     }
 
-    /// The shape of one item of the layer's input: `[channels, height, width]` or `[features]`.
+    /// The shape of one item of the layer's input: `[channels, height, width]`,
+    /// `[channels, length]` or `[features]`.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.shapes[self.place.1]
     }
 
     /// Makes the layer's input one flat row of all features, and returns its length.
     pub fn flatten(&mut self) -> usize {
-        self.shape = vec![self.shape.iter().product::<usize>() + std::mem::take(&mut self.waiting)];
-        self.wiring = Wiring::WholeRow;
-        self.shape[0]
+        let lens = self.shapes.iter().map(|shape| elements(shape));
+        let len = lens.chain(self.waiting.take()).fold(0, usize::saturating_add);
+        if self.shapes.len() > 1 {
+            // The branches are joined one at a time.
+            self.count_activations(&[self.shapes.len(), len]);
+        }
+        (self.shapes, self.place.1) = (vec![vec![len]], 0);
+        len
     }
 
     /// Declares the shape of one item of the layer's output, if it is not that of its input.
     pub fn set_shape(&mut self, shape: &[usize]) {
-        self.shape = shape.to_vec();
+        self.shapes[self.place.1] = shape.to_vec();
         self.count_activations(shape);
+    }
+
+    /// Whether the layer sees one grid alone.
+    pub(super) fn is_in_branch(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    /// The channels and the sides of the input, which `layer` needs to be an image or a sequence.
+    pub(super) fn grid<const AXES: usize>(
+        &mut self,
+        layer: &str,
+    ) -> Result<(usize, [usize; AXES]), SettingError> {
+        if let [channels, sides @ ..] = self.shape()
+            && let Ok(sides) = sides.try_into()
+        {
+            return Ok((*channels, sides));
+        }
+        self.ask_for_grids(AXES);
+        Err(SettingError::new("", self.inputs.explain_lack(layer, AXES, self.shape())))
+    }
+
+    /// Notes that the layer fails for want of grids with this many sides.
+    pub(super) fn ask_for_grids(&mut self, axes: usize) {
+        self.need = Some(Need::Grids { axes, layers: self.place.0 + 1 });
+    }
+
+    /// The error of a layer that does not fit its grid.
+    pub(super) fn refuse_grid(&mut self, setting: &str, problem: &str) -> SettingError {
+        if !self.is_in_branch() {
+            return SettingError::new(setting, problem);
+        }
+        self.need = Some(Need::Without { grid: self.place.1 });
+        SettingError::new(setting, problem.to_owned() + &self.inputs.explain_grid(self.place.1))
+    }
+
+    /// What would help the layer that has just failed.
+    pub(super) fn need(&self) -> Option<Need> {
+        self.need
     }
 
     /// Checks that there is memory to train a parameter of these dims, before it is made.
@@ -84,9 +164,22 @@ impl<'a> Site<'a> {
         const COPIES: usize = 8;
         let bytes = if self.device.precision() == Precision::F32 { 4 } else { 8 };
         // Saving holds the values and the moments as f64 for a while.
-        self.budget.reserve("", &[dims, &[COPIES * bytes + 32]].concat())?;
+        self.reserve_bytes(&[dims, &[COPIES * bytes + 32]].concat())?;
         self.reserved_parameters += dims.iter().product::<usize>();
         Ok(())
+    }
+
+    pub(super) fn reserve_bytes(&mut self, factors: &[usize]) -> Result<()> {
+        match self.spare_bytes.checked_sub(elements(factors) as u64) {
+            Some(left) => self.spare_bytes = left,
+            None => self.budget.reserve("", factors)?,
+        }
+        Ok(())
+    }
+
+    /// Whether memory is only being added up.
+    pub(super) fn is_rehearsal(&self) -> bool {
+        self.budget.is_rehearsal
     }
 
     /// Builds a layer whose parameters are reserved, and whose output has `width` numbers. While
@@ -103,14 +196,12 @@ impl<'a> Site<'a> {
         build(self)
     }
 
-    pub(super) fn summarize(&mut self, name: &'static str, layer: &dyn Layer) -> LayerSummary {
-        let reserved = std::mem::take(&mut self.reserved_parameters);
-        let parameters = if self.budget.is_rehearsal { reserved } else { layer.num_parameters() };
-        LayerSummary { name, shape: self.shape.clone(), parameters }
-    }
-
-    /// Makes a layer of any module that takes a flat row, such as a tuple model of the engine.
-    /// The module is tried on a row here, to check its input and to find the width of its output.
+    /// Makes a layer of any module that takes a flat row, such as a tuple model of the engine, or
+    /// of the engine's `Conv2D`. The module is tried on a row here, to check its input and to find
+    /// the shape of its output.
+    ///
+    /// A module that keeps the width of its row, such as an activation, may come between two
+    /// convolutions. It then sees the grid alone, which keeps its shape.
     pub fn module<M>(&mut self, module: M) -> Result<Box<dyn Layer>>
     where
         M: RowModule<NoneTape>
@@ -121,10 +212,43 @@ impl<'a> Site<'a> {
             + Sync
             + 'static,
     {
-        let row: crate::Matrix = self.device.try_zeros_like(&(1, self.flatten()))?;
-        let output = module.forward_rows(row).map_err(|error| SettingError::new("", error))?;
-        self.set_shape(&[output.shape().1]);
-        Ok(Box::new(Adapted { module, how: AsRows }))
+        let mut how = AsRows::default();
+        if <M as OnRows<NoneTape>>::READS_IMAGES {
+            let (channels, [height, width]) = self.grid("a convolution")?;
+            how.image = [channels, height, width];
+            let (row, mut output) = (self.row(elements(&how.image))?, how.image);
+            module
+                .forward_rows(row, &mut output)
+                .map_err(|error| self.refuse_grid("", &error.to_string()))?;
+            self.set_shape(&output);
+            // Its patches, and its output before the channels come first.
+            self.count_activations(&[
+                module.num_parameters() / output[0].max(1),
+                output[1],
+                output[2],
+            ]);
+            self.count_activations(&output);
+        } else if self.keeps_grid(&module)? {
+            self.count_activations(&[elements(self.shape())]);
+        } else {
+            let len = self.flatten();
+            let output = module.forward_rows(self.row(len)?, &mut how.image);
+            self.set_shape(&[output.map_err(|error| SettingError::new("", error))?.shape().1]);
+        }
+        Ok(Box::new(Adapted { module, how }))
+    }
+
+    /// Whether a later layer needs the grid, and `module` maps it to a row of the same width.
+    fn keeps_grid(&self, module: &impl RowModule<NoneTape>) -> Result<bool> {
+        if !self.is_in_branch() || !self.inputs.needs_grids_at(self.place.0) {
+            return Ok(false);
+        }
+        let len = elements(self.shape());
+        Ok(module.forward_rows(self.row(len)?, &mut [0; 3]).is_ok_and(|y| y.shape().1 == len))
+    }
+
+    fn row(&self, len: usize) -> Result<Matrix> {
+        Ok(self.device.try_zeros_like(&(1, len))?)
     }
 
     /// Builds a fully connected layer here: noisy or orthogonal, if the agent wants that.
@@ -135,7 +259,7 @@ impl<'a> Site<'a> {
         self.dense(inputs, outputs, &[SQRT_2])
     }
 
-    pub(super) fn head(&mut self) -> Result<Box<dyn Layer>> {
+    fn head(&mut self) -> Result<Box<dyn Layer>> {
         let (spec, inputs) = (self.spec, self.flatten());
         self.set_shape(&[spec.outputs]);
         let outputs =
@@ -182,7 +306,7 @@ impl<'a> Site<'a> {
             .into());
         }
         self.flatten();
-        self.wiring = Wiring::Recurrent { state, output };
+        self.recurrence = Some(Recurrence { state, output });
         self.set_shape(&[output]);
         // The gates, and what is computed from them.
         self.count_activations(&[8, state]);
@@ -190,19 +314,20 @@ impl<'a> Site<'a> {
     }
 
     pub(super) fn count_activations(&mut self, dims: &[usize]) {
-        let count = dims.iter().fold(1, |count: usize, &dim| count.saturating_mul(dim));
-        self.activations_per_row = self.activations_per_row.saturating_add(count);
+        self.activations_per_row = self.activations_per_row.saturating_add(elements(dims));
     }
 
     pub(super) fn activations_per_row(&self) -> usize {
         self.activations_per_row
     }
 
-    /// How the layer that was just built is applied.
-    pub(super) fn take_wiring(&mut self) -> Wiring {
-        match self.wiring {
-            Wiring::Recurrent { .. } => std::mem::replace(&mut self.wiring, Wiring::WholeRow),
-            lasting => lasting,
-        }
+    /// The state of the layer that was just built, if it is recurrent.
+    pub(super) fn take_recurrence(&mut self) -> Option<Recurrence> {
+        self.recurrence.take()
     }
+}
+
+/// Saturates, so that an absurd shape is refused for its memory.
+fn elements(dims: &[usize]) -> usize {
+    dims.iter().fold(1, |count, &dim| count.saturating_mul(dim))
 }

@@ -3,7 +3,7 @@
 
 use thorndike_envs::{Layout, Leaf, Space};
 
-use super::wire::{Port, Type};
+use super::proto::{Port, Type};
 use super::{Attribute, Graph, Value};
 use crate::Greedy;
 use crate::actions::{centre_and_reach, choice_columns, continuous_columns};
@@ -37,8 +37,9 @@ fn port(kind: &str, leaf: &Leaf, layout: &Layout) -> Port {
 }
 
 /// A part of the observation as `[batch, entries]`, with the values that the encoder is given.
-fn entries(graph: &mut Graph, input: &Value, leaf: &Leaf, kind: Type) -> Value {
-    let mut x = graph.cast(input, kind);
+fn entries(graph: &mut Graph, port: &Port, leaf: &Leaf, kind: Type) -> Value {
+    let input = graph.input(port);
+    let mut x = convert(graph, input, port.kind, kind);
     if let Some(form) = leaf.outer_form.as_ref().filter(|form| form.channels_last) {
         let mut axes: Vec<_> = (0..=form.shape.len()).collect();
         axes[form.shape.len() - 2..].rotate_right(1);
@@ -53,21 +54,25 @@ fn entries(graph: &mut Graph, input: &Value, leaf: &Leaf, kind: Type) -> Value {
     correction.iter().fold(row, |row, (operator, amount)| graph.op(operator, &[&row, amount]))
 }
 
+fn convert(graph: &mut Graph, x: Value, from: Type, to: Type) -> Value {
+    if from == to { x } else { graph.cast(&x, to) }
+}
+
 pub(super) fn observe(graph: &mut Graph, encoder: &Encoder) -> Observed {
     let (layout, mut mask) = (encoder.layout(), None);
     let (mut pixels, mut floats, mut one_hots) = (Vec::new(), Vec::new(), Vec::new());
     for leaf in layout.leaves() {
-        let input = graph.input(port("observation", leaf, layout));
+        let port = port("observation", leaf, layout);
         match leaf.space {
-            Space::Mask(_) => mask = Some(input),
-            Space::Box(_) => floats.push(entries(graph, &input, leaf, Type::FLOAT)),
+            Space::Mask(_) => mask = Some(graph.input(&port)),
+            Space::Box(_) => floats.push(entries(graph, &port, leaf, Type::FLOAT)),
             Space::Image(_) => {
                 let (values, brightest) =
-                    (entries(graph, &input, leaf, Type::FLOAT), graph.scalar(255.0));
+                    (entries(graph, &port, leaf, Type::FLOAT), graph.scalar(255.0));
                 pixels.push(graph.op("Div", &[&values, &brightest]));
             }
             _ => {
-                let indices = entries(graph, &input, leaf, Type::INT64);
+                let indices = entries(graph, &port, leaf, Type::INT64);
                 for (entry, &size) in layout.discrete_sizes()[leaf.range.clone()].iter().enumerate()
                 {
                     let (index, all) =
@@ -88,13 +93,7 @@ pub(super) fn observe(graph: &mut Graph, encoder: &Encoder) -> Observed {
     let [pixels, rest] =
         [(pixels, pixel_len), ([floats, one_hots].concat(), features.len / depth - pixel_len)]
             .map(|(parts, width)| (width > 0).then(|| stack(graph, &parts, width, depth)));
-    let features = match features.image.zip(pixels.as_ref()) {
-        Some((shape, pixels)) => {
-            graph.begin_with_image(rest);
-            graph.reshape(pixels, &shape)
-        }
-        None => graph.concat(&pixels.into_iter().chain(rest).collect::<Vec<_>>()),
-    };
+    let features = graph.concat(&pixels.into_iter().chain(rest).collect::<Vec<_>>());
     Observed { features, mask }
 }
 
@@ -183,8 +182,9 @@ pub(super) fn act(
         };
         let port = port("action", leaf, layout);
         let action = graph.reshape(&entries, &port.item);
-        let action = graph.cast(&action, port.kind);
-        graph.output(port, &action);
+        let kind = if matches!(leaf.space, Space::Box(_)) { Type::FLOAT } else { Type::INT64 };
+        let action = convert(graph, action, kind, port.kind);
+        graph.output(&port, &action);
     }
 }
 

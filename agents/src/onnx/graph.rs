@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use thorndike_engine::prelude::*;
 
-use super::wire::{Constant, Model, Node, Port, Type};
+use super::proto::{GraphProto, NodeProto, Port, TensorProto, Type};
 use crate::error::{Error, Result};
 use crate::network::Network;
 use crate::state::join;
@@ -25,16 +25,19 @@ pub(crate) enum Attribute<'a> {
 
 /// Takes a layer's operators, in ONNX's opset 17.
 ///
-/// An image is `[batch, channels, height, width]` here, until a layer asks for [`Self::flatten`].
+/// An image is `[batch, channels, height, width]` here, and a sequence `[batch, channels, length]`,
+/// until a layer asks for [`Self::flatten`].
 pub struct Graph {
-    model: Model,
+    proto: GraphProto,
     /// Those that no layer has used yet.
-    parameters: BTreeMap<String, Constant>,
+    parameters: BTreeMap<String, TensorProto>,
     /// The dotted path of the layer that is being exported.
     layer: String,
-    /// The features beside an image, which have not joined yet.
-    pub(super) waiting: Option<Value>,
+    /// The flat features beside a grid, which have not joined yet.
+    waiting: Vec<Value>,
     is_flat: bool,
+    /// Whether a later layer needs the grid.
+    keeps_grid: bool,
     /// What is handed to the next step, in the order of the columns that were recalled.
     next_memory: Vec<Value>,
     memory_len: usize,
@@ -59,15 +62,15 @@ impl Graph {
 
     /// A number, which operators broadcast.
     pub fn scalar(&mut self, value: f64) -> Value {
-        self.constant(Constant::floats(Vec::new(), [value as f32]))
+        self.constant(TensorProto::floats(Vec::new(), [value as f32]))
     }
 
     /// One of this layer's parameters, such as `"weight"`, in PyTorch's layout.
     pub fn parameter(&mut self, name: &str) -> Result<Value> {
         let name = join(&self.layer, name);
         if let Some(constant) = self.parameters.remove(&name) {
-            self.model.constants.push((name.clone(), constant));
-        } else if !self.model.constants.iter().any(|(known, _)| *known == name) {
+            self.proto.initializer.push(TensorProto { name: name.clone(), ..constant });
+        } else if !self.proto.initializer.iter().any(|known| known.name == name) {
             return Err(Error::Other(format!("the network has no parameter `{name}`")));
         }
         Ok(Value(name))
@@ -78,22 +81,25 @@ impl Graph {
         if std::mem::replace(&mut self.is_flat, true) {
             return x.clone();
         }
-        let parts: Vec<_> =
-            [self.op("Flatten", &[x])].into_iter().chain(self.waiting.take()).collect();
+        let parts: Vec<_> = [self.op("Flatten", &[x])]
+            .into_iter()
+            .chain(std::mem::take(&mut self.waiting))
+            .collect();
         self.concat(&parts)
     }
 
     pub(super) fn new(network: &Network) -> Result<Self> {
         let parameters = network.named_parameters().into_iter().map(|named| {
             let values = named.parameter.values()?.into_iter().map(|value| value as f32);
-            Ok((named.name, Constant::floats(named.parameter.dims(), values)))
+            Ok((named.name, TensorProto::floats(named.parameter.dims(), values)))
         });
         Ok(Self {
-            model: Model::default(),
+            proto: GraphProto::default(),
             parameters: parameters.collect::<Result<_>>()?,
             layer: String::new(),
-            waiting: None,
+            waiting: Vec::new(),
             is_flat: true,
+            keeps_grid: false,
             next_memory: Vec::new(),
             memory_len: 0,
         })
@@ -118,8 +124,8 @@ impl Graph {
         inputs: &[&Value],
         attributes: &[(&str, Attribute<'_>)],
     ) -> Value {
-        let output = format!("{operator}_{}", self.model.nodes.len());
-        self.model.nodes.push(Node::new(operator, inputs, &output, attributes));
+        let output = format!("{operator}_{}", self.proto.node.len());
+        self.proto.node.push(NodeProto::new(operator, inputs, &output, attributes));
         Value(output)
     }
 
@@ -149,6 +155,11 @@ impl Graph {
         self.op("Reshape", &[x, &shape])
     }
 
+    pub(crate) fn reshape_like(&mut self, x: &Value, like: &Value) -> Value {
+        let shape = self.op("Shape", &[like]);
+        self.op("Reshape", &[x, &shape])
+    }
+
     /// The next `width` columns of the memory. [`Self::remember`] must follow, with their successor.
     pub(crate) fn recall(&mut self, width: usize) -> Value {
         self.memory_len += width;
@@ -159,35 +170,48 @@ impl Graph {
         self.next_memory.push(state);
     }
 
-    pub(super) fn integers(&mut self, values: impl IntoIterator<Item = i64>) -> Value {
-        self.constant(Constant::integers(values))
+    pub(crate) fn integers(&mut self, values: impl IntoIterator<Item = i64>) -> Value {
+        self.constant(TensorProto::integers(values))
     }
 
     pub(super) fn floats(&mut self, values: impl ExactSizeIterator<Item = f32>) -> Value {
-        self.constant(Constant::floats(vec![values.len()], values))
+        self.constant(TensorProto::floats(vec![values.len()], values))
     }
 
     pub(super) fn cast(&mut self, x: &Value, to: Type) -> Value {
-        self.op_with("Cast", &[x], &[("to", to.0.into())])
+        if to != Type::INT64 {
+            return self.op_with("Cast", &[x], &[("to", to.0.into())]);
+        }
+        // In tract, a `Cast` to int64 gives a symbolic size, which cannot be an output.
+        let like = self.integers([0]);
+        self.op("CastLike", &[x, &like])
     }
 
-    pub(super) fn input(&mut self, port: Port) -> Value {
-        let value = Value(port.name.clone());
-        self.model.inputs.push(port);
-        value
+    pub(super) fn input(&mut self, port: &Port) -> Value {
+        self.proto.input.push(port.into());
+        Value(port.name.clone())
     }
 
-    pub(super) fn output(&mut self, port: Port, x: &Value) {
-        self.model.nodes.push(Node::new("Identity", &[x], &port.name, &[]));
-        self.model.outputs.push(port);
+    pub(super) fn output(&mut self, port: &Port, x: &Value) {
+        self.proto.node.push(NodeProto::new("Identity", &[x], &port.name, &[]));
+        self.proto.output.push(port.into());
     }
 
-    /// The layers are to see an image first, and `rest` once they flatten it.
-    pub(super) fn begin_with_image(&mut self, rest: Option<Value>) {
-        (self.is_flat, self.waiting) = (false, rest);
+    /// The next layer sees a grid, which `waiting` joins when a layer flattens it. If a later layer
+    /// needs the grid, it is `kept`.
+    pub(crate) fn begin_grid(&mut self, waiting: Vec<Value>, kept: bool) {
+        (self.is_flat, self.waiting, self.keeps_grid) = (false, waiting, kept);
     }
 
-    pub(super) fn finish(mut self) -> Model {
+    /// Gives a layer's output `y` the shape of its input `x`, if it flattened a grid that is kept.
+    pub(crate) fn unflatten(&mut self, y: Value, x: &Value) -> Value {
+        if !(self.keeps_grid && std::mem::take(&mut self.is_flat)) {
+            return y;
+        }
+        self.reshape_like(&y, x)
+    }
+
+    pub(super) fn finish(mut self) -> GraphProto {
         if self.memory_len > 0 {
             let port = |name: &str| Port {
                 name: name.into(),
@@ -195,17 +219,17 @@ impl Graph {
                 item: vec![self.memory_len],
             };
             let (before, after) = (port(MEMORY), port("next_memory"));
-            self.input(before);
+            self.input(&before);
             let parts = std::mem::take(&mut self.next_memory);
             let memory = self.concat(&parts);
-            self.output(after, &memory);
+            self.output(&after, &memory);
         }
-        self.model
+        self.proto
     }
 
-    fn constant(&mut self, constant: Constant) -> Value {
-        let name = format!("constant_{}", self.model.constants.len());
-        self.model.constants.push((name.clone(), constant));
+    fn constant(&mut self, constant: TensorProto) -> Value {
+        let name = format!("constant_{}", self.proto.initializer.len());
+        self.proto.initializer.push(TensorProto { name: name.clone(), ..constant });
         Value(name)
     }
 }

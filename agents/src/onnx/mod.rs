@@ -3,7 +3,7 @@
 
 mod ends;
 mod graph;
-mod wire;
+mod proto;
 
 pub(crate) use graph::Attribute;
 pub use graph::{Graph, Value};
@@ -19,6 +19,6 @@ impl Policy {
         let observed = ends::observe(&mut graph, &self.encoder);
         let outputs = self.network().export(&mut graph, &observed.features)?;
         ends::act(&mut graph, &outputs, observed.mask.as_ref(), self.greedy, self.action_layout());
-        wire::encode(&graph.finish())
+        graph.finish().into_model_bytes()
     }
 }

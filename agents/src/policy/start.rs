@@ -2,12 +2,12 @@
 //! were trained for, so everything around them is compared first.
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{SettingError, VecEnv};
+use thorndike_envs::{Layout, SettingError, Space, VecEnv};
 
 use super::Policy;
 use super::stored::{KEPT, Unclaimed, arrays_of};
 use crate::error::Result;
-use crate::network::Network;
+use crate::network::{CHANNELS_SETTING, Network};
 use crate::{Greedy, TrainerSettings};
 
 #[derive(Clone, Debug)]
@@ -15,6 +15,38 @@ pub(crate) struct Start {
     policy: Policy,
     /// Why no network has the policy's weights, until one has.
     problem: Option<String>,
+    /// The boxes whose channels are on another axis in the env than in the policy.
+    reordered: Vec<Reordered>,
+}
+
+#[derive(Clone, Debug)]
+struct Reordered {
+    name: String,
+    axes: usize,
+    was_last: bool,
+}
+
+impl Reordered {
+    fn between(old: &Layout, new: &Layout) -> Vec<Self> {
+        let pairs = old.leaves().iter().zip(new.leaves());
+        let boxes = pairs.filter_map(|(old, new)| match (&old.space, &new.space) {
+            (Space::Box(was), Space::Box(is)) if was.channels_last != is.channels_last => {
+                let (name, axes) = (old.name.clone(), was.shape.len());
+                Some(Self { name, axes, was_last: was.channels_last })
+            }
+            _ => None,
+        });
+        boxes.collect()
+    }
+
+    fn describe(&self) -> String {
+        let part = match &*self.name {
+            "" => "the observation".into(),
+            name => format!("`{name}`"),
+        };
+        let [old, new] = if self.was_last { ["last", "first"] } else { ["first", "last"] };
+        format!("it reads {part} with its channels {old}, and the env has them {new}")
+    }
 }
 
 fn refusal(problem: String) -> crate::Error {
@@ -48,13 +80,18 @@ impl Start {
         Ok(Self {
             policy: policy.clone(),
             problem: Some("this agent cannot start from a policy".into()),
+            reordered: Reordered::between(policy.observation_layout(), envs.observation_layout()),
         })
     }
 
     /// A failure is kept for [`Self::check_taken_by`], since it is no fault of the agent's settings.
     pub fn give_weights(&mut self, network: &mut Network) {
         let old = &self.policy.network;
-        self.problem = old.spec().difference(network.spec()).or_else(|| {
+        let order = (!old.reads_grids_like(network)).then(|| {
+            let parts: Vec<_> = self.reordered.iter().map(Reordered::describe).collect();
+            format!("{}; set {CHANNELS_SETTING}", parts.join("; "))
+        });
+        self.problem = old.spec().difference(network.spec()).or(order).or_else(|| {
             let arrays = arrays_of("", old, Precision::F64);
             arrays
                 .and_then(|arrays| Unclaimed(arrays).fill("", network))
@@ -69,9 +106,13 @@ impl Start {
         let belongs = |name: &str| {
             name.strip_prefix(&prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        let arrays =
+        let arrays: Vec<_> =
             self.policy.kept.iter().filter(|array| belongs(&array.name)).cloned().collect();
-        Unclaimed(arrays).fill(&prefix, part).is_ok()
+        // A convolution's weight has one more axis than a box whose channels it reads.
+        let reads = |it: &Reordered| {
+            it.axes > 1 && arrays.iter().any(|array| array.dims.len() == it.axes + 1)
+        };
+        !self.reordered.iter().any(reads) && Unclaimed(arrays).fill(&prefix, part).is_ok()
     }
 
     /// `first` is the new agent's policy, before any training.

@@ -53,6 +53,7 @@ impl Registry {
             .layer::<network::LayerNorm>()
             .layer::<network::Residual>()
             .layer::<network::Conv>()
+            .layer::<network::Conv1d>()
             .layer::<network::MaxPool>()
             .layer::<network::AvgPool>()
             .layer::<network::Flatten>()

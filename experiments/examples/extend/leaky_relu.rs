@@ -27,7 +27,7 @@ impl LayerConfig for LeakyRelu {
 
     /// Only `thorndike export` needs this.
     fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>, Error> {
-        // `Site::module` gives its module flat rows.
+        // `Site::module` gives its module flat rows. Between convolutions, the shape comes back.
         let (x, slope) = (graph.flatten(x), graph.scalar(self.slope));
         let leak = graph.op("Mul", &[&x, &slope]);
         Ok(Some(graph.op("Max", &[&x, &leak])))

@@ -1,5 +1,8 @@
 //! Exports each kind of policy, with the actions that it takes on 1,000 observations, for
-//! `python/test_onnx.py` to hold against onnxruntime.
+//! `python/test_onnx.py` to hold against onnxruntime and tract.
+
+#[path = "../../examples/extend/leaky_relu.rs"]
+mod leaky_relu;
 
 use std::path::Path;
 
@@ -74,6 +77,57 @@ impl Env for Mixed {
     }
 }
 
+/// Random boxes of one, two and three axes, with their channels first and last.
+#[derive(Clone, Serialize, Deserialize)]
+struct Boxes;
+
+impl Boxes {
+    const PARTS: [(&str, &[usize], bool); 6] = [
+        ("speed", &[2], false),
+        ("board", &[5, 4, 3], true),
+        ("plane", &[5, 4], false),
+        ("map", &[2, 3, 6], false),
+        ("prices", &[7, 2], true),
+        ("lidar", &[7], false),
+    ];
+}
+
+impl EnvConfig for Boxes {
+    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
+        Ok(Box::new(Self))
+    }
+}
+
+impl Env for Boxes {
+    fn observation_space(&self) -> Space {
+        let boxes = Self::PARTS.map(|(name, shape, channels_last)| {
+            let array = if channels_last { Space::array_channels_last } else { Space::array };
+            (name, array(shape, -2.0, 3.0))
+        });
+        Space::dict([("kind", Space::Discrete(4))].into_iter().chain(boxes))
+    }
+
+    fn action_space(&self) -> Space {
+        Space::array(&[3], -10.0, 10.0)
+    }
+
+    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
+        for (name, shape, _) in Self::PARTS {
+            let values =
+                (0..shape.iter().product()).map(|_| context.rng().uniform(-2.0, 3.0) as f32);
+            let values: Vec<_> = values.collect();
+            context.observe_part(name, &values)?;
+        }
+        let kind = context.rng().below(4) as u32;
+        context.observe_part("kind", &[kind])
+    }
+
+    fn step(&mut self, _: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
+        self.reset(context)?;
+        Ok(Outcome::new(context.rng().normal()).terminate_if(context.rng().chance(0.1)))
+    }
+}
+
 const PPO: &str =
     "optimizer: Adam(lr: 1e-3), rollout_steps: 64, batch_size: 32, epochs: 2, max_grad_norm: None";
 const NORMALIZED: &str = "normalize: (observations: true)";
@@ -109,6 +163,27 @@ fn cases() -> Vec<(&'static str, String)> {
             ),
         ),
         ("ppo-two-images", format!("env: Mixed(true), steps: 128, frame_stack: 2, {NORMALIZED}, agent: Ppo(network: [], {PPO})")),
+        (
+            "ppo-two-cameras",
+            format!(
+                "env: Mixed(true), steps: 128, frame_stack: 2, {NORMALIZED}, agent: Ppo({PPO}, network: [
+                 Conv(channels: 3, kernel: 2, padding: 1), LeakyRelu, Residual([Conv(channels: 3, kernel: 1), LeakyRelu]),
+                 LayerNorm, MaxPool(kernel: 2), LeakyRelu])"
+            ),
+        ),
+        (
+            "ppo-grids",
+            format!(
+                "env: Boxes, steps: 128, frame_stack: 2, {NORMALIZED}, agent: Ppo({PPO}, network: [
+                 Conv(channels: 3, kernel: 2), LeakyRelu, AvgPool(kernel: 2), Gru(8)])"
+            ),
+        ),
+        (
+            "sac-sequences",
+            "env: Boxes, steps: 200, frame_stack: 3, agent: Sac(batch_size: 16, optimizer: Adam(lr: 1e-5), network: [
+             Conv1d(channels: 3, kernel: 3, stride: 2, padding: 2), LeakyRelu, Conv1d(channels: 2, kernel: 4), Tanh])"
+                .into(),
+        ),
         ("sac", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Sac(network: [Linear(16), Relu])")),
     ]
 }
@@ -139,7 +214,9 @@ fn leaves(batch: &Batch) -> Value {
 #[ignore = "python/test_onnx.py runs it"]
 fn write() {
     let folder = std::env::var_os("ONNX_CASES").expect("ONNX_CASES names the folder to write");
-    let (folder, registry) = (Path::new(&folder), Registry::standard().env::<Mixed>());
+    let folder = Path::new(&folder);
+    let registry =
+        Registry::standard().env::<Mixed>().env::<Boxes>().layer::<leaky_relu::LeakyRelu>();
     for (name, settings) in cases() {
         let text = format!("({settings}, evaluation: (every: AtEnd, episodes: 1))");
         let options = RunOptions::default().out(folder.join(name)).quiet(true);

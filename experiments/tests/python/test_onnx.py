@@ -1,4 +1,4 @@
-"""The real onnxruntime runs exported policies as Thorndike does, and on Gymnasium's own envs."""
+"""The real onnxruntime and tract run exported policies as Thorndike does, and on Gymnasium envs."""
 
 import json
 import os
@@ -9,11 +9,28 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import tract
 from conftest import ROOT, thorndike, train
 
 DTYPES = {"float": np.float32, "uint8": np.uint8, "int64": np.int64, "bool": np.bool_}
 KINDS = ["dqn", "dqn-masked", "rainbow", "sac", "ppo-f64", "ppo-continuous", "ppo-recurrent"]
-KINDS += ["ppo-mixed", "ppo-two-images"]
+KINDS += ["ppo-mixed", "ppo-two-images", "ppo-two-cameras", "ppo-grids", "sac-sequences"]
+
+
+def in_onnxruntime(path):
+    session = onnxruntime.InferenceSession(path)
+    return lambda feed: session.run(None, feed)
+
+
+def in_tract(path):
+    """The size of the batch is left open, as the file has it."""
+    model = tract.onnx().load(path)
+    names = [model.input_name(index) for index in range(model.input_count())]
+    runnable = model.into_model().into_runnable()
+    return lambda feed: [it.to_numpy() for it in runnable.run([feed[name] for name in names])]
+
+
+each_runtime = pytest.mark.parametrize("load", [in_onnxruntime, in_tract])
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +49,10 @@ def by_port(kind, leaves):
     return {names.get(name, name): rows for name, rows in leaves.items()}
 
 
+@each_runtime
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_gives_our_greedy_actions(cases, kind):
+def test_it_gives_our_greedy_actions(cases, kind, load):
+    play = load(cases / kind / "policy.onnx")
     session = onnxruntime.InferenceSession(cases / kind / "policy.onnx")
     ports = {port.name: port for port in session.get_inputs()}
     outputs = [port.name for port in session.get_outputs()]
@@ -44,7 +63,7 @@ def test_it_gives_our_greedy_actions(cases, kind):
         for name, rows in by_port("observation", step["observation"]).items():
             dtype = DTYPES[ports[name].type.removeprefix("tensor(").removesuffix(")")]
             feed[name] = np.array(rows, dtype).reshape(len(rows), *ports[name].shape[1:])
-        results = dict(zip(outputs, session.run(None, feed), strict=True))
+        results = dict(zip(outputs, play(feed), strict=True))
         if memory is not None:
             memory = results.pop("next_memory")
             memory[step["ended"]] = 0
@@ -66,12 +85,15 @@ class Odd(gymnasium.Env):
         camera=spaces.Box(0, 255, (9, 8, 3), np.uint8),
         grid=spaces.Box(0, 1, (9, 8, 2), bool),
         level=spaces.Discrete(3, start=-1),
+        modes=spaces.MultiDiscrete([3, 2], np.int32, start=[2, -1]),
         switches=spaces.MultiBinary((2, 2)),
         count=spaces.Box(-3, 3, (2,), np.int32),
     )
     action_space = spaces.Tuple([
         spaces.Discrete(3, start=5),
         spaces.MultiDiscrete([[2, 3]], start=[[-1, 4]]),
+        spaces.MultiDiscrete([2, 2], np.int8),
+        spaces.Box(-400, 400, (1,), np.int64),
         spaces.Box(-400, 400, (2,), np.int32),
         spaces.Box(-0.1, 0.1, (1,), np.float64),
     ])
@@ -93,7 +115,8 @@ gymnasium.register("Odd-v0", Odd)
 """
 
 
-def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, monkeypatch):
+@each_runtime
+def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, monkeypatch, load):
     """The env always shows the same episode, and any other action earns another return."""
     (tmp_path / "odd.py").write_text(ODD_ENV)
     monkeypatch.syspath_prepend(tmp_path)
@@ -104,7 +127,7 @@ def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, 
     settings = ['env=Gymnasium(id: "odd:Odd-v0")', agent, "num_envs=1", "steps=64"]
     run = train("ppo.ron", tmp_path / "run", *settings, "evaluation.episodes=1")
     thorndike("export", run, "--onnx", tmp_path / "policy.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    play = load(tmp_path / "policy.onnx")
 
     env, total = gymnasium.make("odd:Odd-v0"), 0.0
     observation, _ = env.reset()
@@ -112,7 +135,7 @@ def test_it_takes_and_gives_the_values_of_a_gymnasium_env_as_they_are(tmp_path, 
         feed = {f"observation.{name}": np.asarray(part)[None] for name, part in observation.items()}
         for name in ["observation.switches", "observation.count"]:
             feed[name] = feed[name].astype(np.float32)
-        action = [part[0] for part in session.run(None, feed)]
+        action = [part[0] for part in play(feed)]
         observation, reward, *_ = env.step(tuple(action))
         total += reward
     assert total == pytest.approx(json.loads((run / "summary.json").read_text())["return_mean"])
