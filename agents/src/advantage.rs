@@ -6,7 +6,8 @@ use crate::Window;
 ///
 /// All slices are time-major over `envs` envs. `steps` are one-step windows, `values` are those of
 /// the observations before them, and `next_values` of the observations after. A truncated episode
-/// bootstraps from its next value, and the sum stops at the end of any episode.
+/// bootstraps from its next value, and the sum stops at the end of any episode. An idle step's
+/// advantage is 0.
 pub fn generalized_advantages(
     steps: &[Window],
     values: &[f64],
@@ -15,7 +16,7 @@ pub fn generalized_advantages(
     lambda: f64,
 ) -> Vec<f64> {
     let mut advantages = vec![0.0; steps.len()];
-    for (index, step) in steps.iter().enumerate().rev() {
+    for (index, step) in steps.iter().enumerate().rev().filter(|(_, step)| !step.is_idle) {
         let later = if step.ends_episode {
             0.0
         } else {
@@ -38,6 +39,7 @@ mod tests {
             reward,
             discount,
             ends_episode,
+            is_idle: false,
             last: Position::FIRST,
         };
         // Env 0 is truncated at its second step, and env 1 terminates there. 1000 is a decoy.

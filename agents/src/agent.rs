@@ -16,6 +16,12 @@ pub trait Agent {
     /// Names all that one iteration hands on to the next: models, learners and generators. The
     /// collector sees to its own state, and has loaded it before this is called.
     fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()>;
+
+    /// Whether it learns nothing from the steps for which [`Collector::is_idle`] holds. If not, as
+    /// by default, the user is warned when there is one.
+    fn skips_idle_steps(&self) -> bool {
+        false
+    }
 }
 
 /// The settings of an agent.

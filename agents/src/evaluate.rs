@@ -1,11 +1,13 @@
 //! Scoring a policy.
 
+use std::collections::BTreeMap;
 use std::f64::consts::FRAC_PI_2;
 
 use thorndike_envs::{Episode, VecEnv};
 
-use crate::Policy;
 use crate::error::Result;
+use crate::figures::Figures;
+use crate::{Player, Policy};
 
 /// The episodes of an evaluation.
 #[derive(Clone, Debug)]
@@ -13,6 +15,18 @@ use crate::error::Result;
 pub struct Scores {
     /// In the order in which they ended.
     pub episodes: Vec<Episode>,
+}
+
+/// How far an evaluation has come.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Playing {
+    /// The episodes that have been scored.
+    pub episodes: usize,
+    /// The env steps so far, summed over envs.
+    pub steps: u64,
+    /// The length of the longest episode that is going on.
+    pub longest: u64,
 }
 
 impl Scores {
@@ -37,6 +51,16 @@ impl Scores {
     /// The mean number of steps.
     pub fn length_mean(&self) -> f64 {
         self.mean(|episode| episode.length as f64)
+    }
+
+    /// The share of episodes whose last step reported `is_success`, unless none reported on it.
+    pub fn success_rate(&self) -> Option<f64> {
+        Figures::of(&self.episodes).success_rate()
+    }
+
+    /// The mean of each other number that last steps reported, over the episodes that did.
+    pub fn info_means(&self) -> BTreeMap<String, f64> {
+        Figures::of(&self.episodes).means()
     }
 
     fn mean(&self, of: impl Fn(&Episode) -> f64) -> f64 {
@@ -78,19 +102,41 @@ pub fn evaluate_while(
     episodes: usize,
     go_on: impl Fn() -> bool,
 ) -> Result<Scores> {
+    evaluate_player(policy.player(envs.num_envs()), &mut envs, episodes, |_| go_on())
+}
+
+/// Like [`evaluate_while`], with a new player that may be [sampling](Player::sampling). An episode
+/// that a restart of its env cuts short is not scored, and another is played.
+pub fn evaluate_player(
+    mut player: Player<'_>,
+    envs: &mut VecEnv,
+    episodes: usize,
+    mut go_on: impl FnMut(Playing) -> bool,
+) -> Result<Scores> {
     let count = envs.num_envs();
     let mut owed: Vec<_> = (0..count).map(|env| (episodes + env) / count).collect();
-    let mut player = policy.player(count);
+    let (mut lengths, mut playing) = (vec![0; count], Playing::default());
     let mut scores = Scores { episodes: Vec::new() };
-    while scores.episodes.len() < episodes && go_on() {
-        let actions = player.act(&envs.last().observations)?;
-        for episode in &envs.step(actions)?.episodes {
-            player.restart(episode.env);
+    while scores.episodes.len() < episodes && go_on(playing) {
+        let steps = envs.step(player.act(&envs.last().observations)?)?;
+        for (env, (outcome, length)) in steps.outcomes.iter().zip(&mut lengths).enumerate() {
+            *length += 1;
+            if outcome.ended() {
+                player.restart(env);
+                *length = 0;
+            }
+        }
+        for episode in &steps.episodes {
             if owed[episode.env] > 0 {
                 owed[episode.env] -= 1;
                 scores.episodes.push(episode.clone());
             }
         }
+        playing = Playing {
+            episodes: scores.episodes.len(),
+            steps: playing.steps + count as u64,
+            longest: lengths.iter().copied().max().unwrap_or(0),
+        };
     }
     Ok(scores)
 }

@@ -23,6 +23,7 @@ mod distribution;
 pub mod dqn;
 mod error;
 mod evaluate;
+mod figures;
 mod footprint;
 mod learner;
 mod metrics;
@@ -50,7 +51,7 @@ pub use collect::{Actions, Collector, Normalize, Observations, Position, Transit
 pub use device::Device;
 pub use distribution::{Distribution, Likelihood};
 pub use error::Error;
-pub use evaluate::{Scores, evaluate, evaluate_while};
+pub use evaluate::{Playing, Scores, evaluate, evaluate_player, evaluate_while};
 pub use learner::Learner;
 pub use metrics::Metrics;
 pub use off_policy::{Replay, Target};

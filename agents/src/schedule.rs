@@ -16,6 +16,13 @@ pub struct Progress {
     pub total: u64,
 }
 
+impl Progress {
+    /// `steps` of `total`.
+    pub fn new(steps: u64, total: u64) -> Self {
+        Self { steps, total }
+    }
+}
+
 /// A rate. In a file it is a number, or `Linear(start: 1.0, end: 0.05, fraction: 0.5)`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -1,6 +1,7 @@
 //! An agent together with its envs.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use thorndike_engine::prelude::*;
@@ -9,7 +10,8 @@ use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::{
-    Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Setup,
+    Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Progress,
+    Schedule, Setup,
 };
 
 /// What a [`Trainer`] needs to know beyond its envs and its agent.
@@ -24,6 +26,8 @@ pub struct TrainerSettings {
     pub frame_stack: usize,
     /// Nothing by default.
     pub normalize: Normalize,
+    /// Env parameters, which each env is given before each reset; none by default.
+    pub parameters: BTreeMap<String, Schedule>,
     /// A policy whose weights and statistics begin the run.
     pub start_from: Option<Policy>,
     /// In place of `start_from`, for a trainer that is to load the state of a run that had one.
@@ -46,6 +50,7 @@ impl TrainerSettings {
             seed: 0,
             frame_stack: 1,
             normalize: Normalize::default(),
+            parameters: BTreeMap::new(),
             start_from: None,
             resumes_fine_tuning: false,
             device: Device::Cpu,
@@ -111,14 +116,18 @@ impl Trainer {
         agent: &dyn AgentConfig,
         settings: &TrainerSettings,
     ) -> Result<Self> {
+        let start = Progress::new(0, settings.steps);
+        let first_values = settings.parameters.iter().map(|(name, rate)| (name, rate.at(start)));
+        let envs =
+            first_values.fold(envs.clone(), |envs, (name, value)| envs.parameter(name, value));
         // One env is enough to check every setting against, before thousands are made.
-        let sample = envs.clone().num_envs(1).workers(Some(0)).start()?;
+        let sample = envs.spare()?;
         let (agent, mut setup) = Budget::rehearsed(settings.memory, |budget| {
             let mut setup = Setup::new(&sample, envs.count(), settings, budget)?;
             let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
             Ok::<_, Error>((agent, setup))
         })?;
-        drop(sample);
+        let envs = envs.timed_on(sample);
         let mut warnings: Vec<_> =
             setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();
         if settings.normalize.observations && setup.encoder.layout().width::<f32>() == 0 {
@@ -128,7 +137,10 @@ impl Trainer {
             ));
         }
         let (start, plan) = (setup.start_from.clone(), setup.plan());
-        let collector = Collector::new(envs.start()?, setup)?;
+        let mut layers = plan.networks.iter().flat_map(|network| &network.layers);
+        let envs = envs.convolved(layers.any(|layer| layer.shape.len() > 1));
+        let mut collector = Collector::new(envs.start()?, setup)?;
+        collector.schedules.clone_from(&settings.parameters);
         let (device, metrics) = (collector.device.clone(), Metrics::default());
         let trainer = Self { agent, collector, device, metrics, warnings, plan };
         start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
@@ -169,6 +181,12 @@ impl Trainer {
         self.metrics.settle()?;
         iterated??;
         self.collector.stopwatch.lap(|phases| &mut phases.updating);
+        if self.collector.has_idled && !self.agent.skips_idle_steps() {
+            self.collector.envs.supervisor().warn(
+                "some steps hold no transition, since an env waited to be reset or was made anew, \
+                 and this agent learns from them all the same; see `Agent::skips_idle_steps`",
+            );
+        }
         if self.steps() == before {
             return Err(Error::Other("the agent's iteration did not step the envs".into()));
         }
@@ -178,6 +196,27 @@ impl Trainer {
     /// The env steps so far, summed over envs.
     pub fn steps(&self) -> u64 {
         self.collector.progress().steps
+    }
+
+    /// The number of env worker threads; 0 if the envs step inline.
+    pub fn workers(&self) -> usize {
+        self.collector.envs.workers()
+    }
+
+    /// Has each env given this value before each of its resets. It is part of the state. A
+    /// parameter that is in the settings follows them, and is refused.
+    pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<()> {
+        if self.collector.schedules.contains_key(name) {
+            let problem = "it follows the settings, which would overwrite this value";
+            return Err(SettingError::new(name, problem).within("parameters").into());
+        }
+        self.collector.envs.set_parameter(name, value);
+        Ok(())
+    }
+
+    /// Whether the last step of any episode so far has reported `is_success`.
+    pub fn reports_success(&self) -> bool {
+        self.collector.figures.reports_success
     }
 
     /// Where the time of the iterations so far has gone.
@@ -199,16 +238,30 @@ impl Trainer {
             .map(|(step, episode)| EndedEpisode { step, episode })
     }
 
-    /// The mean of each tag since the last call: the agent's, and the envs' under `env/`.
+    /// The mean of each tag since the last call: the agent's, the envs' over steps under `env/`
+    /// and over episodes under `episode/`, and `charts/success_rate`. Env parameters are under
+    /// `parameters/`, as they stand.
     pub fn take_metrics(&mut self) -> impl Iterator<Item = Metric> {
-        let infos = self.collector.infos.take_means();
-        let infos = infos.map(|(name, mean)| (format!("env/{name}").into(), mean));
-        self.metrics.take_means().chain(infos).map(|(tag, mean)| Metric { tag, mean })
+        let progress = self.collector.progress();
+        let Collector { figures, infos, schedules, .. } = &mut self.collector;
+        let mut tags: Vec<_> =
+            infos.take_means().map(|it| (format!("env/{}", it.0), it.1)).collect();
+        tags.extend(figures.means().into_iter().map(|it| (format!("episode/{}", it.0), it.1)));
+        tags.extend(figures.success_rate().map(|rate| ("charts/success_rate".into(), rate)));
+        tags.extend(schedules.iter().map(|it| (format!("parameters/{}", it.0), it.1.at(progress))));
+        figures.clear();
+        let tags = tags.into_iter().map(|(tag, mean)| (tag.into(), mean));
+        self.metrics.take_means().chain(tags).map(|(tag, mean)| Metric { tag, mean })
     }
 
     /// A snapshot of the greedy policy.
     pub fn policy(&self) -> Result<Policy> {
-        self.device.catching_gpu_errors(|| self.agent.policy(&self.collector))?
+        let mut policy =
+            self.device.catching_gpu_errors(|| self.agent.policy(&self.collector))??;
+        if !self.collector.schedules.is_empty() {
+            policy.keep_steps(self.steps());
+        }
+        Ok(policy)
     }
 }
 

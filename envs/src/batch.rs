@@ -137,14 +137,19 @@ impl Batch {
         copy::<u32>(self, first, from, &rows);
     }
 
-    /// Sets a row from the bytes of its leaves, in order.
-    pub(crate) fn set_leaf_bytes(&mut self, row: usize, mut bytes: &[u8]) -> Result<(), EnvError> {
+    /// Copies a row of a batch with the same layout.
+    pub(crate) fn set_row(&mut self, row: usize, from: Row<'_>) {
+        self.copy_rows(row, from.batch, from.index..from.index + 1);
+    }
+
+    #[cold]
+    pub(crate) fn clear_row(&mut self, row: usize) {
+        self.set_row(row, Self::zeros(&self.layout, 1).row(0));
+    }
+
+    /// Sets a row from the bytes of its leaves, in order. There must be [`Layout::row_bytes`].
+    pub(crate) fn set_leaf_bytes(&mut self, row: usize, mut bytes: &[u8]) {
         let Self { layout, floats, bytes: small, indices, rows } = self;
-        if bytes.len() != layout.row_bytes() {
-            return Err(
-                format!("{} bytes were observed for {}", bytes.len(), layout.space()).into()
-            );
-        }
         let columns: [&mut [u8]; 3] = [cast_slice_mut(floats), small, cast_slice_mut(indices)];
         for leaf in layout.leaves() {
             let (start, range) = (row * (columns[leaf.column].len() / *rows), leaf.byte_range());
@@ -152,7 +157,6 @@ impl Batch {
             (values, bytes) = bytes.split_at(range.len());
             columns[leaf.column][start..][range].copy_from_slice(values);
         }
-        Ok(())
     }
 }
 
@@ -197,11 +201,12 @@ impl<'a> Row<'a> {
         format!("{} is not one discrete value", self.batch.layout.space()).into()
     }
 
-    /// The bytes of its leaves, in order.
-    pub(crate) fn leaf_bytes(self) -> Vec<u8> {
+    /// Appends the bytes of its leaves, in order.
+    pub(crate) fn append_leaf_bytes(self, bytes: &mut Vec<u8>) {
         let columns =
             [cast_slice(self.all::<f32>()), self.all::<u8>(), cast_slice(self.all::<u32>())];
-        let leaves = self.layout().leaves().iter();
-        leaves.flat_map(|leaf| &columns[leaf.column][leaf.byte_range()]).copied().collect()
+        for leaf in self.layout().leaves() {
+            bytes.extend_from_slice(&columns[leaf.column][leaf.byte_range()]);
+        }
     }
 }

@@ -77,8 +77,7 @@ fn reload(
 }
 
 fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault> {
-    let has_limit = config.build().is_ok_and(|env| env.time_limit().is_some());
-    let builder = VecEnv::builder(move || config.build()).workers(Some(0));
+    let builder = VecEnv::of(config).workers(Some(0));
     let (mut envs, mut twin) = (builder.start()?, builder.start()?);
     let (mut action, mut rng) = (Batch::zeros(envs.action_layout(), 1), Rng::stream(0, "check", 0));
     let first = envs.last().observations.clone();
@@ -104,7 +103,7 @@ fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault
         ended |= steps.outcomes[0].ended();
         changed |= steps.observations != first;
     }
-    if !ended && !has_limit {
+    if !ended && envs.time_limit().is_none() {
         problems
             .note(format!("no episode ended: {STEPS} random steps ended none; add a `TimeLimit`"));
     }

@@ -7,6 +7,8 @@ use crate::{Batch, Entry, EnvError, Info, Leaf, Rng, Row};
 pub struct Context<'a> {
     rng: &'a mut Rng,
     infos: &'a mut Vec<Info>,
+    /// The env's index, which its infos bear.
+    env: usize,
     observations: &'a mut Batch,
     row: usize,
     /// A bit for each leaf that has been written.
@@ -18,10 +20,11 @@ impl<'a> Context<'a> {
     pub(crate) fn new(
         rng: &'a mut Rng,
         infos: &'a mut Vec<Info>,
+        env: usize,
         observations: &'a mut Batch,
         row: usize,
     ) -> Self {
-        Self { rng, infos, observations, row, written: 0 }
+        Self { rng, infos, env, observations, row, written: 0 }
     }
 
     /// This env's own random numbers. An env that uses no others is reproducible.
@@ -59,14 +62,16 @@ impl<'a> Context<'a> {
         inner: &mut Batch,
         call: impl FnOnce(&mut Context<'_>) -> Result<R, EnvError>,
     ) -> Result<R, EnvError> {
-        let mut context = Context::new(self.rng, self.infos, inner, 0);
+        let mut context = Context::new(self.rng, self.infos, self.env, inner, 0);
         let result = call(&mut context)?;
-        context.finish().map(|()| result)
+        context.check_written()?;
+        inner.layout().check("observation", inner.row(0)).map(|()| result)
     }
 
-    /// Reports a number, like an entry of Gymnasium's `info`. Its mean is logged as `env/<name>`.
+    /// Reports a number, like an entry of Gymnasium's `info`. Its mean over steps is logged as
+    /// `env/<name>`, and over episodes' last steps as `episode/<name>`. `is_success` gives a success rate.
     pub fn info(&mut self, name: impl Into<std::borrow::Cow<'static, str>>, value: f64) {
-        self.infos.push(Info { name: name.into(), value });
+        self.infos.push(Info { name: name.into(), value, env: self.env });
     }
 
     /// Inlined, so that a small array is copied without a call.
@@ -84,20 +89,23 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    /// Writes the whole observation, from the bytes of its leaves in order.
-    pub(crate) fn observe_leaves(&mut self, bytes: &[u8]) -> Result<(), EnvError> {
+    /// Writes the whole observation.
+    pub(crate) fn observe_row(&mut self, observation: Row<'_>) -> Result<(), EnvError> {
+        let (own, given) = (self.observations.layout(), observation.layout());
+        if !own.has_the_widths_of(given) {
+            return Err(format!("{} was observed for {}", given.space(), own.space()).into());
+        }
         self.written = u64::MAX;
-        self.observations.set_leaf_bytes(self.row, bytes)
+        self.observations.set_row(self.row, observation);
+        Ok(())
     }
 
-    /// Checks that a whole, valid observation was written.
+    /// Checks that every part of the observation was written.
     #[inline(always)]
-    pub(crate) fn finish(self) -> Result<(), EnvError> {
-        let layout = self.observations.layout();
-        match layout.leaves().get(self.written.trailing_ones() as usize) {
-            None => layout.check("observation", self.observations.row(self.row)),
-            Some(leaf) => Err(not_written(leaf)),
-        }
+    pub(crate) fn check_written(&self) -> Result<(), EnvError> {
+        let unwritten =
+            self.observations.layout().leaves().get(self.written.trailing_ones() as usize);
+        unwritten.map_or(Ok(()), |leaf| Err(not_written(leaf)))
     }
 }
 

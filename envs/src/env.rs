@@ -1,8 +1,10 @@
 //! The environment trait.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Frame, Row, SettingError, Space, State, StateError};
+use crate::{BatchEnv, Context, Copies, Frame, Row, SettingError, Space, State, StateError};
 
 /// Any error that an env wants to report. `Err("text".into())` and `?` both make one.
 pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
@@ -19,7 +21,7 @@ pub trait Env {
     /// Starts an episode, and writes its first observation.
     fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError>;
 
-    /// Takes an action, and writes the next observation, even if the episode has ended.
+    /// Takes an action, and writes the next observation, which it need not if the episode has terminated.
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError>;
 
     /// The number of steps after which this env truncates every episode, if there is one.
@@ -40,12 +42,21 @@ pub trait Env {
         Ok(None)
     }
 
-    /// Gives the action of the next step early, so that envs in another process can all be sent
-    /// theirs in one message. It returns whether that is of any use.
-    #[doc(hidden)]
-    fn announce(&mut self, _action: Row<'_>) -> bool {
+    /// Takes the value of an env parameter, such as a curriculum's level. It is called before each
+    /// reset, and again when state is loaded. An unknown name must be refused, as all are by default.
+    fn set_parameter(&mut self, name: &str, _value: f64) -> Result<(), EnvError> {
+        Err(unknown_parameter(name))
+    }
+
+    /// Whether [`Wrapper::passes_actions_on`](crate::wrappers::Wrapper::passes_actions_on) holds for
+    /// every wrapper in this env. Only [`Wrapped`](crate::wrappers::Wrapped) has reason to say so.
+    fn passes_actions_on(&self) -> bool {
         false
     }
+}
+
+pub(crate) fn unknown_parameter(name: &str) -> EnvError {
+    format!("the env has no parameter `{name}`").into()
 }
 
 pub(crate) fn lose_state_of<T: ?Sized>(state: &mut State<'_>) -> Result<(), StateError> {
@@ -83,8 +94,12 @@ impl<E: Env + ?Sized> Env for Box<E> {
         (**self).render()
     }
 
-    fn announce(&mut self, action: Row<'_>) -> bool {
-        (**self).announce(action)
+    fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), EnvError> {
+        (**self).set_parameter(name, value)
+    }
+
+    fn passes_actions_on(&self) -> bool {
+        (**self).passes_actions_on()
     }
 }
 
@@ -92,6 +107,23 @@ impl<E: Env + ?Sized> Env for Box<E> {
 pub trait EnvConfig: Send + Sync + 'static {
     /// One copy, or the reason why these settings cannot be used.
     fn build(&self) -> Result<Box<dyn Env>, SettingError>;
+
+    /// Several copies, on the thread that will step them. By default it loops over [`Self::build`]'s.
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        copies.each(move |_| self.build())
+    }
+
+    /// Whether the copies may be shared among several batches, as they may by default. If not, one
+    /// batch has them all, whatever the number of workers.
+    fn is_divisible(&self) -> bool {
+        true
+    }
+
+    /// How many copies an evaluation plays in, unless the user says. It is 16 by default, which is
+    /// right only if each copy's episodes are random draws, and not a list that it goes through.
+    fn evaluation_copies(&self) -> usize {
+        16
+    }
 }
 
 /// The result of one step.
@@ -107,13 +139,33 @@ pub struct Outcome {
     /// The episode was cut short, as by a time limit, so its last state still has a value.
     /// If both flags are set, the episode counts as terminated.
     pub truncated: bool,
+    /// There was no transition; see [`Self::idle`].
+    #[serde(default)]
+    pub idle: bool,
 }
 
 impl Outcome {
+    /// What a row has until its env writes an outcome.
+    pub(crate) const UNWRITTEN: Self = Self {
+        reward: f64::NAN,
+        raw_reward: f64::NAN,
+        terminated: false,
+        truncated: false,
+        idle: false,
+    };
+
+    /// A step with no transition in it: the action was ignored, and nothing may be learned from
+    /// it. The env was waiting to be reset, or failed and was made anew. It counts as terminated,
+    /// since the next observation starts an episode. One that was going on is truncated before it.
+    #[inline]
+    pub fn idle() -> Self {
+        Self { terminated: true, idle: true, ..Self::default() }
+    }
+
     /// A step after which the episode goes on.
     #[inline]
     pub fn new(reward: f64) -> Self {
-        Self { reward, raw_reward: reward, terminated: false, truncated: false }
+        Self { reward, raw_reward: reward, ..Self::default() }
     }
 
     /// Ends the task, if `condition` holds.

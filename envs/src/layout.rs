@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Column, Entry, Row};
-use crate::{EnvError, OuterForm, Space};
+use crate::{EnvError, Mask, OuterForm, SettingError, Space};
 
 /// Which leaves of an observation were written is tracked in the bits of one word.
 const MOST_LEAVES: usize = 64;
@@ -65,6 +65,30 @@ impl Layout {
             return Err(format!("a space needs 1 to {MOST_LEAVES} parts: {}", layout.space).into());
         }
         Ok(Arc::new(layout))
+    }
+
+    /// The layouts of an env's observations and actions, which must fit each other.
+    pub(crate) fn of_env(
+        observations: Space,
+        actions: Space,
+    ) -> Result<[Arc<Self>; 2], SettingError> {
+        let both = || {
+            let layouts = [Self::of(observations)?, Self::of(actions)?];
+            Mask::check_fit(&layouts[0], &layouts[1]).map(|()| layouts)
+        };
+        both().map_err(|cause| SettingError::new("", format!("its spaces cannot be used: {cause}")))
+    }
+
+    /// Refuses a copy that one policy cannot play beside the first. The limits of observations may
+    /// differ, as they do between data sets, since nothing is scaled by them.
+    pub(crate) fn check_alike(
+        [observations, actions]: &[Arc<Self>; 2],
+        copy: &[Arc<Self>; 2],
+    ) -> Result<(), SettingError> {
+        if observations.has_the_form_of(&copy[0]) && *actions == copy[1] {
+            return Ok(());
+        }
+        Err(SettingError::new("", "its spaces differ from those of the envs before it"))
     }
 
     fn add(&mut self, name: String, space: Space) -> Result<(), EnvError> {
@@ -182,6 +206,10 @@ impl Layout {
                 }
         };
         self.leaves.len() == other.leaves.len() && self.leaves.iter().zip(&other.leaves).all(alike)
+    }
+
+    pub(crate) fn has_the_widths_of(&self, other: &Self) -> bool {
+        self.widths == other.widths
     }
 
     /// The bytes that one value takes.

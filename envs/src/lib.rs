@@ -15,10 +15,12 @@
 //! |---|---|
 //! | The built-in envs | [`native`] |
 //! | An env of your own | [`Env`], [`EnvConfig`], [`Space`], [`Context`], and [`check_env`] to test it |
+//! | One that steps many copies at once | [`BatchEnv`] |
 //! | A wrapper of your own | [`wrappers::Wrapper`] |
 //! | Resuming exactly | [`State`] |
 
 mod batch;
+mod batch_env;
 mod check;
 mod context;
 mod env;
@@ -36,6 +38,7 @@ mod vector;
 pub mod wrappers;
 
 pub use batch::{Batch, Entry, Row};
+pub use batch_env::{BatchContext, BatchEnv, Copies, Purpose};
 pub use check::check_env;
 pub use context::Context;
 pub use env::{Env, EnvConfig, EnvError, Outcome};
@@ -48,4 +51,4 @@ pub use space::{Bounds, OuterForm, Space};
 pub use state::{
     Number, NumberKind, SavedEntry, Snapshot, State, StateError, StateReader, StateWriter,
 };
-pub use vector::{Episode, Fault, Info, Steps, VecEnv, VecEnvBuilder};
+pub use vector::{Episode, Fault, Info, Steps, Supervisor, VecEnv, VecEnvBuilder};

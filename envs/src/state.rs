@@ -49,6 +49,7 @@ pub struct State<'a> {
     /// The dotted names around the present entry, each followed by its dot.
     prefix: String,
     losses: Vec<String>,
+    doubts: Vec<String>,
 }
 
 enum Store<'a> {
@@ -118,12 +119,16 @@ numbers!(U8: u8, U32: u32, U64: u64, F32: f32, F64: f64);
 impl<'a> State<'a> {
     /// Saves whatever is described to it.
     pub fn saving(to: &'a mut dyn StateWriter) -> Self {
-        Self { store: Store::Saving(to), prefix: String::new(), losses: Vec::new() }
+        Self::new(Store::Saving(to))
     }
 
     /// Loads whatever is described to it.
     pub fn loading(from: &'a mut dyn StateReader) -> Self {
-        Self { store: Store::Loading(from), prefix: String::new(), losses: Vec::new() }
+        Self::new(Store::Loading(from))
+    }
+
+    fn new(store: Store<'a>) -> Self {
+        Self { store, prefix: String::new(), losses: Vec::new(), doubts: Vec::new() }
     }
 
     /// Whether values are being overwritten. What follows from them can then be worked out again.
@@ -213,6 +218,16 @@ impl<'a> State<'a> {
     /// What [`Self::lose`] was told.
     pub fn losses(&self) -> &[String] {
         &self.losses
+    }
+
+    /// For an env: reports that something may not have been kept. As with [`Self::lose`], the user
+    /// is warned and the summary records it, but the episode goes on.
+    pub fn doubt(&mut self, what: impl Display) {
+        self.doubts.push(what.to_string());
+    }
+
+    pub(crate) fn doubts(&self) -> &[String] {
+        &self.doubts
     }
 
     fn path(&self, name: &str) -> String {

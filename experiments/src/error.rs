@@ -35,6 +35,7 @@ impl From<thorndike_agents::Error> for Error {
     fn from(error: thorndike_agents::Error) -> Self {
         match error {
             thorndike_agents::Error::Setting(error) => Self::Setting(error),
+            thorndike_agents::Error::Env(fault) => fault.into(),
             other => Self::Failed(other.to_string()),
         }
     }
@@ -42,7 +43,10 @@ impl From<thorndike_agents::Error> for Error {
 
 impl From<thorndike_envs::Fault> for Error {
     fn from(fault: thorndike_envs::Fault) -> Self {
-        Self::Failed(fault.to_string())
+        match fault {
+            thorndike_envs::Fault::Setting(error) => Self::Setting(error),
+            other => Self::Failed(other.to_string()),
+        }
     }
 }
 

@@ -1,16 +1,17 @@
 //! The schema of an experiment file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 pub use thorndike_agents::Device;
-use thorndike_agents::{AgentConfig, Named, Normalize, Registry, Settings};
+use thorndike_agents::{AgentConfig, Named, Normalize, Registry, Schedule, Settings};
 use thorndike_envs::EnvConfig;
 use thorndike_envs::wrappers::WrapperConfig;
 
-use crate::Checkpoint;
 use crate::error::Result;
 use crate::file::{self, Document};
+use crate::{Checkpoint, Evaluation};
 
 /// Everything that decides a run's result, and a few settings that only decide its speed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub struct Experiment {
     /// Applied to each env, the first innermost.
     #[serde(default)]
     pub wrappers: Vec<Named<dyn WrapperConfig>>,
+    /// Named numbers that each env is given before each reset, such as a curriculum's level.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Schedule>,
     /// Running statistics that belong to the agent.
     #[serde(default)]
     pub normalize: Normalize,
@@ -54,9 +58,12 @@ pub struct Experiment {
     /// puts the envs on workers.
     #[serde(default)]
     pub env_timeout: Option<f64>,
+    /// How many faults of envs the run may survive, by making them anew; none by default.
+    #[serde(default)]
+    pub env_restarts: u64,
     /// The learning algorithm.
     pub agent: Named<dyn AgentConfig>,
-    /// How the greedy policy is scored.
+    /// How the policy is scored.
     #[serde(default)]
     pub evaluation: Evaluation,
     /// When the run's state is saved.
@@ -82,7 +89,7 @@ pub enum Dtype {
     F64,
 }
 
-/// How often something happens. It also happens at the end of the run.
+/// How often something happens. Unless that is never, it also happens at the end of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Every {
@@ -90,25 +97,8 @@ pub enum Every {
     Steps(u64),
     /// Only at the end.
     AtEnd,
-}
-
-/// How the greedy policy is scored. It plays in envs of its own, so it never affects training.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// Every 10,000 steps by default.
-    pub every: Every,
-    /// 20 by default. Each evaluation starts them from the same states.
-    pub episodes: usize,
-    /// Cuts short an episode that would otherwise never end; 100,000 by default.
-    pub max_episode_steps: u64,
-}
-
-impl Default for Evaluation {
-    fn default() -> Self {
-        Self { every: Every::Steps(10_000), episodes: 20, max_episode_steps: 100_000 }
-    }
+    /// Not even at the end.
+    Never,
 }
 
 impl Experiment {
@@ -126,12 +116,14 @@ impl Experiment {
             env: Named::new(env),
             num_envs: one(),
             wrappers: Vec::new(),
+            parameters: BTreeMap::new(),
             normalize: Normalize::default(),
             frame_stack: one(),
             start_from: None,
             workers: None,
             threads: None,
             env_timeout: None,
+            env_restarts: 0,
             agent: Named::new(agent),
             evaluation: Evaluation::default(),
             checkpoint: Checkpoint::default(),

@@ -1,44 +1,73 @@
 //! From an experiment's settings, by way of their checks, to a trainer and envs.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use thorndike_agents::{Registry, Trainer, TrainerSettings};
+use thorndike_agents::{Named, Policy, Registry, Schedule, Trainer, TrainerSettings};
 use thorndike_engine::shapes::Precision;
-use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
-use thorndike_envs::{Env, Rng, SettingError, VecEnv, VecEnvBuilder};
+use thorndike_envs::wrappers::WrapperConfig;
+use thorndike_envs::{EnvConfig, SettingError, Supervisor, VecEnv, VecEnvBuilder};
 
 use crate::error::{Error, Result};
 use crate::file::{self, Document};
-use crate::{Dtype, Evaluation, Every, Experiment};
+use crate::{Dtype, Every, Experiment};
 
 const MOST_ENVS: usize = 1 << 20;
 const MOST_THREADS: usize = 1024;
 const MOST_WRAPPERS: usize = 100;
-const MOST_EPISODES: usize = 1_000_000;
-/// Fixed, because how episodes are shared among envs decides which ones are played.
-const EVALUATION_ENVS: usize = 16;
 
 impl Experiment {
     /// Checks every setting, starts the envs and builds the agent. Nothing is written to disk.
     /// `registry` must know the layers of the policy that it starts from, if any.
     pub fn trainer(&self, registry: &Registry) -> Result<Trainer> {
+        self.supervised_trainer(registry, &self.supervisor(Supervisor::default()))
+    }
+
+    /// The supervisor, with this experiment's restarts.
+    pub(crate) fn supervisor(&self, supervisor: Supervisor) -> Supervisor {
+        supervisor.allow_restarts(self.env_restarts);
+        supervisor
+    }
+
+    pub(crate) fn supervised_trainer(
+        &self,
+        registry: &Registry,
+        supervisor: &Supervisor,
+    ) -> Result<Trainer> {
         let mut settings = self.trainer_settings()?;
         let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
         settings.start_from =
             start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
-        self.trainer_with(&settings)
+        self.trainer_with(&settings, settings.start_from.as_ref(), supervisor)
     }
 
-    /// A trainer to load a checkpoint into. That has all that `start_from` gave, so the file is not read.
-    pub(crate) fn trainer_to_resume(&self) -> Result<Trainer> {
+    /// A trainer to load a checkpoint into. That has all that `start_from` gave, so the file is not
+    /// read. `stored` is the run's policy, by whose spaces the env is read.
+    pub(crate) fn trainer_to_resume(
+        &self,
+        stored: Option<&Policy>,
+        supervisor: &Supervisor,
+    ) -> Result<Trainer> {
         let mut settings = self.trainer_settings()?;
         settings.resumes_fine_tuning = self.start_from.is_some();
-        self.trainer_with(&settings)
+        self.trainer_with(&settings, stored, supervisor)
     }
 
-    fn trainer_with(&self, settings: &TrainerSettings) -> Result<Trainer> {
-        Ok(Trainer::new(&self.envs(self.num_envs, self.seed, None), &*self.agent, settings)?)
+    fn trainer_with(
+        &self,
+        settings: &TrainerSettings,
+        stored: Option<&Policy>,
+        supervisor: &Supervisor,
+    ) -> Result<Trainer> {
+        let recorded = stored.map(|policy| policy.observation_layout().space().clone());
+        let envs = self.envs(&self.env, &self.wrappers, supervisor).recorded_space(recorded);
+        let trainer =
+            Trainer::new(&envs.num_envs(self.num_envs).seed(self.seed), &*self.agent, settings)?;
+        if self.evaluation.every != Every::Never {
+            self.check_evaluation(|| Ok(trainer.policy()?), supervisor)?;
+        }
+        Ok(trainer)
     }
 
     fn trainer_settings(&self) -> Result<TrainerSettings> {
@@ -51,43 +80,24 @@ impl Experiment {
             Dtype::F32 => Precision::F32,
             Dtype::F64 => Precision::F64,
         };
-        settings.device = self.device;
+        (settings.device, settings.parameters) = (self.device, self.parameters.clone());
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         settings.memory = crate::machine::memory().unwrap_or(settings.memory);
         Ok(settings)
     }
 
-    /// Fresh envs for an evaluation, which are the same each time.
-    pub(crate) fn evaluation_envs(&self) -> VecEnvBuilder {
-        let Evaluation { episodes, max_episode_steps, .. } = self.evaluation;
-        let seed = Rng::stream(self.seed, "evaluation", 0).bits();
-        self.envs(episodes.min(EVALUATION_ENVS), seed, Some(max_episode_steps))
-    }
-
-    fn envs(&self, count: usize, seed: u64, most_steps: Option<u64>) -> VecEnvBuilder {
-        let experiment = self.clone();
-        let factory = move || {
-            let env = experiment.build_env()?;
-            match most_steps.filter(|&most| env.time_limit().is_none_or(|limit| most < limit)) {
-                Some(most) => TimeLimit(most).wrap(env),
-                None => Ok(env),
-            }
-        };
+    /// What the envs of training and of evaluation have in common.
+    pub(crate) fn envs(
+        &self,
+        env: &Named<dyn EnvConfig>,
+        wrappers: &[Named<dyn WrapperConfig>],
+        supervisor: &Supervisor,
+    ) -> VecEnvBuilder {
         let timeout =
             self.env_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        VecEnv::builder(factory)
-            .num_envs(count)
-            .seed(seed)
-            .workers(self.workers)
-            .cores(self.cores)
-            .timeout(timeout)
-    }
-
-    fn build_env(&self) -> Result<Box<dyn Env>, SettingError> {
-        let env = self.env.build().map_err(|error| error.within("env"))?;
-        self.wrappers.iter().enumerate().try_fold(env, |env, (index, wrapper)| {
-            wrapper.wrap(env).map_err(|error| error.within(index).within("wrappers"))
-        })
+        let envs = VecEnv::of(env.shared()).supervisor(supervisor.clone());
+        let envs = wrappers.iter().fold(envs, |envs, wrapper| envs.wrapper(wrapper.shared()));
+        envs.workers(self.workers).cores(self.cores).timeout(timeout)
     }
 
     /// With its defaults written out, an experiment must still be within the limits of a file.
@@ -111,15 +121,9 @@ impl Experiment {
     /// All that an evaluation needs. An env's own settings are checked by making one.
     pub(crate) fn check_envs(&self) -> Result<(), SettingError> {
         SettingError::check_range("workers", self.workers.unwrap_or(0), ..=MOST_THREADS)?;
-        if self.wrappers.len() > MOST_WRAPPERS {
-            return Err(SettingError::new("wrappers", format!("there are over {MOST_WRAPPERS}")));
-        }
-        let Evaluation { every, episodes, max_episode_steps } = self.evaluation;
-        if let Every::Steps(steps) = every {
-            SettingError::check_range("evaluation.every", steps, 1..)?;
-        }
-        SettingError::check_range("evaluation.episodes", episodes, 1..=MOST_EPISODES)?;
-        SettingError::check_range("evaluation.max_episode_steps", max_episode_steps, 1..)?;
+        check_wrappers(&self.wrappers)?;
+        check_parameters(&self.parameters)?;
+        self.evaluation.check().map_err(|error| error.within("evaluation"))?;
         if let Some(seconds) = self.env_timeout {
             SettingError::check_range("env_timeout", seconds, 1e-3..=1e9)?;
             if self.workers == Some(0) {
@@ -127,6 +131,20 @@ impl Experiment {
                 return Err(SettingError::new("env_timeout", problem));
             }
         }
-        self.build_env().map(drop)
+        Ok(())
     }
+}
+
+pub(crate) fn check_wrappers(wrappers: &[Named<dyn WrapperConfig>]) -> Result<(), SettingError> {
+    match wrappers.len() {
+        ..=MOST_WRAPPERS => Ok(()),
+        _ => Err(SettingError::new("wrappers", format!("there are over {MOST_WRAPPERS}"))),
+    }
+}
+
+pub(crate) fn check_parameters(
+    parameters: &BTreeMap<String, Schedule>,
+) -> Result<(), SettingError> {
+    let checked = parameters.iter().try_for_each(|(name, rate)| rate.check(name, -1e300..=1e300));
+    checked.map_err(|error| error.within("parameters"))
 }

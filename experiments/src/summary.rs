@@ -47,6 +47,10 @@ pub struct Summary {
     /// The time spent on checkpoints.
     #[serde(default)]
     pub checkpoint_seconds: f64,
+    /// All of the run's time, with making and closing its envs. A resumed run's includes the time
+    /// up to its checkpoint.
+    #[serde(default)]
+    pub wall_seconds: f64,
     /// `steps / train_seconds`.
     pub steps_per_second: f64,
     /// The mean raw return of the last evaluation, if there was one.
@@ -56,8 +60,11 @@ pub struct Summary {
     /// The last value of each `eval/` tag, without the prefix. Runs of version 0.1 have none.
     #[serde(default)]
     pub evaluation: BTreeMap<String, f64>,
-    /// For each resume that could not be exact, the reason. It is empty if the run is that of an
-    /// unbroken one.
+    /// The faults of envs that the run survived.
+    #[serde(default)]
+    pub env_restarts: u64,
+    /// For each resume that could not be exact, and each restart of an env, the reason. It is empty
+    /// if the run is that of an unbroken one.
     #[serde(default)]
     pub inexact: Vec<String>,
     /// The version of Thorndike.

@@ -32,6 +32,14 @@ type Ending = u32;
 const CONTINUES: Ending = 0;
 const TERMINATED: Ending = 1;
 const TRUNCATED: Ending = 2;
+/// There was no transition. An episode that was going on is truncated at the step before, whose
+/// next observation is still that of this row.
+const IDLE: Ending = u32::MAX;
+
+#[inline]
+fn final_row(ending: Ending) -> Option<u32> {
+    ending.checked_sub(TRUNCATED).filter(|_| ending != IDLE)
+}
 
 /// Row `i` of each column is the step that was taken from row `i` of `frames`. The newest slot of
 /// `frames` has no step yet.
@@ -57,6 +65,8 @@ pub struct Window {
     pub discount: f64,
     /// Whether the episode ended with them, in either way.
     pub ends_episode: bool,
+    /// Whether there was no transition at all; see [`Collector::is_idle`](super::Collector::is_idle).
+    pub is_idle: bool,
     /// The last of them.
     pub last: Position,
 }
@@ -98,9 +108,10 @@ impl Buffer {
         let rows = self.frames.newest();
         self.actions.copy_rows(rows.start, actions, 0..rows.len());
         for (env, (row, outcome)) in rows.zip(&steps.outcomes).enumerate() {
-            self.unused_finals.extend(self.endings[row].checked_sub(TRUNCATED));
+            self.unused_finals.extend(final_row(self.endings[row]));
             self.rewards[row] = outcome.reward;
             self.endings[row] = match (outcome.terminated, outcome.truncated) {
+                _ if outcome.idle => IDLE,
                 (true, _) => TERMINATED,
                 (false, true) => TRUNCATED + self.keep_final(&steps.final_observations, env),
                 (false, false) => CONTINUES,
@@ -134,7 +145,7 @@ impl Buffer {
         state.list("unused_finals", &mut self.unused_finals)?;
 
         // Each row of `finals` belongs to one step or is unused.
-        let taken = self.endings[..used].iter().filter_map(|ending| ending.checked_sub(TRUNCATED));
+        let taken = self.endings[..used].iter().filter_map(|&ending| final_row(ending));
         let rows = taken.chain(self.unused_finals.iter().copied());
         let count = rows.clone().count();
         if count > used || rows.into_iter().any(|row| row as usize >= count) {
@@ -172,6 +183,11 @@ impl Buffer {
         self.actions.row(row)
     }
 
+    #[inline]
+    pub fn is_idle(&self, Position(row): Position) -> bool {
+        self.endings[row] == IDLE
+    }
+
     /// `scaled` is applied to each reward.
     #[inline]
     pub fn window(
@@ -184,18 +200,20 @@ impl Buffer {
         let (mut reward, mut discount) = (scaled(self.rewards[row]), gamma);
         for _ in 1..n_step {
             let next = self.frames.later(row, self.frames.envs());
-            if self.endings[row] != CONTINUES || self.frames.newest().contains(&next) {
+            let is_stored = !self.frames.newest().contains(&next);
+            if self.endings[row] != CONTINUES || !is_stored || self.endings[next] == IDLE {
                 break;
             }
             row = next;
             reward += discount * scaled(self.rewards[row]);
             discount *= gamma;
         }
-        let discount = if self.endings[row] == TERMINATED { 0.0 } else { discount };
+        let discount = if matches!(self.endings[row], TERMINATED | IDLE) { 0.0 } else { discount };
         Window {
             reward,
             discount,
             ends_episode: self.endings[row] != CONTINUES,
+            is_idle: self.endings[row] == IDLE,
             last: Position(row),
         }
     }
@@ -223,7 +241,7 @@ impl Buffer {
     /// whose value the zero discount cancels.
     #[inline]
     pub fn kept_after(&self, Position(row): Position) -> Stack {
-        let next = match self.endings[row].checked_sub(TRUNCATED) {
+        let next = match final_row(self.endings[row]) {
             Some(kept) => Kept::Final(kept as usize),
             None => Kept::Frame(self.frames.later(row, self.frames.envs())),
         };

@@ -15,6 +15,7 @@ pub(crate) use encoder::{Encoder, Features};
 pub use moments::Normalize;
 pub(crate) use {batches::ObservationUpload, buffer::Buffer, frames::Frames, moments::Moments};
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,9 +23,10 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, State, VecEnv};
 
 use crate::error::Result;
+use crate::figures::Figures;
 use crate::phases::Stopwatch;
 use crate::tensors::Upload;
-use crate::{Metrics, Progress, Setup, actions, state};
+use crate::{Metrics, Progress, Schedule, Setup, actions, state};
 use batches::ActionUpload;
 use mirror::Mirror;
 use moments::RewardScale;
@@ -34,7 +36,9 @@ use moments::RewardScale;
 /// It stacks frames, normalises observations and rewards as they are read, and maps continuous
 /// actions from ±1 onto the env's limits, so that an agent need know of none of that.
 pub struct Collector {
-    envs: VecEnv,
+    pub(crate) envs: VecEnv,
+    /// The env parameters that follow the run's progress.
+    pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) device: AnyDevice,
     pub(crate) encoder: Encoder,
     /// The observations' statistics up to now. The encoder has them as the iteration found them.
@@ -51,6 +55,9 @@ pub struct Collector {
     /// Those that ended in this iteration, each with the number of its last step.
     pub(crate) episodes: Vec<(u64, Episode)>,
     pub(crate) infos: Metrics,
+    pub(crate) figures: Figures,
+    /// Whether some step of this iteration was idle.
+    pub(crate) has_idled: bool,
     pub(crate) stopwatch: Stopwatch,
     uploads: Uploads,
 }
@@ -89,6 +96,9 @@ impl Collector {
             progress: Progress { steps: 0, total: setup.total_steps },
             episodes: Vec::new(),
             infos: Metrics::default(),
+            figures: Figures::default(),
+            has_idled: false,
+            schedules: BTreeMap::new(),
             stopwatch: Stopwatch::new(),
             uploads: Uploads::default(),
         };
@@ -136,6 +146,12 @@ impl Collector {
     /// with finite limits runs from -1 to 1 here; it is kept as it is, and clipped for the env.
     pub fn step(&mut self, actions: &Batch) -> Result<&[Outcome]> {
         self.stopwatch.lap(|phases| &mut phases.acting);
+        // An episode that this step ends is followed by one that begins after it.
+        let after =
+            Progress { steps: self.progress.steps + self.num_envs() as u64, ..self.progress };
+        self.schedules
+            .iter()
+            .for_each(|(name, rate)| self.envs.set_parameter(name, rate.at(after)));
         let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
         self.stopwatch.lap(|phases| &mut phases.envs);
         self.buffer.push(actions, steps);
@@ -158,6 +174,18 @@ impl Collector {
     #[inline]
     pub fn position(&self, index: usize) -> Position {
         self.buffer.position(index)
+    }
+
+    /// Whether a stored step holds no transition, so that nothing may be learned from it: its env
+    /// was waiting to be reset, or was made anew. See [`Outcome::idle`].
+    #[inline]
+    pub fn is_idle(&self, step: Position) -> bool {
+        self.buffer.is_idle(step)
+    }
+
+    /// Whether any stored step is not idle.
+    pub fn has_transitions(&self) -> bool {
+        (0..self.stored()).rev().any(|index| !self.is_idle(self.position(index)))
     }
 
     /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
@@ -221,6 +249,9 @@ impl Collector {
         state.within("buffer", |state| self.buffer.state(pushes, state))?;
         state.value("seconds", &mut self.stopwatch.phases)?;
         state.within("infos", |state| self.infos.state(state))?;
+        if state.has("figures") {
+            state.value("figures", &mut self.figures)?;
+        }
         for (name, moments) in [
             ("observations", &mut self.encoder.moments),
             ("latest_observations", &mut self.latest_moments),
@@ -249,6 +280,7 @@ impl Collector {
     pub(crate) fn begin_iteration(&mut self) {
         self.stopwatch.restart();
         self.episodes.clear();
+        self.has_idled = false;
         self.is_gathering_first_moments &= self.progress.steps == 0;
         self.encoder.moments.clone_from(&self.latest_moments);
     }
@@ -256,12 +288,14 @@ impl Collector {
     fn take_in_last_step(&mut self) {
         let steps = self.envs.last();
         if let Some(moments) = &mut self.latest_moments {
-            moments.add(steps.observations.values::<f32>());
+            moments.add_but(steps.observations.values::<f32>(), |env| steps.waiting[env]);
             if self.is_gathering_first_moments {
                 self.encoder.moments = Some(moments.clone());
             }
         }
+        self.has_idled |= steps.outcomes.iter().any(|outcome| outcome.idle);
         for episode in &steps.episodes {
+            self.figures.add(episode);
             self.episodes.push((self.progress.steps + episode.env as u64 + 1, episode.clone()));
         }
         for info in &steps.infos {

@@ -56,9 +56,19 @@ impl Moments {
         (&self.mean, &self.scale)
     }
 
-    /// `rows` lie one after another.
+    #[cfg(test)]
     pub fn add<T: Copy + Into<f64>>(&mut self, rows: &[T]) {
-        for row in rows.chunks_exact(self.mean.len().max(1)) {
+        self.add_but(rows, |_| false);
+    }
+
+    /// `rows` lie one after another.
+    pub fn add_but<T: Copy + Into<f64>>(
+        &mut self,
+        rows: &[T],
+        is_left_out: impl Fn(usize) -> bool,
+    ) {
+        let rows = rows.chunks_exact(self.mean.len().max(1)).enumerate();
+        for (_, row) in rows.filter(|row| !is_left_out(row.0)) {
             self.count += 1.0;
             let weight = self.count.recip();
             for ((mean, variance), &value) in self.mean.iter_mut().zip(&mut self.variance).zip(row)
@@ -123,7 +133,7 @@ impl RewardScale {
         for (total, outcome) in self.returns.iter_mut().zip(outcomes) {
             *total = self.gamma * *total + outcome.reward;
         }
-        self.moments.add(&self.returns);
+        self.moments.add_but(&self.returns, |env| outcomes[env].idle);
         for (total, _) in self.returns.iter_mut().zip(outcomes).filter(|pair| pair.1.ended()) {
             *total = 0.0;
         }

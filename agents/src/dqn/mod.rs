@@ -52,6 +52,7 @@ impl Agent for DqnAgent {
 
         for due in self.cadence.due(before.steps, collector.progress().steps) {
             match due {
+                Due::Update if !collector.has_transitions() => {}
                 Due::Update => {
                     let sample = self.sampler.draw(collector, self.config.batch_size)?;
                     self.update(&sample, collector, metrics)?;
@@ -64,6 +65,10 @@ impl Agent for DqnAgent {
 
     fn policy(&self, collector: &Collector) -> Result<Policy> {
         Policy::new(collector, &self.online, Greedy::Values(self.atoms()))
+    }
+
+    fn skips_idle_steps(&self) -> bool {
+        true
     }
 
     fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {

@@ -33,10 +33,11 @@ impl Priorities {
         self.nodes.len() / 2
     }
 
-    /// `priority` is positive. Sums are made afresh, so that rounding errors cannot build up.
+    /// A slot of priority 0 is never drawn. Sums are made afresh, so that rounding errors cannot build up.
     pub fn set(&mut self, slot: usize, priority: f64) {
         let mut node = self.first_leaf() + slot;
-        self.nodes[node] = Node { sum: priority, min: priority };
+        let min = if priority > 0.0 { priority } else { f64::INFINITY };
+        self.nodes[node] = Node { sum: priority, min };
         while node > 1 {
             node /= 2;
             let [left, right] = [self.nodes[2 * node], self.nodes[2 * node + 1]];

@@ -126,9 +126,17 @@ impl Sampler {
         Ok(Self { rng: setup.rng("replay"), n_step, prioritized })
     }
 
+    /// The collector must have a transition that is not idle.
     pub fn draw(&mut self, collector: &mut Collector, rows: usize) -> Result<Sample> {
         let (indices, weights) = match &mut self.prioritized {
-            None => ((0..rows).map(|_| self.rng.below(collector.stored())).collect(), None),
+            None => {
+                let any = std::iter::repeat_with(|| self.rng.below(collector.stored()));
+                let mut indices = Vec::with_capacity(rows);
+                indices.extend(
+                    any.filter(|&at| !collector.is_idle(collector.position(at))).take(rows),
+                );
+                (indices, None)
+            }
             Some(prioritized) => {
                 let indices = prioritized.draw(collector, rows, &mut self.rng);
                 (indices, Some(prioritized.weights.send(collector.device(), (rows,))?))
@@ -171,7 +179,7 @@ impl Prioritized {
         if state.is_loading() {
             let is_sound = |priority: &f64| (f64::MIN_POSITIVE..f64::INFINITY).contains(priority);
             if self.seen > collector.progress().steps
-                || !priorities.iter().chain([&self.highest]).all(is_sound)
+                || !priorities.iter().filter(|&&it| it != 0.0).chain([&self.highest]).all(is_sound)
             {
                 return Err(state.refuse("priorities", "they do not fit the replay").into());
             }
@@ -185,7 +193,9 @@ impl Prioritized {
         let (slots, progress) = (self.tree.slots(), collector.progress());
         let oldest = progress.steps - collector.stored() as u64;
         for number in self.seen.max(oldest)..progress.steps {
-            self.tree.set((number % slots as u64) as usize, self.highest);
+            let is_idle = collector.is_idle(collector.position((number - oldest) as usize));
+            self.tree
+                .set((number % slots as u64) as usize, if is_idle { 0.0 } else { self.highest });
         }
         self.seen = progress.steps;
 

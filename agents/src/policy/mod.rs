@@ -2,6 +2,7 @@
 
 mod limits;
 mod player;
+mod sampling;
 mod start;
 mod stored;
 
@@ -18,6 +19,8 @@ use crate::collect::{Encoder, Moments};
 use crate::error::{Error, Result};
 use crate::network::Network;
 use crate::{Collector, Greedy};
+
+const STEPS: &str = "training.steps";
 
 /// A trained, greedy policy: frame stacking, normalisation, the network with its memory, masks and
 /// the scaling of actions. It is a snapshot, which neither further training nor playing changes.
@@ -60,6 +63,17 @@ impl Policy {
         check_finite(&arrays)?;
         self.kept.extend(arrays);
         Ok(self)
+    }
+
+    /// The env steps that it was trained for. They are kept only if the run has env parameters,
+    /// so that it can be scored with the values that it had reached.
+    pub fn steps(&self) -> Option<u64> {
+        let kept = self.kept.iter().find(|array| array.name == STEPS)?;
+        kept.values.first().map(|&steps| steps as u64)
+    }
+
+    pub(crate) fn keep_steps(&mut self, steps: u64) {
+        self.kept.push(StoredArray::new(STEPS.into(), Precision::F64, vec![1], vec![steps as f64]));
     }
 
     /// One env's observations.

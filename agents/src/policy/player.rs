@@ -3,9 +3,10 @@
 use std::fmt;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Batch, Mask};
+use thorndike_envs::{Batch, Mask, Rng};
 
 use super::Policy;
+use super::sampling::Sampler;
 use crate::collect::{Frames, ObservationUpload};
 use crate::error::{Error, Result};
 use crate::network::{Memory, Unrolled};
@@ -21,6 +22,7 @@ pub struct Player<'a> {
     upload: ObservationUpload,
     actions: Batch,
     env_actions: Batch,
+    sampler: Option<Sampler>,
 }
 
 impl<'a> Player<'a> {
@@ -34,7 +36,14 @@ impl<'a> Player<'a> {
             upload: ObservationUpload::default(),
             env_actions: actions.clone(),
             actions,
+            sampler: None,
         }
+    }
+
+    /// Draws its actions from the policy's distribution, as in training. It fails for a policy
+    /// that has none, such as DQN's.
+    pub fn sampling(self, rng: Rng) -> Result<Self> {
+        Ok(Self { sampler: Some(Sampler::new(self.policy, rng)?), ..self })
     }
 
     /// The action for each env's raw observation, ready for the env's `step`.
@@ -63,7 +72,10 @@ impl<'a> Player<'a> {
             }
         };
         self.continues.fill(1.0);
-        greedy.choose(outputs, &observations, &mut self.actions)?;
+        match &mut self.sampler {
+            Some(sampler) => sampler.draw(&outputs, &observations, &mut self.actions, device)?,
+            None => greedy.choose(outputs, &observations, &mut self.actions)?,
+        }
         Ok(actions::to_env_scale(&self.actions, &mut self.env_actions))
     }
 

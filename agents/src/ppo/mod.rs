@@ -61,14 +61,14 @@ impl Agent for PpoAgent {
             self.config.batch_size,
         )?;
         metrics.record("charts/learning_rate", self.learner.learning_rate(progress));
-        if let Some(explained) = explained_variance(&self.rollout.values, &self.rollout.advantages)
-        {
+        if let Some(explained) = self.rollout.explained_variance() {
             metrics.record("losses/explained_variance", explained);
         }
 
         let (envs, length) = (collector.num_envs(), self.sequence_length);
         let starts = (0..self.rollout.len()).step_by(length * envs);
         let mut firsts: Vec<_> = starts.flat_map(|start| start..start + envs).collect();
+        firsts.retain(|&first| (0..length).any(|time| !self.rollout.is_idle[first + time * envs]));
         for _ in 0..self.config.epochs {
             self.shuffling.shuffle(&mut firsts);
             for firsts in firsts.chunks(self.config.batch_size / length) {
@@ -91,6 +91,10 @@ impl Agent for PpoAgent {
         Policy::new(collector, actor, Greedy::Mode)?
             .keeping("distribution", distribution)?
             .keeping("critic", critic)
+    }
+
+    fn skips_idle_steps(&self) -> bool {
+        true
     }
 
     fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
@@ -191,6 +195,7 @@ impl PpoAgent {
             // Sequences are interleaved, so they cannot be cut by rows: the batch is one piece.
             Some(_) => device.batch_gradients(1, |_| {
                 let (losses, sums) = self.losses(batch, &rates)?;
+                let losses = batch.weights.iter().fold(losses, |it, weights| it * weights.clone());
                 Ok((losses.mean::<Rank0, _>().reshape_like(&(1,)), sums))
             })?,
         };
@@ -255,15 +260,4 @@ impl PpoAgent {
             [-gain.total(), value_losses.total(), likelihood.entropy.total(), divergence, clips];
         Ok((value_losses * self.config.value_coef - gain - likelihood.entropy * entropy_coef, sums))
     }
-}
-
-/// The share of the returns' variance that the values account for, if the returns vary at all.
-fn explained_variance(values: &[f64], advantages: &[f64]) -> Option<f64> {
-    let spread = |numbers: &[f64]| {
-        let mean = numbers.iter().sum::<f64>() / numbers.len() as f64;
-        numbers.iter().map(|number| (number - mean) * (number - mean)).sum::<f64>()
-    };
-    let returns: Vec<_> =
-        values.iter().zip(advantages).map(|(value, advantage)| value + advantage).collect();
-    Some(1.0 - spread(advantages) / spread(&returns)).filter(|share| share.is_finite())
 }

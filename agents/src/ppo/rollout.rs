@@ -22,9 +22,10 @@ pub(super) struct Rollout {
     memories: Vec<f64>,
     continues: Vec<f64>,
     log_probabilities: Vec<f64>,
-    pub values: Vec<f64>,
-    pub advantages: Vec<f64>,
-    columns: [Upload<f64, (usize,)>; 5],
+    values: Vec<f64>,
+    advantages: Vec<f64>,
+    pub is_idle: Vec<bool>,
+    columns: [Upload<f64, (usize,)>; 6],
     start: Upload<f64, (usize, usize)>,
 }
 
@@ -37,6 +38,8 @@ pub(crate) struct Minibatch {
     pub advantages: Vector,
     pub returns: Vector,
     pub(super) recall: Option<Recall>,
+    /// If a sequence has idle steps: 0 for those, and for the others what makes the mean 1.
+    pub(super) weights: Option<Vector>,
 }
 
 impl Rollout {
@@ -112,6 +115,8 @@ impl Rollout {
         // Within an episode the next value is known. The others are the last steps, and truncations.
         let windows: Vec<Window> =
             all.iter().map(|&step| collector.window(collector.position(step), 1)).collect();
+        self.is_idle.clear();
+        self.is_idle.extend(windows.iter().map(|window| window.is_idle));
         let mut next_values = [&self.values[self.envs..], &vec![0.0; self.envs]].concat();
         let is_open = |&step: &usize| {
             windows[step].discount > 0.0
@@ -132,6 +137,18 @@ impl Rollout {
         Ok(())
     }
 
+    /// The share of the returns' variance that the values account for, if the returns vary at all.
+    pub fn explained_variance(&self) -> Option<f64> {
+        let spread = |of: &dyn Fn(usize) -> f64| {
+            let numbers = (0..self.len()).filter(|&step| !self.is_idle[step]).map(of);
+            let mean = numbers.clone().sum::<f64>() / numbers.clone().count() as f64;
+            numbers.map(|number| (number - mean) * (number - mean)).sum::<f64>()
+        };
+        let errors = spread(&|step| self.advantages[step]);
+        let returns = spread(&|step| self.values[step] + self.advantages[step]);
+        Some(1.0 - errors / returns).filter(|share| share.is_finite())
+    }
+
     /// The sequences of `length` steps that begin at `firsts`.
     pub fn minibatch(
         &mut self,
@@ -145,12 +162,22 @@ impl Rollout {
             .for_each(|time| steps.extend(firsts.iter().map(|first| first + time * self.envs)));
         let recall =
             self.recall(firsts.iter().copied(), Some(steps.iter().copied()), collector.device())?;
-        let [log_probabilities, values, advantages, returns, _] = &mut self.columns;
+        let [log_probabilities, values, advantages, returns, _, weights] = &mut self.columns;
         log_probabilities.values.extend(steps.iter().map(|&step| self.log_probabilities[step]));
         values.values.extend(steps.iter().map(|&step| self.values[step]));
         advantages.values.extend(steps.iter().map(|&step| self.advantages[step]));
         returns.values.extend(values.values.iter().zip(&advantages.values).map(|(v, a)| v + a));
-        if normalize {
+        let is_real = |row: &usize| !self.is_idle[steps[*row]];
+        let real = (0..steps.len()).filter(is_real);
+        let share = real.clone().count() as f64 / steps.len() as f64;
+        if share < 1.0 {
+            weights.values.extend((0..steps.len()).map(|row| f64::from(is_real(&row)) / share));
+        }
+        if normalize && share < 1.0 {
+            let mut own: Vec<_> = real.clone().map(|row| advantages.values[row]).collect();
+            standardize(&mut own);
+            real.zip(own).for_each(|(row, advantage)| advantages.values[row] = advantage);
+        } else if normalize {
             standardize(&mut advantages.values);
         }
         let (at, rows) = (positions(collector, &steps), (steps.len(),));
@@ -162,6 +189,7 @@ impl Rollout {
             advantages: advantages.send(collector.device(), rows)?,
             returns: returns.send(collector.device(), rows)?,
             recall,
+            weights: (share < 1.0).then(|| weights.send(collector.device(), rows)).transpose()?,
         })
     }
 
@@ -198,7 +226,16 @@ impl Minibatch {
         actions: Actions,
         [log_probabilities, values, advantages, returns]: [Vector; 4],
     ) -> Self {
-        Self { observations, actions, log_probabilities, values, advantages, returns, recall: None }
+        Self {
+            observations,
+            actions,
+            log_probabilities,
+            values,
+            advantages,
+            returns,
+            recall: None,
+            weights: None,
+        }
     }
 
     /// A range of the rows of a minibatch without memory.
@@ -211,6 +248,7 @@ impl Minibatch {
             advantages: self.advantages.try_rows(range.clone())?,
             returns: self.returns.try_rows(range)?,
             recall: None,
+            weights: None,
         })
     }
 }

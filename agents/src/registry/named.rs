@@ -61,6 +61,11 @@ impl<T: ?Sized> Named<T> {
     pub fn name(&self) -> &'static str {
         self.name
     }
+
+    /// The settings, for whatever must own them, as [`VecEnv::of`](thorndike_envs::VecEnv::of) does.
+    pub fn shared(&self) -> Arc<T> {
+        Arc::clone(&self.config)
+    }
 }
 
 impl<T: ?Sized> Deref for Named<T> {

@@ -2,7 +2,7 @@
 
 mod config;
 mod exploration;
-mod squashed;
+pub(crate) mod squashed;
 
 pub use config::{Sac, Temperature};
 
@@ -59,6 +59,7 @@ impl Agent for SacAgent {
 
         for due in self.cadence.due(before, collector.progress().steps) {
             match due {
+                Due::Update if !collector.has_transitions() => {}
                 Due::Update => {
                     let sample = self.sampler.draw(collector, self.config.batch_size)?;
                     let shape = (self.config.batch_size, collector.action_layout().width::<f32>());
@@ -79,6 +80,10 @@ impl Agent for SacAgent {
         Policy::new(collector, &self.actor, Greedy::Squashed)?
             .keeping("critics", &self.critics)?
             .keeping("log_alpha", &self.log_alpha)
+    }
+
+    fn skips_idle_steps(&self) -> bool {
+        true
     }
 
     fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {

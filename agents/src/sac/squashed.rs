@@ -9,7 +9,7 @@ use crate::{Matrix, Vector};
 const LOG_STD_LIMITS: [f64; 2] = [-20.0, 2.0];
 const SLOPE_FLOOR: f64 = 1e-6;
 
-pub(super) struct Squashed<T> {
+pub(crate) struct Squashed<T> {
     /// Within ±1.
     pub actions: Matrix<T>,
     log_std: Matrix<T>,

@@ -1,33 +1,60 @@
 //! What it takes to play an episode again, since a Python env cannot be trusted to pickle.
+//!
+//! Python keeps an origin: the env's generators and state just before some reset. This is all that
+//! has been done to the env since.
 
-use crate::{State, StateError};
+use crate::{Row, State, StateError};
 
 /// Past this, an episode is taken to be endless, and its actions are no longer kept.
 const MOST_BYTES: usize = 16 << 20;
+/// Taking an origin costs as much as many steps of a fast env, so short episodes share one.
+const STEPS_PER_ORIGIN: usize = 100;
+/// An env's first episodes each have their own, so a short run resumes just as a long one does.
+const FIRST_EPISODES: u64 = 8;
 
 #[derive(Default)]
 pub(super) struct History {
+    /// What the env's constructor was seeded with.
+    pub construction_seed: u64,
     /// What the env's first reset was given. It is `None` until then.
     pub seed: Option<u32>,
-    /// This episode's, as they were sent.
+    /// As they were sent.
     pub actions: Vec<u8>,
+    /// How many of `actions`' bytes came before each later reset.
+    pub resets: Vec<u64>,
     pub is_too_long: bool,
-    /// A hash of this episode's observations and outcomes.
+    /// A hash of the observations and outcomes.
     pub digest: u64,
+    pub episodes: u64,
 }
 
 impl History {
-    pub fn begin_episode(&mut self) {
-        self.actions.clear();
-        (self.is_too_long, self.digest) = (false, 0);
+    pub fn new(construction_seed: u64) -> Self {
+        Self { construction_seed, ..Self::default() }
     }
 
-    pub fn add_action(&mut self, action: &[u8]) {
-        self.is_too_long |= self.actions.len() + action.len() > MOST_BYTES;
+    pub fn is_origin_due(&self, action_bytes: usize) -> bool {
+        self.episodes < FIRST_EPISODES
+            || self.is_too_long
+            || self.actions.len() >= STEPS_PER_ORIGIN * action_bytes
+    }
+
+    pub fn begin_episode(&mut self, is_origin: bool) {
+        self.episodes = self.episodes.saturating_add(1);
+        if is_origin {
+            self.actions.clear();
+            self.resets.clear();
+            (self.is_too_long, self.digest) = (false, 0);
+        } else {
+            self.resets.push(self.actions.len() as u64);
+        }
+    }
+
+    pub fn add_action(&mut self, action: Row<'_>) {
+        action.append_leaf_bytes(&mut self.actions);
+        self.is_too_long |= self.actions.len() > MOST_BYTES;
         if self.is_too_long {
             self.actions = Vec::new();
-        } else {
-            self.actions.extend(action);
         }
     }
 
@@ -44,6 +71,12 @@ impl History {
         state.value("seed", &mut self.seed)?;
         state.list("actions", &mut self.actions)?;
         state.value("is_too_long", &mut self.is_too_long)?;
-        state.value("digest", &mut self.digest)
+        state.value("digest", &mut self.digest)?;
+        if state.has("resets") {
+            state.list("resets", &mut self.resets)?;
+            state.value("episodes", &mut self.episodes)?;
+            state.value("construction_seed", &mut self.construction_seed)?;
+        }
+        Ok(())
     }
 }

@@ -4,10 +4,12 @@
 //! `THORNDIKE_PYTHON` names, or else by `python3`. Nothing links to Python.
 
 mod argument;
-mod env;
+mod batch;
 mod history;
+mod launch;
 mod pool;
 mod process;
+mod resuming;
 mod wire;
 
 pub use argument::Argument;
@@ -18,31 +20,39 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::json;
 
-use crate::vector::Watch;
-use crate::{Env, EnvConfig, SettingError};
+use crate::{BatchEnv, Copies, Env, EnvConfig, SettingError};
 use argument::{into_keywords, keywords_to_json};
 
-/// Any env that `gymnasium.make` can make.
+/// Any env that `gymnasium.make` can make, or any subclass of `gymnasium.Env`.
 ///
 /// ```no_run
 /// use thorndike_envs::gymnasium::{Argument, Gymnasium};
-/// use thorndike_envs::{EnvConfig, VecEnv};
+/// use thorndike_envs::VecEnv;
 ///
 /// let lander = Gymnasium::new("LunarLander-v3")
 ///     .arg("gravity", Argument::Float(-5.0))
 ///     .wrapper("FrameStackObservation", [("stack_size", Argument::Integer(2))]);
-/// let envs = VecEnv::builder(move || lander.build()).num_envs(8).start()?;
+/// let envs = VecEnv::of(std::sync::Arc::new(lander)).num_envs(8).start()?;
 /// # Ok::<(), thorndike_envs::Fault>(())
 /// ```
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Gymnasium {
-    id: String,
+    #[serde(default)]
+    id: Option<String>,
+    #[serde(default)]
+    entry_point: Option<String>,
     #[serde(default, deserialize_with = "argument::keywords")]
     args: BTreeMap<String, Argument>,
     #[serde(default)]
     wrappers: Vec<Wrapper>,
     #[serde(default = "yes")]
     mask: bool,
+    #[serde(default)]
+    index_arg: Option<String>,
+    #[serde(default)]
+    channels: Option<Channels>,
+    #[serde(default)]
+    vectorized: bool,
     #[serde(skip)]
     pool: Arc<pool::Pool>,
 }
@@ -51,7 +61,17 @@ fn yes() -> bool {
     true
 }
 
-/// A class in `gymnasium.wrappers`. A file has `"Name"`, or `("Name", {"argument": 1})`.
+/// Which axis of an image or a grid holds its channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Channels {
+    /// The one before the height and the width, as in PyTorch.
+    First,
+    /// The last, as in a picture.
+    Last,
+}
+
+/// A subclass of `gymnasium.Wrapper`. A file has `"Name"`, or `("Name", {"argument": 1})`.
 #[derive(Clone, Debug)]
 struct Wrapper {
     name: String,
@@ -62,8 +82,18 @@ impl Gymnasium {
     /// The env as it is registered. `id` is as in `"Hopper-v5"`, or `"module:Name-v0"` to import
     /// the module that registers it.
     pub fn new(id: impl Into<String>) -> Self {
-        let (args, wrappers, pool) = Default::default();
-        Self { id: id.into(), args, wrappers, mask: true, pool }
+        Self { id: Some(id.into()), ..Self::unnamed() }
+    }
+
+    /// A subclass of `gymnasium.Env`, named as in `"module:Class"`. It need not be registered.
+    pub fn from_entry_point(class: impl Into<String>) -> Self {
+        Self { entry_point: Some(class.into()), ..Self::unnamed() }
+    }
+
+    fn unnamed() -> Self {
+        let (id, entry_point, args, wrappers, index_arg, channels, pool) = Default::default();
+        let (mask, vectorized) = (true, false);
+        Self { id, entry_point, args, wrappers, mask, index_arg, channels, vectorized, pool }
     }
 
     /// Sets a keyword argument of `gymnasium.make`.
@@ -73,7 +103,8 @@ impl Gymnasium {
         self.clone()
     }
 
-    /// Adds a class in `gymnasium.wrappers`, with its keyword arguments, around those before it.
+    /// Adds a wrapper, with its keyword arguments, around those before it. `name` is a class in
+    /// `gymnasium.wrappers`, or any other as in `"module:Class"`.
     #[must_use]
     pub fn wrapper<'a>(
         mut self,
@@ -91,28 +122,84 @@ impl Gymnasium {
     pub fn mask(self, mask: bool) -> Self {
         Self { mask, ..self.clone() }
     }
+
+    /// Gives each copy its [index](Copies::index) by this keyword.
+    #[must_use]
+    pub fn index_arg(self, keyword: &str) -> Self {
+        Self { index_arg: Some(keyword.into()), ..self.clone() }
+    }
+
+    /// Which axis of images and grids holds their channels. By default it is guessed.
+    #[must_use]
+    pub fn channels(self, channels: Channels) -> Self {
+        Self { channels: Some(channels), ..self.clone() }
+    }
+
+    /// Whether to use the id's vector entry point, so that one vector env holds all the copies.
+    #[must_use]
+    pub fn vectorized(self, vectorized: bool) -> Self {
+        Self { vectorized, ..self.clone() }
+    }
+
+    fn batch(&self, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        let name = match (&self.id, &self.entry_point) {
+            (Some(name), None) | (None, Some(name)) => name,
+            (Some(_), Some(_)) => {
+                return Err(SettingError::new("entry_point", "give this or `id`, not both"));
+            }
+            (None, None) => return Err(SettingError::new("", "it needs `id` or `entry_point`")),
+        };
+        let wrapper = |wrapper: &Wrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
+        let settings = json!({
+            "id": self.id,
+            "entry_point": self.entry_point,
+            "args": keywords_to_json(&self.args),
+            "wrappers": Vec::from_iter(self.wrappers.iter().map(wrapper)),
+            "mask": self.mask,
+            "index_arg": self.index_arg,
+            "channels": self.channels,
+            "vectorized": self.vectorized,
+        });
+        Ok(Box::new(batch::PythonBatch::make(name, &settings, copies, &self.pool)?))
+    }
 }
 
 /// A copy starts processes of its own. Setters give one, since what was learnt of the old env need
 /// not hold for the new.
 impl Clone for Gymnasium {
     fn clone(&self) -> Self {
-        let (args, wrappers) = (self.args.clone(), self.wrappers.clone());
-        Self { args, wrappers, mask: self.mask, ..Self::new(&self.id) }
+        Self {
+            id: self.id.clone(),
+            entry_point: self.entry_point.clone(),
+            args: self.args.clone(),
+            wrappers: self.wrappers.clone(),
+            index_arg: self.index_arg.clone(),
+            pool: Arc::default(),
+            ..*self
+        }
     }
 }
 
 impl EnvConfig for Gymnasium {
+    /// Copies that are made in this way take a message each for a step. [`VecEnv::of`] makes
+    /// batches, which take one for all.
+    ///
+    /// [`VecEnv::of`]: crate::VecEnv::of
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
-        let wrapper = |wrapper: &Wrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
-        let settings = json!({
-            "id": self.id,
-            "args": keywords_to_json(&self.args),
-            "wrappers": Vec::from_iter(self.wrappers.iter().map(wrapper)),
-            "mask": self.mask,
-            "rendering": Watch::current().is_some_and(|watch| watch.is_rendering),
-        });
-        Ok(Box::new(env::PythonEnv::make(&self.id, &settings, &self.pool)?))
+        Copies::single(|copies| self.batch(copies))
+    }
+
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        self.batch(copies)
+    }
+
+    fn is_divisible(&self) -> bool {
+        !self.vectorized
+    }
+
+    /// People's envs often go through their cases in order, and each fresh copy would begin again.
+    fn evaluation_copies(&self) -> usize {
+        1
     }
 }
 

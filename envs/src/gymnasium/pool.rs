@@ -1,21 +1,22 @@
 //! The Python processes of one config. They are slow to start, so they outlast their envs.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::process::Process;
 use super::wire::Failure;
-use crate::vector::Watch;
+use crate::Copies;
+use crate::batch_env::Watchdog;
 
 #[derive(Default)]
 pub(super) struct Pool {
     /// Each with the chunk that it last served. Chunks never share one, so that an evaluation
     /// cannot touch the global variables of training's envs.
-    processes: Mutex<Vec<(Weak<Watch>, Lease)>>,
+    processes: Mutex<Vec<(Weak<Watchdog>, Lease)>>,
     /// Whether the env gives masks, which takes a reset to find out.
-    pub is_masked: OnceLock<bool>,
+    is_masked: Mutex<Option<bool>>,
 }
 
-/// An env's hold on its process.
+/// A batch's hold on its process.
 #[derive(Clone)]
 pub(super) struct Lease(Arc<Mutex<Process>>);
 
@@ -30,9 +31,14 @@ impl Lease {
 }
 
 impl Pool {
+    /// Workers that start together wait here, while the first of them finds out.
+    pub fn is_masked(&self) -> MutexGuard<'_, Option<bool>> {
+        lock(&self.is_masked)
+    }
+
     /// The process of the chunk that is being made: its own, else an idle one, else a new one.
-    pub fn lease(&self) -> Result<Lease, Failure> {
-        let chunk = Watch::current().as_ref().map_or_else(Weak::new, Arc::downgrade);
+    pub fn lease(&self, copies: &Copies) -> Result<Lease, Failure> {
+        let chunk = Arc::downgrade(&copies.watchdog);
         let mut processes = lock(&self.processes);
         processes.retain(|(_, lease)| !lease.is_idle() || lease.process().is_running());
         let own = processes.iter().position(|(owner, _)| owner.ptr_eq(&chunk));
@@ -42,7 +48,7 @@ impl Pool {
         }
         // Workers start theirs at the same time.
         drop(processes);
-        let lease = Lease(Arc::new(Mutex::new(Process::start()?)));
+        let lease = Lease(Arc::new(Mutex::new(Process::start(copies)?)));
         lock(&self.processes).push((chunk, lease.clone()));
         Ok(lease)
     }

@@ -1,19 +1,16 @@
-//! A Python process that hosts envs, and the messages that pass to it and back.
+//! A Python process that hosts batches of envs, and the messages that pass to it and back.
 //!
-//! A message is its length and then some calls, or their answers. `serve.py` is the other end.
+//! A message is its length and then one call, or its answer. `serve.py` is the other end.
 
-use std::collections::VecDeque;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::{fs::FileExt, net::UnixStream, process::CommandExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::os::unix::{fs::FileExt, net::UnixStream};
 use std::time::{Duration, Instant};
 
-use super::wire::{Failure, Reader};
-use crate::vector::Watch;
+use super::launch::{Python, TIME_TO_EXIT};
+use super::wire::{Call, Failure, Reader, put};
+use crate::{Copies, Supervisor};
 
 macro_rules! modules {
     ($($name:literal),*) => {
@@ -21,101 +18,79 @@ macro_rules! modules {
     };
 }
 
-const MODULES: [(&str, &str); 7] =
-    modules!("errors", "channel", "spaces", "making", "generators", "hosted", "serve");
-/// Kills its process group once its input closes, as it does however the trainer ends.
-const GUARD: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
-/// Unless the user has set them: there is a process for each core, and sets iterate in one order.
-const DEFAULTS: [(&str, &str); 5] = [
-    ("OMP_NUM_THREADS", "1"),
-    ("OPENCV_FOR_THREADS_NUM", "1"),
-    ("PYTHONHASHSEED", "0"),
-    ("PYTHONUNBUFFERED", "1"),
-    ("PYGAME_HIDE_SUPPORT_PROMPT", "1"),
-];
+/// Each after those that it imports.
+const MODULES: [(&str, &str); 18] = modules!(
+    "errors",
+    "channel",
+    "events",
+    "spaces",
+    "masks",
+    "advice",
+    "scores",
+    "wrapping",
+    "randomness",
+    "making",
+    "attributes",
+    "generators",
+    "state_dicts",
+    "hosted",
+    "rows",
+    "batch",
+    "vector",
+    "serve"
+);
 /// How often a silent process is looked at. Its death need not close a socket that it passed on.
 const POLL: Duration = Duration::from_millis(10);
-/// How long an env may take to close, or the process to exit, before it is killed.
-const GRACE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Call {
-    Step,
-    Reset,
-    Seed,
-    FindMask,
-    GetOrigin,
-    ResetFrom,
-    Render,
-    Make,
-    Close,
-}
+/// How long one copy may take to close.
+pub(super) const TIME_TO_CLOSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Process {
-    interpreter: OsString,
-    python: Child,
-    guard: Child,
+    python: Python,
     socket: UnixStream,
-    /// The place in its message of the call that Python is busy with.
+    /// The row that Python is busy with, or all ones. It can be read after a crash.
     progress: File,
-    /// The message that is being put together.
-    outgoing: Vec<u8>,
-    /// For each call in it, the env's id here and its index in its vector env.
-    callers: Vec<(u32, Option<usize>)>,
-    /// Answers that their envs have yet to collect.
-    answers: VecDeque<(u32, Result<Vec<u8>, Failure>)>,
-    envs_made: u32,
+    supervisor: Supervisor,
+    /// The last message, in either direction.
+    buffer: Vec<u8>,
+    batches_made: usize,
     ended: Option<Failure>,
 }
 
 impl Process {
     /// Returns once Python has imported Gymnasium.
-    pub fn start() -> Result<Self, Failure> {
-        let named = std::env::var_os("THORNDIKE_PYTHON").filter(|name| !name.is_empty());
-        let interpreter = named.unwrap_or_else(|| "python3".into());
-        let name = interpreter.display().to_string();
-        let unusable = |problem: String| {
+    pub fn start(copies: &Copies) -> Result<Self, Failure> {
+        let unusable = |problem: &dyn std::fmt::Display| {
             Failure::Ended(format!(
-                "the Python interpreter `{name}` cannot be used: {problem}; name Python 3.10 or \
-                 later in THORNDIKE_PYTHON, and run `pip install gymnasium` for it"
+                "the Python interpreter `{}` cannot be used: {problem}; name Python 3.10 or later \
+                 in THORNDIKE_PYTHON, and run `pip install gymnasium` for it",
+                Python::interpreter().display()
             ))
         };
-        let mut process = Self::spawn(interpreter).map_err(|error| unusable(error.to_string()))?;
-        let sources = format!("{}\n", serde_json::json!(MODULES));
-        let greeting = process.exchange(sources.as_bytes(), None);
-        Reader(&greeting.map_err(|failure| unusable(failure.to_string()))?).answer()?;
+        let progress = progress_file().map_err(|error| {
+            Failure::Ended(format!(
+                "cannot write a file in the temporary folder {}: {error}; set TMPDIR to a folder \
+                 that exists and has room",
+                std::env::temp_dir().display()
+            ))
+        })?;
+        let mut process = Self::spawn(progress, copies).map_err(|error| unusable(&error))?;
+        process.buffer = format!("{}\n", serde_json::json!(MODULES)).into_bytes();
+        let greeting = process.exchange(copies, None).map_err(|failure| unusable(&failure))?;
+        Reader(greeting).answer()?;
         Ok(process)
     }
 
-    fn spawn(interpreter: OsString) -> io::Result<Self> {
+    fn spawn(progress: File, copies: &Copies) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(POLL))?;
         socket.set_write_timeout(Some(POLL))?;
-        let progress = tempfile::tempfile()?;
-        progress.set_len(4)?;
-        let mut command = Command::new(&interpreter);
-        command.args(["-c", include_str!("boot.py")]);
-        command.envs(DEFAULTS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
-        command.stdin(OwnedFd::from(theirs)).stdout(progress.try_clone()?);
-        // A group of their own also keeps the terminal's Ctrl-C from them.
-        let mut guard = Command::new("/bin/sh")
-            .args(["-c", GUARD])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let python = command.process_group(guard.id().cast_signed()).spawn();
         Ok(Self {
-            python: python.inspect_err(|_| drop(guard.wait()))?,
-            interpreter,
-            guard,
+            python: Python::spawn(theirs, progress.try_clone()?)?,
             socket,
             progress,
-            outgoing: Vec::new(),
-            callers: Vec::new(),
-            answers: VecDeque::new(),
-            envs_made: 0,
+            supervisor: copies.common.supervisor.clone(),
+            buffer: Vec::new(),
+            batches_made: 0,
             ended: None,
         })
     }
@@ -124,41 +99,25 @@ impl Process {
         self.ended.is_none()
     }
 
-    pub fn new_id(&mut self) -> u32 {
-        self.envs_made += 1;
-        self.envs_made
+    pub fn new_id(&mut self) -> usize {
+        self.batches_made += 1;
+        self.batches_made
     }
 
-    /// Adds a call to the next message, which goes when some env wants its answer.
-    pub fn queue(&mut self, env: u32, call: Call, request: &[u8]) {
-        self.outgoing.resize(self.outgoing.len().max(4), 0);
-        self.outgoing.push(call as u8);
-        self.outgoing.extend([env, request.len() as u32].map(u32::to_ne_bytes).as_flattened());
-        self.outgoing.extend(request);
-        self.callers.push((env, Watch::current().map(|watch| watch.env())));
-    }
-
-    /// The answer to the call that `env` has queued.
-    pub fn collect(&mut self, env: u32) -> Result<Vec<u8>, Failure> {
-        self.send_queued(None)?;
-        let place = self.answers.iter().position(|answer| answer.0 == env);
-        let answer = place.and_then(|place| self.answers.remove(place));
-        answer
-            .map_or_else(|| Err(Failure::Ended("an env before it failed".into())), |found| found.1)
-    }
-
-    pub fn call(&mut self, env: u32, call: Call, request: &[u8]) -> Result<Vec<u8>, Failure> {
-        self.queue(env, call, request);
-        self.collect(env)
-    }
-
-    /// A failure here changes no result, and Python has printed what it could.
-    pub fn close(&mut self, env: u32) {
-        self.outgoing.clear();
-        self.callers.clear();
-        self.queue(env, Call::Close, &[]);
-        let _ = self.send_queued(Some(Instant::now() + GRACE));
-        self.answers.retain(|answer| answer.0 != env);
+    /// Calls the batch `id`, which holds `copies`. `request` appends what the call takes.
+    pub fn call(
+        &mut self,
+        (id, copies): (usize, &Copies),
+        call: Call,
+        request: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<&[u8], Failure> {
+        self.buffer.clear();
+        [0, call as usize, id].into_iter().for_each(|number| put(&mut self.buffer, number));
+        request(&mut self.buffer);
+        let length = self.buffer.len() as u32 - 4;
+        self.buffer[..4].copy_from_slice(&length.to_ne_bytes());
+        let limit = (call == Call::Close).then_some(TIME_TO_CLOSE);
+        Reader(self.exchange(copies, limit)?).answer()
     }
 
     /// Tells Python to exit.
@@ -166,96 +125,88 @@ impl Process {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
 
-    fn send_queued(&mut self, deadline: Option<Instant>) -> Result<(), Failure> {
-        if self.callers.is_empty() {
-            return Ok(());
-        }
-        let mut message = std::mem::take(&mut self.outgoing);
-        let length = message.len() as u32 - 4;
-        message[..4].copy_from_slice(&length.to_ne_bytes());
-        let reply = self.exchange(&message, deadline);
-        let callers = std::mem::take(&mut self.callers);
-        let reply = reply?;
-        let mut reply = Reader(&reply);
-        for (env, _) in callers {
-            if !reply.0.is_empty() {
-                self.answers.push_back((env, reply.answer().map(<[u8]>::to_vec)));
-            }
-        }
-        Ok(())
-    }
-
-    /// While it waits, the watch follows whichever env Python is busy with.
-    fn exchange(&mut self, message: &[u8], deadline: Option<Instant>) -> Result<Vec<u8>, Failure> {
+    /// Sends the buffer, and gives the answer. Each row may take up to `limit`.
+    fn exchange(&mut self, copies: &Copies, limit: Option<Duration>) -> Result<&[u8], Failure> {
         if let Some(failure) = &self.ended {
             return Err(failure.clone());
         }
-        let watch = Watch::current();
-        let waiting_env = watch.as_ref().map(|watch| watch.env());
-        let mut patient = Patient { process: self, watch: watch.as_deref(), deadline };
-        match patient.exchange(message) {
-            Ok(reply) => {
-                watch.iter().zip(waiting_env).for_each(|(watch, env)| watch.turn_to(env));
-                Ok(reply)
-            }
-            Err(error) => {
-                let exited = (error.kind() != ErrorKind::TimedOut).then(|| self.wait_a_while());
-                self.follow(watch.as_deref());
-                let _ = self.python.kill();
-                let cause = match exited.flatten() {
-                    Some(status) => format!("ended with {status}"),
-                    None => format!("stopped answering: {error}"),
-                };
-                let cause = format!("the process of `{}` {cause}", self.interpreter.display());
-                Err(self.ended.insert(Failure::Ended(cause)).clone())
-            }
-        }
+        let Self { python, socket, progress, buffer, .. } = self;
+        let mut socket = PolledSocket { socket, python, progress, copies, limit, row_began: None };
+        let error = match socket.exchange(buffer) {
+            Ok(()) => return Ok(&self.buffer[4..]),
+            Err(error) => error,
+        };
+        let exited = (error.kind() != ErrorKind::TimedOut).then(|| socket.python.wait_a_while());
+        socket.follow();
+        python.kill();
+        let cause = match exited.flatten() {
+            Some(status) => format!("ended with {status}"),
+            None => format!("stopped answering: {error}"),
+        };
+        let cause = format!("the process of `{}` {cause}", python.interpreter.display());
+        Err(self.ended.insert(Failure::Ended(cause)).clone())
     }
+}
 
-    fn follow(&self, watch: Option<&Watch>) {
-        let mut place = [0; 4];
-        if let (Some(watch), Ok(())) = (watch, self.progress.read_exact_at(&mut place, 0))
-            && let Some(&(_, Some(env))) = self.callers.get(u32::from_ne_bytes(place) as usize)
-        {
-            watch.turn_to(env);
-        }
-    }
-
-    fn wait_a_while(&mut self) -> Option<ExitStatus> {
-        let deadline = Instant::now() + GRACE;
-        loop {
-            match self.python.try_wait() {
-                Ok(None) if Instant::now() < deadline => std::thread::sleep(POLL / 5),
-                result => return result.ok().flatten(),
-            }
-        }
-    }
+/// Its bytes are written, and not only reserved, since mapping a hole on a full disk is fatal.
+fn progress_file() -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&[0xff; 4]).map(|()| file)
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.hang_up();
-        self.wait_a_while();
-        let _ = self.python.kill();
-        // Waiting closes the guard's input, so it kills whatever the envs have left running.
-        let _ = (self.guard.wait(), self.python.wait());
+        if self.python.wait_a_while().is_none() && self.is_running() {
+            self.supervisor.warn(format_args!(
+                "Python had not exited {} s after its envs were closed, and was killed; an env's \
+                 threads should end, and its saving be done, in `close`",
+                TIME_TO_EXIT.as_secs()
+            ));
+        }
     }
 }
 
 /// The socket, waited on for as long as there is a reason to.
-struct Patient<'a> {
-    process: &'a mut Process,
-    watch: Option<&'a Watch>,
-    deadline: Option<Instant>,
+struct PolledSocket<'a> {
+    socket: &'a mut UnixStream,
+    python: &'a mut Python,
+    progress: &'a File,
+    copies: &'a Copies,
+    limit: Option<Duration>,
+    /// The row that Python was last seen at, and since when.
+    row_began: Option<(u32, Instant)>,
 }
 
-impl Patient<'_> {
-    fn exchange(&mut self, message: &[u8]) -> io::Result<Vec<u8>> {
-        self.write_all(message)?;
-        let mut length = [0; 4];
-        self.read_exact(&mut length)?;
-        let mut reply = vec![0; u32::from_ne_bytes(length) as usize];
-        self.read_exact(&mut reply).map(|()| reply)
+impl PolledSocket<'_> {
+    /// Most answers come in one read, since the buffer keeps the size of the largest so far.
+    fn exchange(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.write_all(buffer)?;
+        buffer.resize(buffer.capacity().clamp(4, 1 << 16), 0);
+        let mut filled = 0;
+        while filled < 4 {
+            match self.read(&mut buffer[filled..]) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let length = u32::from_ne_bytes([buffer[0], buffer[1], buffer[2], buffer[3]]) as usize;
+        buffer.resize(filled.max(4 + length), 0);
+        self.read_exact(&mut buffer[filled..])
+    }
+
+    /// Has the watchdog follow whichever env Python is busy with. Gives the time spent on that env.
+    fn follow(&mut self) -> Duration {
+        let mut row = [0xff; 4];
+        let _ = self.progress.read_exact_at(&mut row, 0);
+        let row = u32::from_ne_bytes(row);
+        if (row as usize) < self.copies.count() {
+            self.copies.watchdog.follow(self.copies.envs.start + row as usize);
+        }
+        self.row_began.take_if(|began| began.0 != row);
+        self.row_began.get_or_insert_with(|| (row, Instant::now())).1.elapsed()
     }
 
     /// `Interrupted` makes `read_exact` and `write_all` try again.
@@ -263,27 +214,25 @@ impl Patient<'_> {
         if error.kind() != ErrorKind::WouldBlock {
             return error;
         }
-        self.process.follow(self.watch);
-        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
-        match self.process.python.try_wait() {
-            Ok(None) if is_late || self.watch.is_some_and(Watch::is_abandoned) => {
-                ErrorKind::TimedOut.into()
-            }
+        let spent = self.follow();
+        let is_late = self.limit.is_some_and(|limit| spent > limit);
+        match self.python.child.try_wait() {
+            Ok(None) if is_late || self.copies.is_abandoned() => ErrorKind::TimedOut.into(),
             Ok(None) => ErrorKind::Interrupted.into(),
             _ => ErrorKind::UnexpectedEof.into(),
         }
     }
 }
 
-impl Read for Patient<'_> {
+impl Read for PolledSocket<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.process.socket.read(buffer).map_err(|error| self.judge(error))
+        self.socket.read(buffer).map_err(|error| self.judge(error))
     }
 }
 
-impl Write for Patient<'_> {
+impl Write for PolledSocket<'_> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.process.socket.write(buffer).map_err(|error| self.judge(error))
+        self.socket.write(buffer).map_err(|error| self.judge(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,6 +1,34 @@
-//! Reading what Python sends. Numbers are in this machine's byte order.
+//! The calls that Python answers, and reading its answers. Numbers are in this machine's byte order.
 
-use crate::{Context, EnvError, Frame, Outcome, SettingError};
+use crate::{EnvError, Frame, Outcome, SettingError};
+
+/// The bytes of an [`Outcome`], with which each row of a step's or a reset's answer begins.
+pub(super) const OUTCOME_BYTES: usize = 18;
+
+/// In the order of `METHODS`, in `serve.py`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Call {
+    Step,
+    Reset,
+    FindMask,
+    UseMask,
+    CheckParameter,
+    Save,
+    Restore,
+    Compare,
+    Render,
+    Remake,
+    Close,
+    Make,
+}
+
+/// What follows the rows of a step's or a reset's answer. The order is that of `events.py`.
+pub(super) enum Event<'a> {
+    Infos(Reader<'a>),
+    Failure(String),
+    Warning(String),
+    Wait,
+}
 
 /// Why a call has no answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -25,12 +53,12 @@ impl From<Failure> for SettingError {
 pub(super) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    pub fn answer(&mut self) -> Result<&'a [u8], Failure> {
-        let ([failed], content) = (self.array()?, self.counted()?);
-        if failed == 0 {
-            return Ok(content);
+    /// A whole message, as the result of a call.
+    pub fn answer(mut self) -> Result<&'a [u8], Failure> {
+        if self.array()? == [0] {
+            return Ok(self.0);
         }
-        let text = String::from_utf8_lossy(content);
+        let text = self.text();
         let (setting, problem) = text.split_once('\0').unwrap_or_default();
         Err(Failure::Raised { setting: setting.into(), problem: problem.into() })
     }
@@ -38,15 +66,31 @@ impl<'a> Reader<'a> {
     pub fn outcome(&mut self) -> Result<Outcome, Failure> {
         let (reward, raw_reward, flags) = (self.float()?, self.float()?, self.array()?);
         let [terminated, truncated] = flags.map(|flag| flag != 0);
-        Ok(Outcome { reward, raw_reward, terminated, truncated })
+        Ok(Outcome { reward, raw_reward, terminated, truncated, idle: false })
     }
 
-    /// Reports the numbers that end a step's answer.
-    pub fn infos(mut self, context: &mut Context<'_>) -> Result<(), Failure> {
-        while !self.0.is_empty() {
-            let (name, value) = (self.counted()?, self.float()?);
+    /// The next event and its row, unless there are no more.
+    pub fn event(&mut self) -> Result<Option<(usize, Event<'a>)>, Failure> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let ([kind], row, content) = (self.array()?, self.count()?, Self(self.counted()?));
+        let event = match kind {
+            0 => Event::Infos(content),
+            1 => Event::Failure(content.text()),
+            2 => Event::Warning(content.text()),
+            _ => Event::Wait,
+        };
+        Ok(Some((row, event)))
+    }
+
+    /// Gives each finite number of an [`Event::Infos`], which has all the names and then the values.
+    pub fn infos(mut self, mut take: impl FnMut(String, f64)) -> Result<(), Failure> {
+        let mut names = Self(self.counted()?);
+        while !names.0.is_empty() {
+            let (name, value) = (Self(names.counted()?), self.float()?);
             if value.is_finite() {
-                context.info(String::from_utf8_lossy(name).into_owned(), value);
+                take(name.text(), value);
             }
         }
         Ok(())
@@ -63,8 +107,12 @@ impl<'a> Reader<'a> {
             .ok_or_else(|| Failure::Ended("Python's answer is cut short".into()))
     }
 
-    fn counted(&mut self) -> Result<&'a [u8], Failure> {
+    pub fn counted(&mut self) -> Result<&'a [u8], Failure> {
         self.count().and_then(|count| self.bytes(count))
+    }
+
+    pub fn text(self) -> String {
+        String::from_utf8_lossy(self.0).into_owned()
     }
 
     fn count(&mut self) -> Result<usize, Failure> {
@@ -78,4 +126,9 @@ impl<'a> Reader<'a> {
     fn array<const LEN: usize>(&mut self) -> Result<[u8; LEN], Failure> {
         self.bytes(LEN).map(|bytes| std::array::from_fn(|at| bytes[at]))
     }
+}
+
+/// Appends a count or a row's number to a request.
+pub(super) fn put(request: &mut Vec<u8>, number: usize) {
+    request.extend((number as u32).to_ne_bytes());
 }

@@ -87,9 +87,10 @@ fn whole_episodes_match_gymnasium() {
             actions.values_mut().fill(*action);
             actions.values_mut().fill(*action as u32);
             let (mut rng, mut infos) = (Rng::stream(0, "", 0), Vec::new());
-            let mut context = Context::new(&mut rng, &mut infos, &mut observations, 0);
+            let mut context = Context::new(&mut rng, &mut infos, 0, &mut observations, 0);
             let outcome = env.step(actions.row(0), &mut context).unwrap();
-            context.finish().unwrap();
+            context.check_written().unwrap();
+            observations.layout().check("observation", observations.row(0)).unwrap();
 
             // Gymnasium does part of the continuous envs' arithmetic in f32.
             let close =
@@ -169,7 +170,7 @@ fn check_table<Config: EnvConfig + DeserializeOwned, E: Env>(
             actions.values_mut().fill(action as u32);
             let tries = if moves.len() > 1 { 3000 } else { 1 };
             let mut step = |_| {
-                let mut context = Context::new(&mut rng, &mut infos, &mut observations, 0);
+                let mut context = Context::new(&mut rng, &mut infos, 0, &mut observations, 0);
                 let outcome = at(&config, state).step(actions.row(0), &mut context).unwrap();
                 let next = observations.values::<u32>()[0];
                 assert_eq!(

@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::chunk::{Chunk, Factory};
-use super::watch::Watch;
+use super::chunk::{Chunk, Factory, Parameters, Unmade};
 use super::worker::Worker;
-use super::{Fault, Runner, VecEnv};
-use crate::{Batch, Rng};
+use super::{Fault, Runner, Steps, Supervisor, VecEnv, stalls};
+use crate::batch_env::Common;
+use crate::wrappers::WrapperConfig;
+use crate::{Batch, Copies, Layout, Purpose, Rng, Space};
 
 /// A round trip to a parked worker takes tens of microseconds, so a share must be well above that.
 const WORTH_A_WORKER: Duration = Duration::from_micros(100);
@@ -18,25 +21,43 @@ const WORTH_A_WORKER: Duration = Duration::from_micros(100);
 #[must_use]
 pub struct VecEnvBuilder {
     factory: Factory,
+    wrappers: usize,
+    /// Whether the copies may be shared among several batches.
+    is_divisible: bool,
     num_envs: usize,
-    seed: u64,
+    pub(super) seed: u64,
     workers: Option<usize>,
     timeout: Option<Duration>,
-    rendering: bool,
     cores: Option<usize>,
+    pub(super) parameters: Parameters,
+    pub(super) common: Arc<Common>,
 }
 
 impl VecEnvBuilder {
-    pub(super) fn new(factory: Factory) -> Self {
+    pub(super) fn new(factory: Factory, is_divisible: bool) -> Self {
         Self {
             factory,
+            wrappers: 0,
+            is_divisible,
             num_envs: 1,
             seed: 0,
             workers: None,
             timeout: None,
-            rendering: false,
             cores: None,
+            parameters: Vec::new(),
+            common: Arc::default(),
         }
+    }
+
+    /// Puts a wrapper around the env and the wrappers before it. One that refuses is named by its
+    /// place, as in `wrappers.0`.
+    pub fn wrapper(self, wrapper: Arc<dyn WrapperConfig>) -> Self {
+        let (inner, place) = (self.factory, self.wrappers);
+        let factory = Arc::new(move |copies: &Copies| {
+            let wrapped = Arc::clone(&wrapper).wrap_batch(inner(copies)?, copies);
+            wrapped.map_err(|error| Unmade::Setting(error.within(place).within("wrappers")))
+        });
+        Self { factory, wrappers: place + 1, ..self }
     }
 
     /// The number of copies; 1 by default.
@@ -72,72 +93,182 @@ impl VecEnvBuilder {
         Self { timeout, ..self }
     }
 
+    /// The first value of an env parameter; see [`VecEnv::set_parameter`].
+    pub fn parameter(mut self, name: &str, value: f64) -> Self {
+        super::set_parameter(&mut self.parameters, name, value);
+        self
+    }
+
     /// Whether [`VecEnv::render`] will be called, which a Gymnasium env must know as it is made.
     pub fn rendering(self, rendering: bool) -> Self {
-        Self { rendering, ..self }
+        self.telling(|common| common.is_rendering = rendering)
+    }
+
+    /// Marks the copies as evaluation's, with indices that follow those of `training_envs` others.
+    pub fn evaluating(self, training_envs: usize) -> Self {
+        self.telling(|it| (it.purpose, it.first_index) = (Purpose::Evaluation, training_envs))
+    }
+
+    /// See [`Copies::is_convolved`]; false by default.
+    pub fn convolved(self, is_convolved: bool) -> Self {
+        self.telling(|common| common.is_convolved = is_convolved)
+    }
+
+    /// See [`Copies::recorded_space`].
+    pub fn recorded_space(self, space: Option<Space>) -> Self {
+        self.telling(|common| common.recorded_space = space)
+    }
+
+    /// Who hears warnings and allows restarts; by default, [`Supervisor::default`].
+    pub fn supervisor(self, supervisor: Supervisor) -> Self {
+        self.telling(|common| common.supervisor = supervisor)
+    }
+
+    fn telling(mut self, change: impl FnOnce(&mut Common)) -> Self {
+        change(Arc::make_mut(&mut self.common));
+        self
     }
 
     /// Makes the envs, and resets them.
     pub fn start(&self) -> Result<VecEnv, Fault> {
-        let Self { factory, num_envs, seed, timeout, .. } = self;
-        if *num_envs == 0 {
+        if self.num_envs == 0 {
             return Err(Fault::Other("a vector env needs at least one env".into()));
         }
-        let count = self.workers.unwrap_or_else(|| self.useful_workers());
-        let count = count.clamp(timeout.is_some().into(), *num_envs);
-        let watch = || Watch::new(self.rendering);
-        let (runner, started) = if count == 0 {
-            let (chunk, started) = Chunk::start(factory, 0..*num_envs, *seed, watch())?;
-            (Runner::Inline(chunk), started)
-        } else {
-            let share = |index: usize| index * num_envs / count..(index + 1) * num_envs / count;
-            let spawn =
-                |index| Worker::spawn(factory.clone(), share(index), *seed, *timeout, watch());
-            let mut workers = (0..count).map(spawn).collect::<Result<Vec<_>, _>>()?;
-            let mut started = None;
-            workers.iter_mut().try_for_each(|worker| worker.join_in(&mut started, *num_envs))?;
-            (Runner::Workers(workers), started.expect("there is a worker"))
+        let workers = match self.wants_timing() {
+            true => self.clone().timed_on(self.spare()?).workers,
+            false => self.workers,
         };
-        Ok(VecEnv {
-            runner,
-            action_layout: started.action_layout,
-            last: started.steps,
-            steps_taken: 0,
-            restarted: Vec::new(),
-            fault: None,
-        })
+        let least = usize::from(self.timeout.is_some());
+        let default = if self.timeout.is_some() { self.most_workers() } else { 0 };
+        let most = if self.is_divisible { self.num_envs } else { 1 };
+        let workers = workers.unwrap_or(default).clamp(least, most);
+        let (mut seed, mut restarts) = (self.seed, 0);
+        loop {
+            match self.start_once(workers, seed) {
+                Ok(envs) => return Ok(VecEnv { restarts, ..envs }),
+                // By the time of an evaluation, the settings have been found to be sound.
+                Err(Fault::Setting(error)) if self.common.purpose != Purpose::Evaluation => {
+                    return Err(Fault::Setting(error));
+                }
+                Err(fault) => self.common.supervisor.survive(fault)?,
+            }
+            restarts += 1;
+            seed = self.restart_seed(restarts);
+        }
     }
 
-    fn useful_workers(&self) -> usize {
-        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let most = self.cores.unwrap_or_else(all).min(self.num_envs);
-        // An env that may hang is never stepped on this thread, not even to time it.
-        if self.timeout.is_some() {
-            return most;
+    /// One copy that shows the spaces before many are made. Drop it first, since an env may allow
+    /// only one at a time, or give it to [`Self::timed_on`].
+    pub fn spare(&self) -> Result<VecEnv, Fault> {
+        let spare = self.clone().num_envs(1).workers(Some(0));
+        spare.telling(|common| common.purpose = Purpose::Spare).start()
+    }
+
+    /// Chooses the number of workers, unless it is set, by timing a few steps of a [`Self::spare`].
+    pub fn timed_on(self, spare: VecEnv) -> Self {
+        if !self.wants_timing() {
+            return self;
         }
-        let step = if most > 1 { self.time_one_step() } else { None };
-        let shares =
-            step.map_or(0.0, |step| step.div_duration_f64(WORTH_A_WORKER) * self.num_envs as f64);
+        let step = time_one_step(spare, self.seed).unwrap_or_default();
+        let shares = step.div_duration_f64(WORTH_A_WORKER) * self.num_envs as f64;
         // A lone worker would only keep the caller waiting.
-        if shares < 2.0 { 0 } else { most.min(shares as usize) }
+        let workers = if shares < 2.0 { 0 } else { self.most_workers().min(shares as usize) };
+        self.workers(Some(workers))
     }
 
-    /// The median of a few steps. A failure is left for the real envs to meet and report.
-    fn time_one_step(&self) -> Option<Duration> {
-        let (mut chunk, mut started) =
-            Chunk::start(&self.factory, 0..1, self.seed, Watch::new(false)).ok()?;
-        let mut action = Batch::zeros(&started.action_layout, 1);
-        let mut rng = Rng::stream(self.seed, "timing", 0);
-        let mut times = [Duration::ZERO; 5];
-        for time in &mut times {
-            action.randomize(0, started.steps.observations.row(0), &mut rng);
-            let began = Instant::now();
-            chunk.step(&action, &mut started.steps).ok()?;
-            *time = began.elapsed();
-        }
-        times.sort();
-        Some(times[times.len() / 2])
+    /// An env that may hang is never stepped on this thread, not even to time it.
+    fn wants_timing(&self) -> bool {
+        self.workers.is_none() && self.timeout.is_none() && self.most_workers() > 1
     }
+
+    fn most_workers(&self) -> usize {
+        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        match self.is_divisible && self.num_envs > 1 {
+            true => self.cores.unwrap_or_else(all).min(self.num_envs),
+            false => 1,
+        }
+    }
+
+    pub(super) fn restart_seed(&self, restarts: u64) -> u64 {
+        Rng::stream(self.seed, "restart", restarts).bits()
+    }
+
+    fn start_once(&self, workers: usize, seed: u64) -> Result<VecEnv, Fault> {
+        let count = self.num_envs;
+        if workers == 0 {
+            let (chunk, steps) = self.start_inline(seed, 0)?;
+            let (actions, time_limit) = (Arc::clone(&chunk.action_layout), chunk.time_limit());
+            return Ok(VecEnv::new(self, Runner::Inline(chunk), steps, actions, time_limit));
+        }
+        let share = |index: usize| index * count / workers..(index + 1) * count / workers;
+        let spawn = |index| self.spawn(share(index), seed, 0);
+        let mut workers = (0..workers).map(spawn).collect::<Result<Vec<_>, _>>()?;
+        let (steps, actions, time_limit) = workers[0].started()?;
+        let mut all = Steps::new(steps.observations.layout(), count);
+        all.merge(0, steps);
+        for worker in &mut workers[1..] {
+            let first = worker.envs().start;
+            let (steps, own_actions, _) = worker.started()?;
+            check_alike((&all, &actions), (steps, &own_actions), first, 0)?;
+            all.merge(first, steps);
+        }
+        Ok(VecEnv::new(self, Runner::Workers(workers), all, actions, time_limit))
+    }
+
+    /// All the envs, on this thread.
+    pub(super) fn start_inline(&self, seed: u64, step: u64) -> Result<(Chunk, Steps), Fault> {
+        let copies = self.copies(0..self.num_envs, seed);
+        Chunk::start(&self.factory, copies, self.parameters.clone(), step)
+    }
+
+    pub(super) fn spawn(&self, envs: Range<usize>, seed: u64, step: u64) -> Result<Worker, Fault> {
+        let (factory, parameters) = (Arc::clone(&self.factory), self.parameters.clone());
+        let copies = self.copies(envs, seed);
+        let own = copies.clone();
+        Worker::spawn(&copies, self.timeout, move || Chunk::start(&factory, own, parameters, step))
+    }
+
+    fn copies(&self, envs: Range<usize>, seed: u64) -> Copies {
+        let copies =
+            Copies { envs, seed, common: Arc::clone(&self.common), watchdog: Arc::default() };
+        stalls::watch(&copies, self.timeout.is_some());
+        copies
+    }
+}
+
+/// Refuses a chunk whose observations and actions are not like those of the others.
+pub(super) fn check_alike(
+    others: (&Steps, &Arc<Layout>),
+    chunk: (&Steps, &Arc<Layout>),
+    env: usize,
+    step: u64,
+) -> Result<(), Fault> {
+    let [others, chunk] = [others, chunk]
+        .map(|(steps, actions)| [steps.observations.layout(), actions].map(Arc::clone));
+    Layout::check_alike(&others, &chunk).map_err(|cause| Fault::Env {
+        env,
+        step,
+        cause: cause.to_string(),
+    })
+}
+
+/// What one more env adds to a step: the median of a few, less that of a step with no env in it.
+/// A failure is left for the real envs to meet and report.
+fn time_one_step(mut spare: VecEnv, seed: u64) -> Option<Duration> {
+    let Runner::Inline(chunk) = &mut spare.runner else { return None };
+    let mut action = Batch::zeros(&spare.action_layout, 1);
+    let mut rng = Rng::stream(seed, "timing", 0);
+    let (mut whole, mut empty) = ([Duration::ZERO; 5], [Duration::ZERO; 5]);
+    for (whole, empty) in whole.iter_mut().zip(&mut empty) {
+        action.randomize(0, spare.last.observations.row(0), &mut rng);
+        let began = Instant::now();
+        chunk.step_no_rows(&action, &mut spare.last).ok()?;
+        *empty = began.elapsed();
+        chunk.step(&action, &mut spare.last).ok().filter(|()| spare.last.failures.is_empty())?;
+        *whole = began.elapsed() - *empty;
+    }
+    let [whole, empty] = [whole, empty].map(|mut times| *times.select_nth_unstable(2).1);
+    Some(whole.saturating_sub(empty))
 }
 
 impl fmt::Debug for VecEnvBuilder {

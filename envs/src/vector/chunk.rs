@@ -1,231 +1,340 @@
-//! Consecutive envs that one thread owns and steps. All calls into an env's code are made here.
+//! Consecutive envs that one thread owns and steps as one batch. All checks of what an env gives,
+//! its resets and the counts of its episodes are here.
 
-use std::any::Any;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::saving::SavedEnv;
-use super::watch::Watch;
 use super::{Episode, Fault, Steps};
-use crate::{Batch, Context, Env, EnvError, Frame, Layout, Mask, Rng, Snapshot, State};
+use crate::{
+    Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Mask, Outcome, Rng,
+    SettingError, Snapshot, State,
+};
 
-pub(super) type Factory = Arc<dyn Fn() -> Result<Box<dyn Env>, EnvError> + Send + Sync>;
+/// Makes a chunk's batch.
+pub(super) type Factory = Arc<dyn Fn(&Copies) -> Result<Box<dyn BatchEnv>, Unmade> + Send + Sync>;
+/// Names and values, in the order in which they were first set.
+pub(super) type Parameters = Vec<(String, f64)>;
 
-/// Boxes an env, unless it is already a boxed one.
-pub(super) fn boxed<E: Env + 'static>(env: E) -> Box<dyn Env> {
-    let any: Box<dyn Any> = Box::new(env);
-    match any.downcast::<Box<dyn Env>>() {
-        Ok(env) => *env,
-        Err(any) => any.downcast::<E>().expect("the box was made from this type"),
-    }
+/// Why there is no batch.
+pub(super) enum Unmade {
+    Setting(SettingError),
+    Failed(EnvError),
 }
 
 pub(super) struct Chunk {
-    first: usize,
-    slots: Vec<Slot>,
-    steps_taken: u64,
-    watch: Arc<Watch>,
-    /// Until an env turns out to have no use for it; see [`Env::announce`].
-    is_announcing: bool,
+    batch: Box<dyn BatchEnv>,
+    copies: Copies,
+    pub action_layout: Arc<Layout>,
+    rngs: Vec<Rng>,
+    tallies: Vec<Tally>,
+    /// What each env is given before its next reset.
+    pub parameters: Parameters,
+    pub steps_taken: u64,
+    all_rows: Vec<usize>,
+    /// Room for the rows that are idle in a step, and for those that it ends.
+    idle_rows: Vec<usize>,
+    ended_rows: Vec<usize>,
 }
 
-struct Slot {
-    env: Box<dyn Env>,
-    tally: Tally,
+/// What is kept of an env's episode, outside it.
+#[derive(Clone, Default)]
+struct Tally {
+    reward: f64,
+    length: u64,
+    /// What the episode began with.
+    parameters: Parameters,
 }
 
-/// What is kept for an env, outside it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Tally {
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedTally {
     rng: Rng,
     episode_reward: f64,
     episode_length: u64,
+    #[serde(default)]
+    parameters: Parameters,
 }
 
-/// What a chunk has to show once its envs are made and reset.
-pub(super) struct Started {
-    pub action_layout: Arc<Layout>,
-    pub steps: Steps,
+/// What came of replacing one env.
+pub(super) enum Remade {
+    Done,
+    /// The batch can only be replaced as a whole.
+    Unsupported,
+    /// The new copy's first reset failed.
+    Failed(String),
 }
 
 impl Chunk {
-    /// `envs` is not empty.
+    /// Makes the envs and resets them. `step` is how many steps those that they replace had taken.
     pub fn start(
         factory: &Factory,
-        envs: Range<usize>,
-        seed: u64,
-        watch: Arc<Watch>,
-    ) -> Result<(Self, Started), Fault> {
-        let mut slots = Vec::new();
-        let mut started = None;
-        watch.visit(envs.clone(), 0, |index| {
-            let rng = Rng::stream(seed, "env", index as u64);
-            let tally = Tally { rng, episode_reward: 0.0, episode_length: 0 };
-            let mut slot = Slot { env: factory()?, tally };
-            let observation_layout = Layout::of(slot.env.observation_space())?;
-            let action_layout = Layout::of(slot.env.action_space())?;
-            let started = started.get_or_insert_with(|| Started {
-                action_layout: Arc::clone(&action_layout),
-                steps: Steps::new(&observation_layout, envs.len()),
+        copies: Copies,
+        parameters: Parameters,
+        step: u64,
+    ) -> Result<(Self, Steps), Fault> {
+        let watchdog = Arc::clone(&copies.watchdog);
+        let made = watchdog.guard(step, || {
+            watchdog.blame(copies.envs.start);
+            let mut batch = match factory(&copies) {
+                Ok(batch) => batch,
+                Err(Unmade::Setting(error)) => return Ok(Err(error)),
+                Err(Unmade::Failed(error)) => return Err(error),
+            };
+            let layouts = Layout::of_env(batch.observation_space(), batch.action_space())?;
+            let accepted = parameters.iter().try_for_each(|(name, value)| {
+                let refuse = |cause| SettingError::new(name, cause).within("parameters");
+                batch.set_parameter(0, name, *value).map_err(refuse)
             });
-            started.check_spaces(&observation_layout, &action_layout)?;
-            Mask::check_fit(&observation_layout, &action_layout)?;
-            slot.reset(index - envs.start, &action_layout, &mut started.steps, &watch)?;
-            slots.push(slot);
-            Ok(())
+            Ok(accepted.map(|()| (batch, layouts)))
         })?;
-        let chunk = Self { first: envs.start, slots, steps_taken: 0, watch, is_announcing: true };
-        Ok((chunk, started.expect("the chunk has an env")))
+        let (batch, [observation_layout, action_layout]) = made.map_err(Fault::Setting)?;
+        let rows = copies.count();
+        let mut chunk = Self {
+            batch,
+            action_layout,
+            rngs: copies.envs.clone().map(|env| generator(copies.seed, env)).collect(),
+            copies,
+            tallies: vec![Tally::default(); rows],
+            parameters,
+            steps_taken: step,
+            all_rows: (0..rows).collect(),
+            idle_rows: Vec::new(),
+            ended_rows: Vec::new(),
+        };
+        let (mut steps, all_rows) = (Steps::new(&observation_layout, rows), chunk.all_rows.clone());
+        watchdog.guard(step, || chunk.reset(&all_rows, &mut steps))?;
+        chunk.first_failure(&mut steps).map(|()| (chunk, steps))
     }
 
-    /// `actions` and `steps` have a row for each of this chunk's envs.
+    pub fn time_limit(&self) -> Option<u64> {
+        self.batch.time_limit()
+    }
+
+    /// `actions` and `steps` have a row for each of this chunk's envs. An error loses them all, and
+    /// the faults of single ones are left in `steps`.
     pub fn step(&mut self, actions: &Batch, steps: &mut Steps) -> Result<(), Fault> {
         self.steps_taken = self.steps_taken.saturating_add(1);
         steps.clear_reports();
-        if self.is_announcing {
-            let mut is_useful = true;
-            self.visit(|row, slot, _| {
-                if is_useful {
-                    actions.layout().check("action", actions.row(row))?;
-                    is_useful = slot.env.announce(actions.row(row));
+        self.idle_rows.clear();
+        let watchdog = Arc::clone(&self.copies.watchdog);
+        watchdog.guard(self.steps_taken, || {
+            let first = self.copies.envs.start;
+            for (row, (outcome, waits)) in
+                steps.outcomes.iter_mut().zip(&mut steps.waiting).enumerate()
+            {
+                let checked = actions.layout().check("action", actions.row(row));
+                checked.inspect_err(|_| watchdog.blame(first + row))?;
+                *outcome = Outcome::UNWRITTEN;
+                if std::mem::take(waits) {
+                    *outcome = Outcome::idle();
+                    self.idle_rows.push(row);
                 }
-                Ok(())
-            })?;
-            self.is_announcing = is_useful;
-        }
-        let first = self.first;
-        self.visit(|row, slot, watch| slot.step(first + row, row, actions, steps, watch))
+            }
+            watchdog.turn_to(first);
+            let mut context = BatchContext { first, rngs: &mut self.rngs, steps };
+            self.batch.step(&self.all_rows, actions, &mut context)?;
+            self.take_outcomes(steps);
+            if self.ended_rows.is_empty() {
+                return Ok(());
+            }
+            let ended = std::mem::take(&mut self.ended_rows);
+            let result = self.reset(&ended, steps);
+            self.ended_rows = ended;
+            result
+        })
     }
 
-    /// `None` too if the env is another chunk's.
-    pub fn render(&mut self, env: usize) -> Result<Option<Frame>, Fault> {
-        let mut frame = None;
-        if let Some(slot) = env.checked_sub(self.first).and_then(|row| self.slots.get_mut(row)) {
-            self.watch.visit(env..env + 1, self.steps_taken, |_| {
-                frame = slot.env.render().map_err(|cause| format!("in render: {cause}"))?;
-                Ok(())
-            })?;
+    /// A step with no row in it, which shows the cost that more rows would not add to.
+    pub fn step_no_rows(&mut self, actions: &Batch, steps: &mut Steps) -> Result<(), Fault> {
+        let Self { batch, copies, rngs, .. } = self;
+        let mut context = BatchContext { first: copies.envs.start, rngs, steps };
+        copies.watchdog.guard(0, || match batch.is_lockstep() {
+            true => Ok(()),
+            false => batch.step(&[], actions, &mut context),
+        })
+    }
+
+    /// Checks each row's step, counts it, and lists the rows whose episodes it ended.
+    #[inline]
+    fn take_outcomes(&mut self, steps: &mut Steps) {
+        let first = self.copies.envs.start;
+        self.idle_rows.iter().for_each(|&row| steps.outcomes[row] = Outcome::idle());
+        self.ended_rows.clear();
+        sort_infos(steps);
+        for (row, tally) in self.tallies.iter_mut().enumerate() {
+            let (env, outcome) = (first + row, steps.outcomes[row]);
+            let has_failed = steps.failures.iter().any(|failure| failure.0 == env);
+            if has_failed || !check_step(row, env, &self.action_layout, steps) {
+                steps.outcomes[row] = Outcome::idle();
+                steps.infos.retain(|info| info.env != env);
+                continue;
+            }
+            if outcome.idle {
+                (tally.reward, tally.length) = (0.0, 0);
+                continue;
+            }
+            tally.reward += outcome.raw_reward;
+            tally.length = tally.length.saturating_add(1);
+            if outcome.ended() {
+                steps.final_observations.copy_rows(row, &steps.observations, row..row + 1);
+                let (total_reward, length, infos) =
+                    (tally.reward, tally.length, steps.latest_infos(env));
+                steps.episodes.push(Episode { env, total_reward, length, infos });
+                self.ended_rows.push(row);
+            }
         }
-        Ok(frame)
+    }
+
+    fn reset(&mut self, rows: &[usize], steps: &mut Steps) -> Result<(), EnvError> {
+        let (first, earlier) = (self.copies.envs.start, steps.failures.len());
+        let mut context = BatchContext { first, rngs: &mut self.rngs, steps };
+        for &row in rows {
+            let tally = &mut self.tallies[row];
+            (tally.reward, tally.length, context.steps.waiting[row]) = (0.0, 0, false);
+            tally.parameters.clone_from(&self.parameters);
+            for (name, value) in &self.parameters {
+                self.copies.turn_to(row);
+                self.batch.set_parameter(row, name, *value).unwrap_or_else(|cause| {
+                    context.fail(row, format_args!("the parameter `{name}`: {cause}"));
+                });
+            }
+        }
+        self.copies.turn_to(rows[0]);
+        self.batch.reset(rows, &mut context).map_err(|cause| format!("in reset: {cause}"))?;
+        for &row in rows {
+            check_observation(row, &self.action_layout, context.steps)
+                .unwrap_or_else(|cause| context.fail(row, cause));
+        }
+        steps.failures[earlier..]
+            .iter_mut()
+            .for_each(|failure| failure.1.insert_str(0, "in reset: "));
+        sort_infos(steps);
+        Ok(())
+    }
+
+    /// A reset that is no part of a step, so that what the envs report in it is dropped.
+    fn reset_quietly(&mut self, rows: &[usize], steps: &mut Steps) -> Result<(), Fault> {
+        let (watchdog, infos) =
+            (Arc::clone(&self.copies.watchdog), std::mem::take(&mut steps.infos));
+        let result = watchdog.guard(self.steps_taken, || self.reset(rows, steps));
+        steps.infos = infos;
+        result
+    }
+
+    fn first_failure(&self, steps: &mut Steps) -> Result<(), Fault> {
+        let first = steps.failures.drain(..).min_by_key(|failure| failure.0);
+        first.map_or(Ok(()), |(env, cause)| Err(Fault::Env { env, step: self.steps_taken, cause }))
+    }
+
+    /// Replaces one env with a copy whose random numbers follow from `seed`.
+    pub fn remake(&mut self, env: usize, seed: u64, steps: &mut Steps) -> Result<Remade, Fault> {
+        let (row, copies) = (env - self.copies.envs.start, Copies { seed, ..self.copies.clone() });
+        if !self.call(row, "in making it again", |batch| batch.remake(row, &copies))? {
+            return Ok(Remade::Unsupported);
+        }
+        self.rngs[row] = generator(seed, env);
+        self.reset_quietly(&[row], steps)?;
+        Ok(steps.failures.pop().map_or(Remade::Done, |failure| Remade::Failed(failure.1)))
+    }
+
+    pub fn render(&mut self, env: usize) -> Result<Option<Frame>, Fault> {
+        let row = env - self.copies.envs.start;
+        self.call(row, "in render", |batch| batch.render(row))
     }
 
     pub fn save(&mut self) -> Result<Vec<SavedEnv>, Fault> {
-        let mut saved = Vec::with_capacity(self.slots.len());
-        self.visit(|_, slot, _| {
+        let rows = self.all_rows.len();
+        let save = |row| {
             let mut snapshot = Snapshot::default();
             let mut state = State::saving(&mut snapshot);
-            slot.env.state(&mut state).map_err(|error| format!("in saving: {error}"))?;
-            let losses = state.losses().to_vec();
-            saved.push(SavedEnv { tally: slot.tally.clone(), state: snapshot, losses });
-            Ok(())
-        })?;
-        Ok(saved)
+            self.call(row, "in saving", |batch| Ok(batch.state(row, &mut state)?))?;
+            let (losses, doubts) = (state.losses().to_vec(), state.doubts().to_vec());
+            let Tally { reward, length, parameters } = self.tallies[row].clone();
+            let rng = self.rngs[row].clone();
+            let tally =
+                SavedTally { rng, episode_reward: reward, episode_length: length, parameters };
+            Ok(SavedEnv { tally, state: snapshot, losses, doubts })
+        };
+        (0..rows).map(save).collect()
     }
 
-    /// Gives the envs that had to start a new episode, each with the reasons.
-    pub fn load(
-        &mut self,
-        mut saved: Vec<SavedEnv>,
-        steps_taken: u64,
-        actions: &Layout,
-        steps: &mut Steps,
-    ) -> Result<Vec<(usize, Vec<String>)>, Fault> {
-        self.steps_taken = steps_taken;
-        let (first, mut restarted) = (self.first, Vec::new());
-        self.visit(|row, slot, watch| {
-            let SavedEnv { tally, state: snapshot, losses } = &mut saved[row];
-            if !tally.episode_reward.is_finite() {
-                return Err(format!("its episode's return is {}", tally.episode_reward).into());
-            }
-            slot.tally = tally.clone();
+    /// Adds to each env's `losses` and `doubts`. One with losses starts a new episode.
+    pub fn load(&mut self, saved: &mut [SavedEnv], steps: &mut Steps) -> Result<(), Fault> {
+        for (row, SavedEnv { tally, state: snapshot, losses, doubts }) in
+            saved.iter_mut().enumerate()
+        {
+            let (reward, length) = (tally.episode_reward, tally.episode_length);
             let mut state = State::loading(snapshot);
-            slot.env.state(&mut state).map_err(|error| format!("in loading: {error}"))?;
+            self.call(row, "in loading", |batch| {
+                if !reward.is_finite() {
+                    return Err(format!("its episode's return is {reward}").into());
+                }
+                for (name, value) in &tally.parameters {
+                    batch.set_parameter(row, name, *value)?;
+                }
+                Ok(batch.state(row, &mut state)?)
+            })?;
+            self.rngs[row] = tally.rng.clone();
+            self.tallies[row] = Tally { reward, length, parameters: tally.parameters.clone() };
             losses.extend_from_slice(state.losses());
-            if !losses.is_empty() {
-                restarted.push((first + row, std::mem::take(losses)));
-                let reported = steps.infos.len();
-                slot.reset(row, actions, steps, watch)?;
-                steps.infos.truncate(reported);
-            }
-            Ok(())
-        })?;
-        Ok(restarted)
+            doubts.extend_from_slice(state.doubts());
+        }
+        let lost: Vec<_> = (0..saved.len()).filter(|&row| !saved[row].losses.is_empty()).collect();
+        if !lost.is_empty() {
+            self.reset_quietly(&lost, steps)?;
+        }
+        self.first_failure(steps)
     }
 
-    /// Calls `visit` with each env's row.
-    #[inline]
-    fn visit(
+    /// A call about one row, other than a step or a reset.
+    fn call<R>(
         &mut self,
-        mut visit: impl FnMut(usize, &mut Slot, &Watch) -> Result<(), EnvError>,
-    ) -> Result<(), Fault> {
-        let Self { first, slots, steps_taken, watch, .. } = self;
-        watch.visit(*first..*first + slots.len(), *steps_taken, |env| {
-            visit(env - *first, &mut slots[env - *first], watch)
+        row: usize,
+        what: &str,
+        call: impl FnOnce(&mut dyn BatchEnv) -> Result<R, EnvError>,
+    ) -> Result<R, Fault> {
+        let Copies { watchdog, envs, .. } = &self.copies;
+        watchdog.guard(self.steps_taken, || {
+            watchdog.blame(envs.start + row);
+            call(&mut *self.batch).map_err(|cause| format!("{what}: {cause}").into())
         })
     }
 }
 
-impl Started {
-    pub fn check_spaces(&self, observations: &Layout, actions: &Layout) -> Result<(), EnvError> {
-        if **self.steps.observations.layout() == *observations && *self.action_layout == *actions {
-            Ok(())
-        } else {
-            Err("its spaces differ from those of the envs before it".into())
-        }
+fn generator(seed: u64, env: usize) -> Rng {
+    Rng::stream(seed, "env", env as u64)
+}
+
+/// In the order of the envs, sums over them do not depend on how the envs are shared among chunks.
+#[inline]
+fn sort_infos(steps: &mut Steps) {
+    if !steps.infos.is_sorted_by_key(|info| info.env) {
+        steps.infos.sort_by_key(|info| info.env);
     }
 }
 
-impl Slot {
-    fn reset(
-        &mut self,
-        row: usize,
-        actions: &Layout,
-        steps: &mut Steps,
-        watch: &Watch,
-    ) -> Result<(), EnvError> {
-        watch.beat();
-        (self.tally.episode_reward, self.tally.episode_length) = (0.0, 0);
-        let mut context =
-            Context::new(&mut self.tally.rng, &mut steps.infos, &mut steps.observations, row);
-        let result = self.env.reset(&mut context).and_then(|()| context.finish());
-        let result = result.and_then(|()| Mask::check_choice(steps.observations.row(row), actions));
-        result.map_err(|cause| format!("in reset: {cause}").into())
-    }
+#[inline(always)]
+fn check_observation(row: usize, actions: &Layout, steps: &Steps) -> Result<(), EnvError> {
+    let observation = steps.observations.row(row);
+    observation.layout().check("observation", observation)?;
+    Mask::check_choice(observation, actions)
+}
 
-    #[inline(always)]
-    fn step(
-        &mut self,
-        env: usize,
-        row: usize,
-        actions: &Batch,
-        steps: &mut Steps,
-        watch: &Watch,
-    ) -> Result<(), EnvError> {
-        watch.beat();
-        actions.layout().check("action", actions.row(row))?;
-        let mut context =
-            Context::new(&mut self.tally.rng, &mut steps.infos, &mut steps.observations, row);
-        let outcome = self.env.step(actions.row(row), &mut context)?;
-        context.finish()?;
-        outcome.check()?;
-        // A truncated episode's last state is still valued, and so needs a legal action too.
-        if !outcome.terminated {
-            Mask::check_choice(steps.observations.row(row), actions.layout())?;
-        }
-        steps.outcomes[row] = outcome;
-        self.tally.episode_reward += outcome.raw_reward;
-        self.tally.episode_length = self.tally.episode_length.saturating_add(1);
-        if outcome.ended() {
-            steps.final_observations.copy_rows(row, &steps.observations, row..row + 1);
-            steps.episodes.push(Episode {
-                env,
-                total_reward: self.tally.episode_reward,
-                length: self.tally.episode_length,
-            });
-            self.reset(row, actions.layout(), steps, watch)?;
+/// Returns whether the step is sound, and otherwise notes the failure.
+#[inline(always)]
+fn check_step(row: usize, env: usize, actions: &Layout, steps: &mut Steps) -> bool {
+    let outcome = steps.outcomes[row];
+    // A truncated episode's last state is still valued, but a terminated one's is never used.
+    let observed = if outcome.terminated && !outcome.idle {
+        let observation = steps.observations.row(row);
+        if observation.layout().check("observation", observation).is_err() {
+            steps.observations.clear_row(row);
         }
         Ok(())
-    }
+    } else {
+        check_observation(row, actions, steps)
+    };
+    let checked = observed.and_then(|()| outcome.check());
+    checked.map_err(|cause| steps.failures.push((env, cause.to_string()))).is_ok()
 }

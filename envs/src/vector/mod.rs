@@ -2,22 +2,26 @@
 
 mod builder;
 mod chunk;
+mod dark;
+mod restarting;
 mod saving;
-mod watch;
+mod stalls;
+mod steps;
+mod supervisor;
 mod worker;
 
 pub use builder::VecEnvBuilder;
-pub(crate) use watch::Watch;
+pub use steps::{Episode, Info, Steps};
+pub use supervisor::Supervisor;
 
-use std::borrow::Cow;
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Batch, Env, EnvError, Frame, Layout, Outcome};
-use chunk::Chunk;
+use crate::{Batch, Copies, Env, EnvConfig, EnvError, Frame, Layout, SettingError};
+use chunk::{Chunk, Parameters, Unmade};
+use dark::DarkImages;
 use worker::Worker;
 
 /// Copies of an env that step together, on the caller's thread or on workers.
@@ -26,10 +30,16 @@ use worker::Worker;
 /// [`Steps::final_observations`]. Results depend on the seed, and never on the number of workers.
 pub struct VecEnv {
     runner: Runner,
+    /// For making envs anew. It has the parameters as they stand.
+    builder: VecEnvBuilder,
     action_layout: Arc<Layout>,
+    time_limit: Option<u64>,
     last: Steps,
     steps_taken: u64,
+    /// The faults that were survived, each of which takes a seed of its own.
+    restarts: u64,
     restarted: Vec<usize>,
+    dark_images: DarkImages,
     /// After a fault, the envs are part-way through a step and cannot go on.
     fault: Option<Fault>,
 }
@@ -37,44 +47,17 @@ pub struct VecEnv {
 enum Runner {
     Inline(Chunk),
     Workers(Vec<Worker>),
+    /// An inline chunk has been dropped, and another is to take its place.
+    Lost,
 }
 
-/// What one step of every env gave, in the order of the envs.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Steps {
-    /// What to act on next. Where an episode ended, this is the start of the next one.
-    pub observations: Batch,
-    /// Where an episode ended, its last observation. The other rows mean nothing.
-    pub final_observations: Batch,
-    /// Rewards, and whether episodes ended.
-    pub outcomes: Vec<Outcome>,
-    /// The episodes that ended.
-    pub episodes: Vec<Episode>,
-    /// What the envs reported.
-    pub infos: Vec<Info>,
-}
-
-/// A finished episode.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Episode {
-    /// The index of its env.
-    pub env: usize,
-    /// The sum of its raw rewards.
-    pub total_reward: f64,
-    /// Its number of steps.
-    pub length: u64,
-}
-
-/// A number that an env reported through [`Context::info`](crate::Context::info).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Info {
-    /// What it is.
-    pub name: Cow<'static, str>,
-    /// The number.
-    pub value: f64,
+impl Drop for Runner {
+    /// Envs may be slow to close, so the workers close theirs together.
+    fn drop(&mut self) {
+        if let Self::Workers(workers) = self {
+            workers.iter_mut().for_each(Worker::dismiss);
+        }
+    }
 }
 
 /// Why a [`VecEnv`] could not start or step.
@@ -95,47 +78,56 @@ pub enum Fault {
     /// The vector env was used wrongly, or the system refused a thread.
     #[error("{0}")]
     Other(String),
-}
-
-impl Steps {
-    fn new(layout: &Arc<Layout>, envs: usize) -> Self {
-        Self {
-            observations: Batch::zeros(layout, envs),
-            final_observations: Batch::zeros(layout, envs),
-            outcomes: vec![Outcome::default(); envs],
-            episodes: Vec::new(),
-            infos: Vec::new(),
-        }
-    }
-
-    fn clear_reports(&mut self) {
-        self.episodes.clear();
-        self.infos.clear();
-    }
-
-    /// Takes in the results of a chunk whose first env is `first`.
-    fn merge(&mut self, first: usize, chunk: &mut Self) {
-        let envs = chunk.outcomes.len();
-        self.observations.copy_rows(first, &chunk.observations, 0..envs);
-        self.outcomes[first..][..envs].copy_from_slice(&chunk.outcomes);
-        for episode in &chunk.episodes {
-            let row = episode.env - first;
-            self.final_observations.copy_rows(episode.env, &chunk.final_observations, row..row + 1);
-        }
-        self.episodes.append(&mut chunk.episodes);
-        self.infos.append(&mut chunk.infos);
-    }
+    /// The env or a wrapper refused its settings, or the env has no parameter of some name.
+    #[error(transparent)]
+    Setting(SettingError),
 }
 
 impl VecEnv {
+    /// Describes a vector env of the env that these settings make, in batches if it has a batch
+    /// form. Settings that it refuses are named as parts of `env`.
+    pub fn of(config: Arc<dyn EnvConfig>) -> VecEnvBuilder {
+        let is_divisible = config.is_divisible();
+        let factory = move |copies: &Copies| {
+            let batch = Arc::clone(&config).build_batch(copies);
+            batch.map_err(|error| Unmade::Setting(error.within("env")))
+        };
+        VecEnvBuilder::new(Arc::new(factory), is_divisible)
+    }
+
     /// Describes a vector env. `factory` is called once for each copy, on the thread that steps it.
     pub fn builder<E: Env + 'static, Failure: Into<EnvError>>(
         factory: impl Fn() -> Result<E, Failure> + Send + Sync + 'static,
     ) -> VecEnvBuilder {
-        VecEnvBuilder::new(Arc::new(move || match factory() {
-            Ok(env) => Ok(chunk::boxed(env)),
-            Err(failure) => Err(failure.into()),
-        }))
+        let make = Arc::new(move || {
+            factory().map(boxed).map_err(|failure| SettingError::new("", failure.into()))
+        });
+        let factory = move |copies: &Copies| {
+            let make = Arc::clone(&make);
+            copies.each(move |_| make()).map_err(|error| Unmade::Failed(error.into()))
+        };
+        VecEnvBuilder::new(Arc::new(factory), true)
+    }
+
+    fn new(
+        builder: &VecEnvBuilder,
+        runner: Runner,
+        last: Steps,
+        action_layout: Arc<Layout>,
+        time_limit: Option<u64>,
+    ) -> Self {
+        Self {
+            runner,
+            builder: builder.clone(),
+            action_layout,
+            time_limit,
+            dark_images: DarkImages::of(last.observations.layout()),
+            last,
+            steps_taken: 0,
+            restarts: 0,
+            restarted: Vec::new(),
+            fault: None,
+        }
     }
 
     /// The number of copies.
@@ -146,8 +138,8 @@ impl VecEnv {
     /// The number of worker threads; 0 if the envs step on the caller's.
     pub fn workers(&self) -> usize {
         match &self.runner {
-            Runner::Inline(_) => 0,
             Runner::Workers(workers) => workers.len(),
+            _ => 0,
         }
     }
 
@@ -159,6 +151,22 @@ impl VecEnv {
     /// The layout of one env's actions.
     pub fn action_layout(&self) -> &Arc<Layout> {
         &self.action_layout
+    }
+
+    /// See [`Env::time_limit`].
+    pub fn time_limit(&self) -> Option<u64> {
+        self.time_limit
+    }
+
+    /// Who hears these envs' warnings.
+    pub fn supervisor(&self) -> &Supervisor {
+        &self.builder.common.supervisor
+    }
+
+    /// Has each env given this value before each of its resets, by [`Env::set_parameter`]. An env
+    /// that has no such parameter fails there.
+    pub fn set_parameter(&mut self, name: &str, value: f64) {
+        set_parameter(&mut self.builder.parameters, name, value);
     }
 
     /// The results of the last step or, before any, the first observations.
@@ -185,15 +193,32 @@ impl VecEnv {
             self.action_layout = Arc::clone(layout);
         }
         self.steps_taken = self.steps_taken.saturating_add(1);
-        let result = match &mut self.runner {
-            Runner::Inline(chunk) => chunk.step(actions, &mut self.last),
-            Runner::Workers(workers) => {
-                workers.iter_mut().for_each(|worker| worker.send(actions));
-                self.last.clear_reports();
-                workers.iter_mut().try_for_each(|worker| worker.receive(&mut self.last))
+        let (parameters, mut lost) = (&self.builder.parameters, Vec::new());
+        match &mut self.runner {
+            Runner::Inline(chunk) => {
+                chunk.parameters.clone_from(parameters);
+                lost.extend(chunk.step(actions, &mut self.last).err().map(|it| (0..envs, it)));
             }
-        };
-        result.inspect_err(|fault| self.fault = Some(fault.clone()))?;
+            Runner::Workers(workers) => {
+                workers.iter_mut().for_each(|worker| worker.send(actions, parameters));
+                self.last.clear_reports();
+                for worker in workers {
+                    lost.extend(worker.receive(&mut self.last).err().map(|it| (worker.envs(), it)));
+                    // The others may hang, so they are waited for only if there is a use in it.
+                    let is_sound = lost.is_empty() && self.last.failures.is_empty();
+                    if !is_sound && !self.builder.common.supervisor.may_restart() {
+                        break;
+                    }
+                }
+            }
+            Runner::Lost => return Err(lost_envs()),
+        }
+        if !lost.is_empty() || !self.last.failures.is_empty() {
+            self.restart(lost).inspect_err(|fault| self.fault = Some(fault.clone()))?;
+        }
+        if let Some(warning) = self.dark_images.look(&self.last.observations) {
+            self.supervisor().warn(warning);
+        }
         Ok(&self.last)
     }
 
@@ -203,38 +228,70 @@ impl VecEnv {
         if env >= self.num_envs() {
             return Err(Fault::Other(format!("there is no env {env} among {}", self.num_envs())));
         }
-        let frames = self.on_chunks(|_| move |chunk, _| chunk.render(env))?;
-        frames.into_iter().flatten().next().ok_or_else(|| {
+        self.fault.clone().map_or(Ok(()), Err)?;
+        let frame = self.on_chunk_of(env, move |chunk, _| chunk.render(env));
+        frame.inspect_err(|fault| self.fault = Some(fault.clone()))?.ok_or_else(|| {
             let needs = "a Rust env needs a `render` method, and a Gymnasium env the render mode `rgb_array`";
             Fault::Other(format!("the env cannot draw itself: {needs}"))
         })
     }
 
-    /// Runs a job on each chunk, on its own thread. `job_for` is given the chunk's envs. A job
-    /// sees their observations, and may change them.
+    /// Runs a job on the chunk that has this env, on its own thread. A job sees its chunk's
+    /// observations, and may change them.
+    fn on_chunk_of<T: Send + 'static>(
+        &mut self,
+        env: usize,
+        job: impl FnOnce(&mut Chunk, &mut Steps) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let mut job = Some(job);
+        let results = self.on_chunks(|envs| job.take_if(|_| envs.contains(&env)))?;
+        results.into_iter().next().ok_or_else(lost_envs)
+    }
+
+    /// Runs on each chunk the job, if any, that `job_for` gives for its envs.
     fn on_chunks<T: Send + 'static, Job>(
         &mut self,
-        mut job_for: impl FnMut(Range<usize>) -> Job,
+        mut job_for: impl FnMut(Range<usize>) -> Option<Job>,
     ) -> Result<Vec<T>, Fault>
     where
         Job: FnOnce(&mut Chunk, &mut Steps) -> Result<T, Fault> + Send + 'static,
     {
-        if let Some(fault) = &self.fault {
-            return Err(fault.clone());
-        }
-        let last = &mut self.last;
-        let results = match &mut self.runner {
+        let (last, parameters) = (&mut self.last, &self.builder.parameters);
+        match &mut self.runner {
             Runner::Inline(chunk) => {
-                job_for(0..last.outcomes.len())(chunk, last).map(|result| vec![result])
+                chunk.parameters.clone_from(parameters);
+                job_for(0..last.outcomes.len()).into_iter().map(|job| job(chunk, last)).collect()
             }
             Runner::Workers(workers) => {
-                let begin = |worker: &mut Worker| worker.begin(job_for(worker.envs()), last);
+                let begin = |worker: &mut Worker| {
+                    job_for(worker.envs()).map(|job| worker.begin(job, last, parameters))
+                };
                 let results: Vec<_> = workers.iter_mut().map(begin).collect();
                 let jobs = workers.iter_mut().zip(results);
-                jobs.map(|(worker, result)| worker.finish(&result, last)).collect()
+                jobs.filter_map(|(worker, result)| Some(worker.finish(&result?, last))).collect()
             }
-        };
-        results.inspect_err(|fault| self.fault = Some(fault.clone()))
+            Runner::Lost => Err(lost_envs()),
+        }
+    }
+}
+
+fn lost_envs() -> Fault {
+    Fault::Other("the envs could not be made again".into())
+}
+
+fn set_parameter(parameters: &mut Parameters, name: &str, value: f64) {
+    match parameters.iter_mut().find(|parameter| parameter.0 == name) {
+        Some(parameter) => parameter.1 = value,
+        None => parameters.push((name.into(), value)),
+    }
+}
+
+/// Boxes an env, unless it is already a boxed one.
+fn boxed<E: Env + 'static>(env: E) -> Box<dyn Env> {
+    let any: Box<dyn Any> = Box::new(env);
+    match any.downcast::<Box<dyn Env>>() {
+        Ok(env) => *env,
+        Err(any) => any.downcast::<E>().expect("the box was made from this type"),
     }
 }
 

@@ -2,16 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Tally;
+use super::chunk::{Chunk, SavedTally};
 use super::{Episode, Fault, Info, Steps, VecEnv};
 use crate::{EnvError, Layout, Mask, Outcome, Snapshot, State, StateError};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedEnv {
-    pub tally: Tally,
+    pub tally: SavedTally,
     pub state: Snapshot,
     /// Why the snapshot is not the whole of the env.
     pub losses: Vec<String>,
+    /// Why it may not be.
+    #[serde(default)]
+    pub doubts: Vec<String>,
 }
 
 impl VecEnv {
@@ -39,9 +42,10 @@ impl VecEnv {
 
     fn save(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         self.stepping_state(state)?;
-        let chunks = self.on_chunks(|_| |chunk, _| chunk.save()).map_err(StateError::new)?;
-        let mut envs: Vec<SavedEnv> = chunks.into_iter().flatten().collect();
-        envs.iter().flat_map(|env| &env.losses).for_each(|loss| state.lose(loss));
+        let chunks = self.on_chunks(|_| Some(|chunk: &mut Chunk, _: &mut Steps| chunk.save()));
+        let chunks = chunks.inspect_err(|fault| self.fault = Some(fault.clone()));
+        let mut envs: Vec<_> = chunks.map_err(StateError::new)?.into_iter().flatten().collect();
+        report_losses(&envs, state);
         state.value("envs", &mut envs)
     }
 
@@ -55,24 +59,33 @@ impl VecEnv {
             return Err(state.refuse("envs", problem));
         }
         let (mut envs, step) = (envs.into_iter(), self.steps_taken);
-        let actions = self.action_layout.clone();
         let chunks = self.on_chunks(|share| {
-            let (saved, actions) = (envs.by_ref().take(share.len()).collect(), actions.clone());
-            move |chunk, steps| chunk.load(saved, step, &actions, steps)
+            let mut saved: Vec<_> = envs.by_ref().take(share.len()).collect();
+            Some(move |chunk: &mut Chunk, steps: &mut Steps| {
+                chunk.steps_taken = step;
+                chunk.load(&mut saved, steps).map(|()| saved)
+            })
         });
-        self.restarted.clear();
         let chunks = chunks.map_err(|fault| state.refuse("envs", fault))?;
-        for (env, losses) in chunks.into_iter().flatten() {
-            self.restarted.push(env);
-            losses.into_iter().for_each(|loss| state.lose(loss));
-        }
+        let envs: Vec<_> = chunks.into_iter().flatten().collect();
+        self.restarted = (0..envs.len()).filter(|&env| !envs[env].losses.is_empty()).collect();
+        report_losses(&envs, state);
         Ok(())
     }
 
     fn stepping_state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         state.value("steps", &mut self.steps_taken)?;
+        if state.has("parameters") {
+            state.value("parameters", &mut self.builder.parameters)?;
+            state.value("restarts", &mut self.restarts)?;
+        }
         state.within("last", |state| self.last.state(state))
     }
+}
+
+fn report_losses(envs: &[SavedEnv], state: &mut State<'_>) {
+    let reasons = envs.iter().flat_map(|env| env.losses.iter().chain(&env.doubts));
+    reasons.for_each(|reason| state.lose(reason));
 }
 
 impl Steps {
@@ -82,13 +95,18 @@ impl Steps {
         state.within("final_observations", |state| self.final_observations.state(envs, state))?;
         state.value::<Vec<Outcome>>("outcomes", &mut self.outcomes)?;
         state.value::<Vec<Episode>>("episodes", &mut self.episodes)?;
+        if state.has("waiting") {
+            state.value("waiting", &mut self.waiting)?;
+        }
         state.value::<Vec<Info>>("infos", &mut self.infos)
     }
 
     /// Refuses what no step could have given.
     fn check(&self, actions: &Layout) -> Result<(), EnvError> {
         let (layout, envs) = (self.observations.layout(), self.observations.rows());
-        if self.outcomes.len() != envs || self.episodes.iter().any(|episode| episode.env >= envs) {
+        if [self.outcomes.len(), self.waiting.len()] != [envs; 2]
+            || self.episodes.iter().any(|episode| episode.env >= envs)
+        {
             return Err(format!("its outcomes and episodes are not those of {envs} envs").into());
         }
         self.outcomes.iter().enumerate().try_for_each(|(env, outcome)| {

@@ -1,4 +1,4 @@
-//! A thread that owns a chunk of envs. One parcel of buffers goes to it and back for each step.
+//! A thread that owns a chunk of envs. One message of buffers goes to it and back for each step.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,63 +7,64 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::chunk::{Chunk, Factory, Started};
-use super::watch::Watch;
+use super::chunk::{Chunk, Parameters};
 use super::{Fault, Steps};
-use crate::Batch;
+use crate::batch_env::Watchdog;
+use crate::{Batch, Copies, Layout};
 
 /// A timeout is counted in this many waits. Unlike a deadline, that survives a suspended process.
 const WAITS: u32 = 20;
 
 type Job = Box<dyn FnOnce(&mut Chunk, &mut Steps) -> Result<(), Fault> + Send>;
 
-struct Parcel {
+struct Message {
     /// What to do in place of a step.
     job: Option<Job>,
     actions: Batch,
+    parameters: Parameters,
     steps: Steps,
+    time_limit: Option<u64>,
 }
 
 pub(super) struct Worker {
     envs: Range<usize>,
     /// `None` while the thread has it.
-    parcel: Option<Box<Parcel>>,
-    requests: Option<Sender<Box<Parcel>>>,
-    replies: Receiver<Result<Box<Parcel>, Fault>>,
+    message: Option<Box<Message>>,
+    requests: Option<Sender<Box<Message>>>,
+    replies: Receiver<Result<Box<Message>, Fault>>,
     thread: Option<JoinHandle<()>>,
-    watch: Arc<Watch>,
+    watchdog: Arc<Watchdog>,
     timeout: Option<Duration>,
+    has_timed_out: bool,
 }
 
 impl Worker {
-    /// The thread makes its envs, and replies with their first observations.
+    /// The thread makes its envs by `start`, and replies with their first observations.
     pub fn spawn(
-        factory: Factory,
-        envs: Range<usize>,
-        seed: u64,
+        copies: &Copies,
         timeout: Option<Duration>,
-        watch: Arc<Watch>,
+        start: impl FnOnce() -> Result<(Chunk, Steps), Fault> + Send + 'static,
     ) -> Result<Self, Fault> {
         let (requests, inbox) = bounded(1);
         let (outbox, replies) = bounded(1);
-        let (owned, watched) = (envs.clone(), Arc::clone(&watch));
         let thread = thread::Builder::new()
-            .name(format!("envs {envs:?}"))
+            .name(format!("envs {:?}", copies.envs))
             .spawn(move || {
-                if let Err(fault) = serve(&factory, owned, seed, watched, &inbox, &outbox) {
+                if let Err(fault) = start().and_then(|started| serve(started, &inbox, &outbox)) {
                     // If this fails, the vector env is gone and nobody is left to tell.
                     let _ = outbox.send(Err(fault));
                 }
             })
             .map_err(|error| Fault::Other(format!("could not start an env worker: {error}")))?;
         Ok(Self {
-            envs,
-            parcel: None,
+            envs: copies.envs.clone(),
+            message: None,
             requests: Some(requests),
             replies,
             thread: Some(thread),
-            watch,
+            watchdog: Arc::clone(&copies.watchdog),
             timeout,
+            has_timed_out: false,
         })
     }
 
@@ -71,24 +72,16 @@ impl Worker {
         self.envs.clone()
     }
 
-    /// Waits for the envs to start, and adds them to `all`, which the first worker creates.
-    pub fn join_in(&mut self, all: &mut Option<Started>, num_envs: usize) -> Result<(), Fault> {
-        let first = self.envs.start;
-        let Parcel { actions, steps, .. } = self.wait()?;
-        let all = all.get_or_insert_with(|| Started {
-            action_layout: actions.layout().clone(),
-            steps: Steps::new(steps.observations.layout(), num_envs),
-        });
-        all.check_spaces(steps.observations.layout(), actions.layout())
-            .map_err(|cause| Fault::Env { env: first, step: 0, cause: cause.to_string() })?;
-        all.steps.merge(first, steps);
-        Ok(())
+    /// Waits for the envs to start. Gives their first observations, their actions and their time limit.
+    pub fn started(&mut self) -> Result<(&mut Steps, Arc<Layout>, Option<u64>), Fault> {
+        let Message { steps, actions, time_limit, .. } = self.wait()?;
+        Ok((steps, Arc::clone(actions.layout()), *time_limit))
     }
 
     /// Starts a step with this worker's rows of `actions`.
-    pub fn send(&mut self, actions: &Batch) {
+    pub fn send(&mut self, actions: &Batch, parameters: &Parameters) {
         let envs = self.envs();
-        self.request(|parcel| parcel.actions.copy_rows(0, actions, envs));
+        self.request(parameters, |message| message.actions.copy_rows(0, actions, envs));
     }
 
     /// Waits for the step, and adds its results to `all`.
@@ -103,11 +96,12 @@ impl Worker {
         &mut self,
         job: impl FnOnce(&mut Chunk, &mut Steps) -> Result<T, Fault> + Send + 'static,
         all: &Steps,
+        parameters: &Parameters,
     ) -> Receiver<T> {
         let (envs, (done, result)) = (self.envs(), bounded(1));
-        self.request(|parcel| {
-            parcel.steps.observations.copy_rows(0, &all.observations, envs);
-            parcel.job = Some(Box::new(move |chunk, steps| {
+        self.request(parameters, |message| {
+            message.steps.copy_observations(0, all, envs);
+            message.job = Some(Box::new(move |chunk, steps| {
                 job(chunk, steps).map(|result| drop(done.send(result)))
             }));
         });
@@ -117,27 +111,33 @@ impl Worker {
     /// Waits for the job, and takes its observations back into `all`.
     pub fn finish<T>(&mut self, result: &Receiver<T>, all: &mut Steps) -> Result<T, Fault> {
         let envs = self.envs();
-        all.observations.copy_rows(envs.start, &self.wait()?.steps.observations, 0..envs.len());
+        all.copy_observations(envs.start, &self.wait()?.steps, 0..envs.len());
         result.recv().map_err(|_| self.gone())
     }
 
-    fn request(&mut self, fill: impl FnOnce(&mut Parcel)) {
-        if let (Some(mut parcel), Some(requests)) = (self.parcel.take(), &self.requests) {
-            fill(&mut parcel);
+    /// Has the thread drop its envs once it is idle, so that all workers can do so together.
+    pub fn dismiss(&mut self) {
+        self.requests = None;
+    }
+
+    fn request(&mut self, parameters: &Parameters, fill: impl FnOnce(&mut Message)) {
+        if let (Some(mut message), Some(requests)) = (self.message.take(), &self.requests) {
+            message.parameters.clone_from(parameters);
+            fill(&mut message);
             // If the thread is gone, `wait` says so.
-            let _ = requests.send(parcel);
+            let _ = requests.send(message);
         }
     }
 
-    fn wait(&mut self) -> Result<&mut Parcel, Fault> {
-        let parcel = match self.timeout {
+    fn wait(&mut self) -> Result<&mut Message, Fault> {
+        let message = match self.timeout {
             Some(timeout) => self.wait_while_envs_move(timeout)?,
             None => self.replies.recv().map_err(|_| self.gone())??,
         };
-        Ok(self.parcel.insert(parcel))
+        Ok(self.message.insert(message))
     }
 
-    fn wait_while_envs_move(&self, timeout: Duration) -> Result<Box<Parcel>, Fault> {
+    fn wait_while_envs_move(&mut self, timeout: Duration) -> Result<Box<Message>, Fault> {
         let (mut call, mut waits) = (None, 0);
         while waits < WAITS {
             match self.replies.recv_timeout(timeout / WAITS) {
@@ -145,11 +145,13 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return Err(self.gone()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            let before = std::mem::replace(&mut call, self.watch.timed_call());
+            let before = std::mem::replace(&mut call, self.watchdog.timed_call());
             waits = if call.is_some() && call == before { waits + 1 } else { 0 };
         }
+        self.has_timed_out = true;
         let seconds = timeout.as_secs_f64();
-        Err(self.watch.fault(format!("it timed out, taking over the {seconds} s of `env_timeout`")))
+        let cause = format!("it timed out, taking over the {seconds} s of `env_timeout`");
+        Err(self.watchdog.fault(cause))
     }
 
     fn gone(&self) -> Fault {
@@ -158,35 +160,43 @@ impl Worker {
 }
 
 fn serve(
-    factory: &Factory,
-    envs: Range<usize>,
-    seed: u64,
-    watch: Arc<Watch>,
-    inbox: &Receiver<Box<Parcel>>,
-    outbox: &Sender<Result<Box<Parcel>, Fault>>,
+    (mut chunk, steps): (Chunk, Steps),
+    inbox: &Receiver<Box<Message>>,
+    outbox: &Sender<Result<Box<Message>, Fault>>,
 ) -> Result<(), Fault> {
-    let (mut chunk, Started { action_layout, steps }) =
-        Chunk::start(factory, envs.clone(), seed, watch)?;
-    let actions = Batch::zeros(&action_layout, envs.len());
-    let mut parcel = Box::new(Parcel { job: None, actions, steps });
-    while let Some(request) = outbox.send(Ok(parcel)).ok().and_then(|()| inbox.recv().ok()) {
-        parcel = request;
-        match parcel.job.take() {
-            Some(job) => job(&mut chunk, &mut parcel.steps)?,
-            None => chunk.step(&parcel.actions, &mut parcel.steps)?,
+    let mut message = Box::new(Message {
+        job: None,
+        actions: Batch::zeros(&chunk.action_layout, steps.outcomes.len()),
+        parameters: Vec::new(),
+        steps,
+        time_limit: chunk.time_limit(),
+    });
+    while let Some(request) = outbox.send(Ok(message)).ok().and_then(|()| inbox.recv().ok()) {
+        message = request;
+        std::mem::swap(&mut chunk.parameters, &mut message.parameters);
+        match message.job.take() {
+            Some(job) => job(&mut chunk, &mut message.steps)?,
+            None => chunk.step(&message.actions, &mut message.steps)?,
         }
     }
     Ok(())
 }
 
 impl Drop for Worker {
-    /// An idle thread is joined, so that its envs are dropped. A busy one may be hung, and is left.
+    /// An idle thread is joined, so that its envs are closed. A busy one may be hung, and is left.
     fn drop(&mut self) {
-        self.requests = None;
-        self.watch.abandon();
-        if let Some(thread) = self.thread.take().filter(|_| self.parcel.is_some()) {
-            // A panic in an env's own `drop` has been printed, and changes no result.
-            let _ = thread.join();
+        /// How long a call may take to end, or an abandoned one to notice.
+        const GRACE: Duration = Duration::from_millis(200);
+        self.dismiss();
+        let ends =
+            || self.replies.recv_timeout(GRACE).map_or_else(|it| it.is_disconnected(), |_| true);
+        if self.message.is_none() && (self.has_timed_out || !ends()) {
+            self.watchdog.abandon();
+            if !ends() {
+                return;
+            }
         }
+        // A panic in an env's own `drop` has been printed, and changes no result.
+        let _ = self.thread.take().map(JoinHandle::join);
     }
 }

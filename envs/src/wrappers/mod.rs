@@ -10,13 +10,28 @@ pub use clip_reward::ClipReward;
 pub use hide_observation::HideObservation;
 pub use time_limit::TimeLimit;
 
+use std::sync::Arc;
+
+use crate::batch_env::Rows;
 use crate::env::lose_state_of;
-use crate::{Context, Env, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError};
+use crate::{
+    BatchEnv, Context, Copies, Env, EnvError, Frame, Outcome, Row, SettingError, Space, State,
+    StateError,
+};
 
 /// The settings of a wrapper.
 pub trait WrapperConfig: Send + Sync + 'static {
     /// The wrapped env, or the reason why these settings cannot be used on it.
     fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError>;
+
+    /// The wrapped batch. By default, [`Self::wrap`] goes around each of its rows.
+    fn wrap_batch(
+        self: Arc<Self>,
+        batch: Box<dyn BatchEnv>,
+        copies: &Copies,
+    ) -> Result<Box<dyn BatchEnv>, SettingError> {
+        Rows::wrap(batch, copies, move |env| self.wrap(env))
+    }
 }
 
 /// An env around another. Each method passes to the inner env unless it is overridden, and
@@ -63,8 +78,13 @@ pub trait Wrapper<E: Env + ?Sized = Box<dyn Env>> {
         env.render()
     }
 
+    /// See [`Env::set_parameter`]. A wrapper takes its own names, and passes on the others.
+    fn set_parameter(&mut self, env: &mut E, name: &str, value: f64) -> Result<(), EnvError> {
+        env.set_parameter(name, value)
+    }
+
     /// Whether [`Self::step`] always begins by stepping the env with the action that it was
-    /// given. Python envs then take one message for many steps. False by default, which is safe.
+    /// given. The rows of a [`BatchEnv`] then step in one call. False by default, which is safe.
     fn passes_actions_on(&self) -> bool {
         false
     }
@@ -114,7 +134,11 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
         self.wrapper.render(&mut self.env)
     }
 
-    fn announce(&mut self, action: Row<'_>) -> bool {
-        self.wrapper.passes_actions_on() && self.env.announce(action)
+    fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), EnvError> {
+        self.wrapper.set_parameter(&mut self.env, name, value)
+    }
+
+    fn passes_actions_on(&self) -> bool {
+        self.wrapper.passes_actions_on() && self.env.passes_actions_on()
     }
 }

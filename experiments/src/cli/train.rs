@@ -8,7 +8,8 @@ use thorndike_agents::{Phases, Registry};
 use super::choice::Choice;
 use super::{Signals, print, shell_word};
 use crate::error::Result;
-use crate::{RunOptions, Status, Summary, folder, train};
+use crate::evaluation::SUCCESS_RATE;
+use crate::{Every, RunOptions, Status, Summary, folder, train};
 
 const EXAMPLES: &str = "Examples:
   train experiments/dqn.ron
@@ -41,10 +42,15 @@ impl Train {
         let options = self.out.iter().fold(RunOptions::default(), RunOptions::out);
         let options = options.name(name.into()).resume(self.resume).quiet(self.quiet);
         let options = options.stop_when(signals.stop_flag()).registry(registry);
-        let summary = self.choice.with(registry, |experiment| train(experiment, &options))?;
+        let (summary, evaluation) = self.choice.with(registry, |experiment| {
+            Ok((
+                train(experiment, &options)?,
+                (experiment.evaluation.every, experiment.evaluation.sample),
+            ))
+        })?;
 
         // All of this is in the run's folder too, so a closed stdout loses nothing.
-        let _ = print(self.closing_words(&summary));
+        let _ = print(self.closing_words(&summary, evaluation));
         if summary.status != Status::Interrupted {
             return Ok(0);
         }
@@ -52,27 +58,43 @@ impl Train {
         Ok(signals.exit_status())
     }
 
-    fn closing_words(&self, summary: &Summary) -> String {
+    fn closing_words(&self, summary: &Summary, (every, sample): (Every, bool)) -> String {
         let verb =
             if summary.status == Status::Finished { "Finished" } else { "Interrupted after" };
         let [steps, updates, speed] =
             [summary.steps, summary.updates, summary.steps_per_second as u64].map(HumanCount);
         let score = match summary.return_mean.zip(summary.return_std) {
             Some((mean, spread)) => {
-                format!("{mean:.1} ± {spread:.1} in the last greedy evaluation")
+                let kind = if sample { "sampled" } else { "greedy" };
+                let rate = summary.evaluation.get(SUCCESS_RATE);
+                let rate = rate.map(|rate| format!(", with {:.0}% success", 100.0 * rate));
+                let rate = rate.unwrap_or_default();
+                format!("{mean:.1} ± {spread:.1} in the last {kind} evaluation{rate}")
+            }
+            None if every == Every::Never => {
+                "not evaluated; `thorndike eval` scores the run".into()
             }
             None => "not yet evaluated".to_owned(),
         };
         let Phases { envs, acting, updating, .. } = summary.phase_seconds;
         let [envs, acting, updating] =
             [envs, acting, updating].map(|seconds| 100.0 * seconds / summary.train_seconds);
+        let restarts = match summary.env_restarts {
+            0 => String::new(),
+            1 => "Faults: an env was restarted once\n".into(),
+            count => format!("Faults: envs were restarted {count} times\n"),
+        };
+        let wall = summary.wall_seconds.max(summary.train_seconds);
         format!(
-            "{verb} {steps} steps and {updates} updates in {:.1} s ({speed} steps/s)\n\
+            "{verb} {steps} steps and {updates} updates in {wall:.1} s ({speed} steps/s)\n\
              Return: {score}\n\
-             Time:   {envs:.0}% envs, {acting:.0}% acting, {updating:.0}% updating\n\
+             Time:   {envs:.0}% envs, {acting:.0}% acting, {updating:.0}% updating, of {:.1} s in \
+             training; {:.1} s in evaluation\n\
+             {restarts}\
              Run:    {}\n\
              Curves: tensorboard --logdir {}",
             summary.train_seconds,
+            summary.evaluation_seconds,
             summary.folder.display(),
             shell_word(self.out.as_deref().unwrap_or(folder::DEFAULT_PARENT.as_ref())),
         )

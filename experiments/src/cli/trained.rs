@@ -3,16 +3,30 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use thorndike_agents::Registry;
+use thorndike_agents::{Registry, Scores};
 
 use super::print;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::file::{Document, Override};
 use crate::progress::say;
-use crate::{Trained, Which};
+use crate::{Device, Experiment, Status, Summary, Trained, Which};
+
+/// The settings that decide what an evaluation plays, and how.
+const PLAYED_BY: [&str; 8] = [
+    "env",
+    "wrappers",
+    "parameters",
+    "evaluation",
+    "seed",
+    "workers",
+    "env_timeout",
+    "env_restarts",
+];
 
 const EVAL_EXAMPLES: &str = "Examples:
   thorndike eval runs/dqn-1
   thorndike eval runs/dqn-1 --best --episodes 1000 --seed 7 --json
+  thorndike eval runs/shop-1 --set env.args.split='\"test\"'
   thorndike eval runs/dqn-1 --gif cartpole.gif";
 
 const EXPORT_EXAMPLES: &str = "Example:
@@ -27,7 +41,7 @@ struct RunPolicy {
     best: bool,
 }
 
-/// Scores a run's policy on greedy episodes, and can record one
+/// Scores a run's policy, and can record one
 #[derive(Debug, clap::Args)]
 #[command(after_help = EVAL_EXAMPLES)]
 pub(super) struct Eval {
@@ -39,6 +53,12 @@ pub(super) struct Eval {
     /// Chooses the episodes [default: the run's, which gives those of its own evaluations]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Changes what is played; `env` is the env that the run's evaluations played
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<String>,
+    /// Draws actions from the policy, in place of the greedy ones
+    #[arg(long)]
+    sample: bool,
     /// Records the first episode
     #[arg(long, value_name = "FILE")]
     gif: Option<PathBuf>,
@@ -67,10 +87,67 @@ impl RunPolicy {
 impl Eval {
     pub fn run(&self, registry: &Registry) -> Result<u8> {
         let mut trained = self.policy.open(registry)?;
+        let document = self.edited(&mut trained.experiment, registry)?;
+        self.score(trained).map_err(|error| match (error, document) {
+            (Error::Setting(error), Some(document)) => document.locate(&error),
+            (other, _) => other,
+        })
+    }
+
+    /// Applies `--set`, and gives the document that came of it.
+    fn edited(&self, experiment: &mut Experiment, registry: &Registry) -> Result<Option<Document>> {
+        if self.set.is_empty() {
+            return Ok(None);
+        }
+        let edits = self.set.iter().map(|assignment| {
+            let edit = Override::parse(&format!("--set {assignment}"), assignment)?;
+            let is_given_twice = (edit.is_within(&["seed"]) && self.seed.is_some())
+                || (edit.is_within(&["evaluation", "episodes"]) && self.episodes.is_some());
+            let is_unused =
+                ["every", "best_by"].iter().any(|it| edit.is_within(&["evaluation", it]));
+            let problem = if is_given_twice {
+                "an option sets this too".to_owned()
+            } else if is_unused || !PLAYED_BY.iter().any(|it| edit.is_within(&[it])) {
+                format!("it would change no score; `eval` reads {}", PLAYED_BY.join(", "))
+            } else {
+                return Ok(edit);
+            };
+            Err(Error::Input(format!("--set {assignment}: {problem}")))
+        });
+        let edits = edits.collect::<Result<Vec<_>>>()?;
+        experiment.adopt_evaluation_env();
+        let mut document = Document::parse("the run's settings", &experiment.to_ron()?)?;
+        document.apply::<Experiment>(&edits, registry)?;
+        *experiment = document.read(registry)?;
+        Ok(Some(document))
+    }
+
+    /// Says so if these are the episodes of the run's last evaluation, and their score is another.
+    fn check_repeats(&self, experiment: &Experiment, scores: &Scores) {
+        let is_changed = self.policy.best || self.sample || !self.set.is_empty();
+        let is_same = !is_changed && self.seed.is_none() && self.episodes.is_none();
+        let summary = Summary::load(&self.policy.run).ok().flatten().filter(|summary| {
+            summary.status == Status::Finished && summary.version == env!("CARGO_PKG_VERSION")
+        });
+        let recorded = summary.and_then(|summary| summary.return_mean);
+        if let Some(recorded) = recorded.filter(|&recorded| recorded != scores.return_mean())
+            && is_same
+            && experiment.device == Device::Cpu
+        {
+            say(format_args!(
+                "warning: this does not repeat the run's own score of {recorded}, so the env does \
+                 not repeat its episodes: it reseeds itself, keeps state outside its copies, or \
+                 has changed"
+            ));
+        }
+    }
+
+    fn score(&self, mut trained: Trained) -> Result<u8> {
         let experiment = &mut trained.experiment;
         experiment.seed = self.seed.unwrap_or(experiment.seed);
         let evaluation = &mut experiment.evaluation;
         evaluation.episodes = self.episodes.map_or(evaluation.episodes, |count| count as usize);
+        evaluation.sample |= self.sample;
         let limit = evaluation.max_episode_steps;
 
         if let Some(path) = &self.gif {
@@ -80,6 +157,7 @@ impl Eval {
             say(format_args!("Recorded {part}, {} steps, in {}", recording.steps, path.display()));
         }
         let scores = trained.evaluate()?;
+        self.check_repeats(&trained.experiment, &scores);
         let cut = scores.episodes.iter().filter(|episode| episode.length == limit).count();
         if cut > 0 {
             say(format_args!(
@@ -101,16 +179,22 @@ impl Eval {
                 "return_max": max,
                 "length_mean": scores.length_mean(),
                 "returns": returns,
+                "success_rate": scores.success_rate(),
+                "info": scores.info_means(),
             });
             return print(format_args!("{report:#}"));
         }
         let interval = interval
             .map_or("needs two episodes".into(), |[low, high]| format!("{low:.2} to {high:.2}"));
+        let success = scores.success_rate().map(|rate| format!("\nSuccess rate: {rate:.3}"));
+        let infos = scores.info_means().into_iter();
+        let infos = infos.map(|(name, mean)| format!("\nMean {}: {mean:.4}", name.escape_debug()));
+        let more: String = success.into_iter().chain(infos).collect();
         print(format_args!(
             "Episodes:     {}, of {:.1} steps on average\n\
              Mean return:  {mean:.2}\n\
              95% interval: {interval}\n\
-             Spread:       {std:.2} (standard deviation), from {min:.2} to {max:.2}",
+             Spread:       {std:.2} (standard deviation), from {min:.2} to {max:.2}{more}",
             returns.len(),
             scores.length_mean(),
         ))

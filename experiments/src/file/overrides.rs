@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 /// A setting with this prefix that is `None` stands for its neighbour without the prefix.
 const CRITIC: &str = "critic_";
+/// Those of these in `evaluation` that are `None` stand for the experiment's own.
+const EVALUATED: [&str; 3] = ["env", "wrappers", "parameters"];
 
 pub(crate) struct Override {
     /// Where the user wrote the path.
@@ -26,7 +28,15 @@ impl Override {
             || Error::Input(format!("{argument}: expected PATH=VALUE, as in `agent.gamma=0.98`"));
         let (path, value) = assignment.split_once('=').ok_or_else(malformed)?;
         let (parents, field) = steps(path).ok_or_else(malformed)?;
-        let value = parse(Source::argument(argument, value))?;
+        let value = parse(Source::argument(argument, value)).map_err(|error| {
+            if value.trim().is_empty() || value.contains(['"', '(', '[', '{']) {
+                return error;
+            }
+            Error::Input(format!(
+                "{argument}: `{value}` is not a number or a name; text goes in double quotes, \
+                 which the shell must keep, as in --set {path}='\"{value}\"'"
+            ))
+        })?;
         Ok(Self { place: value.place.clone(), parents, field, value })
     }
 
@@ -43,7 +53,13 @@ impl Override {
     }
 
     pub fn sets(&self, field: &str) -> bool {
-        self.parents.is_empty() && self.field.eq_ignore_ascii_case(field)
+        self.parents.is_empty() && self.is_within(&[field])
+    }
+
+    /// Whether the setting is the one at this path, or inside it.
+    pub fn is_within(&self, path: &[&str]) -> bool {
+        let own = self.path();
+        own.len() >= path.len() && own.iter().zip(path).all(|(a, b)| a.eq_ignore_ascii_case(b))
     }
 
     /// Whether one of the two settings is, or is inside, the other. Then their order matters.
@@ -86,6 +102,12 @@ impl Override {
         let (mut node, mut outer) = (root, Some(&defaults));
         for (depth, step) in self.parents.iter().enumerate() {
             let default = outer.and_then(|outer| default_of(outer, step));
+            let is_evaluated =
+                depth == 1 && EVALUATED.iter().any(|it| self.is_within(&["evaluation", it]));
+            let default = match default {
+                Some(own) if is_evaluated && own.is_word("None") => defaults.child(step),
+                default => default,
+            };
             if node.child(step).is_none_or(|child| child.is_word("None")) {
                 self.put(node, step, default.unwrap_or(&empty).clone())?;
             }

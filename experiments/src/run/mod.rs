@@ -3,24 +3,25 @@
 pub(crate) mod opening;
 mod options;
 mod record;
+mod scoring;
 
 pub use options::RunOptions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use thorndike_agents::{EndedEpisode, Phases, Policy, Scores, Trainer, evaluate_while};
+use thorndike_agents::{EndedEpisode, Phases, Policy, Trainer};
+use thorndike_envs::Supervisor;
 
 use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result};
 use crate::folder::{self, RunFolder};
 use crate::logs::Logs;
 use crate::progress::Progress;
-use crate::{Every, Experiment, Status, Summary, policy_file, save_policy};
+use crate::{Every, Experiment, Status, Summary, save_policy};
 use opening::{Opening, Ready};
-use record::{Record, Score, Seconds};
+use record::{Record, Seconds};
 
 /// Env steps between the points of a loss curve. Each is the mean since the one before.
 const LOG_EVERY: u64 = 500;
@@ -29,17 +30,27 @@ const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// Runs an experiment into a folder. Bad settings are refused before anything is written.
 pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
-    let resolved = experiment.to_ron()?;
-    let Ready { mut folder, trainer, record, warnings, are_settings_logged } =
-        match opening::open(experiment, options)? {
+    let began = Instant::now();
+    let mut progress = Progress::new(experiment.steps, options.quiet, options.on_warning.clone());
+    let supervisor = experiment.supervisor(progress.supervisor());
+    let Ready { mut folder, trainer, mut record, warnings, logged_settings } =
+        match opening::open(experiment, options, &supervisor)? {
             Opening::Ready(ready) => *ready,
-            Opening::AlreadyFinished(summary) => return Ok(summary),
+            Opening::AlreadyFinished(summary) => return Ok(*summary),
         };
+    let mut experiment = experiment.clone();
+    if record.began_in_format_1 {
+        experiment.keep_format_1_evaluation();
+    }
+    let (experiment, resolved) = (&experiment, experiment.to_ron()?);
+    let are_settings_logged = logged_settings.as_ref() == Some(&resolved);
+    record.is_evaluation_due &= experiment.evaluation.every != Every::Never;
+    let Seconds { training, evaluation, checkpoints, wall } = record.seconds;
+
     folder::remove(&folder.path.join(folder::SUMMARY))?;
     folder::replace(&folder.path.join(folder::EXPERIMENT), resolved.as_bytes())?;
     folder.reserve_room();
-    let progress =
-        Progress::new(trainer.steps(), experiment.steps, options.quiet, options.on_warning.clone());
+    progress.begin(trainer.steps(), &record.evaluation);
     warnings.iter().for_each(|warning| progress.warn(warning));
 
     let now = Instant::now();
@@ -53,10 +64,15 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
         record,
         folder,
         progress,
+        supervisor,
+        began,
+        earlier_seconds: wall.max(training + evaluation + checkpoints),
         clock: now,
         last_save: (now, Duration::ZERO),
         has_warned_of_losses: false,
     };
+    run.note_restarts(false);
+    run.supervisor.allow_restarts(experiment.env_restarts.saturating_sub(run.record.env_restarts));
     let outcome = run.open_logs(are_settings_logged).and_then(|mut logs| {
         // A user's agent or layer may panic. The panic's own message has been printed by then.
         let outcome = catch_unwind(AssertUnwindSafe(|| run.go(&mut logs)))
@@ -78,6 +94,10 @@ struct Run<'a> {
     record: Record,
     folder: RunFolder,
     progress: Progress,
+    supervisor: Supervisor,
+    /// When this process took the run up, and the wall time that it had taken before.
+    began: Instant,
+    earlier_seconds: f64,
     /// Time up to this has been counted in the record.
     clock: Instant,
     /// When it ended, and how long it took.
@@ -114,15 +134,17 @@ impl Run<'_> {
             let before = self.trainer.steps();
             let is_caught_up = !self.record.is_evaluation_due && before < total;
             if is_caught_up {
-                self.snapshot = None;
-                self.trainer.iterate()?;
+                self.iterate()?;
             }
             let steps = self.trainer.steps();
             let passed = |interval: u64| steps / interval > before / interval;
             if is_caught_up {
                 self.log_iteration(logs, passed)?;
-                self.record.is_evaluation_due = steps >= total
-                    || matches!(self.experiment.evaluation.every, Every::Steps(n) if passed(n));
+                self.record.is_evaluation_due = match self.experiment.evaluation.every {
+                    Every::Steps(interval) => steps >= total || passed(interval),
+                    Every::AtEnd => steps >= total,
+                    Every::Never => false,
+                };
             }
             if self.record.is_evaluation_due {
                 self.evaluate(logs)?;
@@ -133,7 +155,7 @@ impl Run<'_> {
             self.options.on_progress.iter().for_each(|report| report(steps));
             let ending = match steps >= total && !self.record.is_evaluation_due {
                 true => Some(Status::Finished),
-                false => self.options.stop.load(Relaxed).then_some(Status::Interrupted),
+                false => self.options.is_stopped().then_some(Status::Interrupted),
             };
             let (saved_at, took) = self.last_save;
             if ending.is_some() || self.experiment.checkpoint.is_due(passed, now - saved_at, took) {
@@ -173,53 +195,40 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// One that a signal cuts short is not logged, and stays due.
-    fn evaluate(&mut self, logs: &mut Logs) -> Result<()> {
-        self.count_time(|seconds| &mut seconds.training);
-        let (policy, episodes) = (self.policy()?, self.experiment.evaluation.episodes);
-        let go_on = || !self.options.stop.load(Relaxed);
-        let envs = self.experiment.evaluation_envs().start().map_err(Into::into);
-        match envs.and_then(|envs| evaluate_while(&policy, envs, episodes, go_on)) {
-            Ok(scores) if scores.episodes.len() < episodes => {}
-            Ok(scores) => self.take_scores(logs, &policy, &scores)?,
-            Err(error) => {
-                // The training is sound, so it is worth keeping. The first error is the cause.
-                let _ = self.checkpoint(logs);
-                return Err(Error::Failed(format!("in evaluation: {error}")));
-            }
+    /// Records the faults that envs were restarted for.
+    fn note_restarts(&mut self, is_evaluation: bool) {
+        for fault in self.supervisor.take_restarts() {
+            let (fault, record) = (fault.to_string(), &mut self.record);
+            let place = if is_evaluation { "in the evaluation at" } else { "by" };
+            // A traceback ends with what was raised, and is shown in full only the first time.
+            let brief = match fault.split_once('\n') {
+                Some((first, rest)) => format!("{first} ({})", rest.lines().last().unwrap_or("")),
+                None => fault.clone(),
+            };
+            let (steps, allowed) = (self.trainer.steps(), self.experiment.env_restarts);
+            record.inexact.push(format!("{place} step {steps}, an env was restarted: {brief}"));
+            record.env_restarts = record.env_restarts.saturating_add(1);
+            let (count, shown) =
+                (record.env_restarts, if record.env_restarts == 1 { fault } else { brief });
+            self.progress.warn(format_args!("env restart {count} of {allowed}: {shown}"));
         }
-        self.count_time(|seconds| &mut seconds.evaluation);
-        Ok(())
     }
 
-    fn take_scores(&mut self, logs: &mut Logs, policy: &Policy, scores: &Scores) -> Result<()> {
-        let (steps, limit) = (self.trainer.steps(), self.experiment.evaluation.max_episode_steps);
-        let was_cut = scores.episodes.iter().any(|episode| episode.length == limit);
-        let score = Score { mean: scores.return_mean(), std: scores.return_std(), was_cut };
-        let figures = [
-            ("return_mean", score.mean),
-            ("return_std", score.std),
-            ("length_mean", scores.length_mean()),
-        ];
-        for (name, value) in figures {
-            logs.scalar(steps, &format!("eval/{name}"), value)?;
-            self.record.evaluation.insert(name.into(), value);
+    fn iterate(&mut self) -> Result<()> {
+        self.snapshot = None;
+        let iterated = self.trainer.iterate();
+        if self.experiment.env_restarts > 0 {
+            self.note_restarts(false);
         }
-
-        let record = &mut self.record;
-        if was_cut && !record.last_score.is_some_and(|last| last.was_cut) {
-            self.progress.warn(format_args!(
-                "evaluation.max_episode_steps: an episode reached {limit} steps"
-            ));
-        }
-        // Of two policies that tie, the later has had more training.
-        if record.best_return.is_none_or(|best| score.mean >= best) {
-            (record.best_return, record.best_policy) =
-                (Some(score.mean), policy_file::encode(policy)?);
-            folder::replace(&self.folder.path.join(folder::BEST_POLICY), &record.best_policy)?;
-        }
-        (record.last_score, record.is_evaluation_due) = (Some(score), false);
-        Ok(())
+        iterated.map_err(|error| match (error, self.experiment.env_restarts) {
+            (thorndike_agents::Error::Env(fault), 0) => Error::Failed(format!(
+                "{fault}\nIf the env fails now and then, `env_restarts` lets a run go on."
+            )),
+            (thorndike_agents::Error::Env(fault), allowed) => {
+                Error::Failed(format!("{fault}\nAll {allowed} `env_restarts` have been used."))
+            }
+            (other, _) => other.into(),
+        })
     }
 
     fn checkpoint(&mut self, logs: &mut Logs) -> Result<()> {
@@ -230,6 +239,7 @@ impl Run<'_> {
         checkpoints.create_folder()?;
         save_policy(&policy, self.folder.path.join(folder::POLICY))?;
         self.record.log_ends = logs.sync()?;
+        self.record.seconds.wall = self.earlier_seconds + self.began.elapsed().as_secs_f64();
         let losses = checkpoints.save(
             steps,
             self.experiment.checkpoint.keep,
@@ -265,12 +275,16 @@ impl Run<'_> {
     /// Writes the summary, whether or not the run went well.
     fn conclude(mut self, outcome: Result<Status>) -> Result<Summary> {
         self.count_time(|seconds| &mut seconds.training);
-        let (steps, Record { seconds, last_score, evaluation, inexact, .. }) =
+        if self.experiment.evaluation.every == Every::Never {
+            (self.record.last_score, self.record.evaluation) = Default::default();
+        }
+        let (steps, Record { seconds, last_score, evaluation, inexact, env_restarts, .. }) =
             (self.trainer.steps(), self.record);
+        let wall_seconds = || self.earlier_seconds + self.began.elapsed().as_secs_f64();
         let kept = self
             .checkpointed_steps
             .map(|steps| format!("\nThe checkpoint of step {steps} is kept."));
-        let summary = Summary {
+        let mut summary = Summary {
             status: *outcome.as_ref().unwrap_or(&Status::Failed),
             error: outcome
                 .err()
@@ -281,16 +295,24 @@ impl Run<'_> {
             phase_seconds: self.trainer.phases(),
             evaluation_seconds: seconds.evaluation,
             checkpoint_seconds: seconds.checkpoints,
+            wall_seconds: wall_seconds(),
             steps_per_second: steps as f64 / seconds.training,
             return_mean: last_score.map(|score| score.mean),
             return_std: last_score.map(|score| score.std),
             evaluation,
+            env_restarts,
             inexact,
             version: env!("CARGO_PKG_VERSION").into(),
             folder: self.folder.path.clone(),
         };
         self.folder.release_room();
-        let saved = summary.save();
+        let mut saved = summary.save();
+        // Closing the envs may take long, or never end, so the summary does not wait for it.
+        drop(self.trainer);
+        if wall_seconds() - summary.wall_seconds > 0.05 {
+            summary.wall_seconds = wall_seconds();
+            saved = summary.save();
+        }
         match summary.error {
             Some(error) => Err(Error::Failed(error + &kept.unwrap_or_default())),
             None => saved.map(|()| summary),

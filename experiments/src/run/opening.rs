@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use thorndike_agents::{Registry, Trainer};
+use thorndike_envs::Supervisor;
 
 use super::RunOptions;
 use super::record::Record;
 use crate::checkpoint::{Checkpoints, Found, unusable};
 use crate::error::{Error, Result};
-use crate::file::{Document, Flat};
+use crate::file::{self, Document, Flat};
 use crate::folder::{self, RunFolder};
-use crate::{Experiment, Status, Summary};
+use crate::{Evaluation, Every, Experiment, Status, Summary, load_policy};
 
-/// These change a run's speed, or what is measured and saved beside it.
-const MAY_DIFFER: [&str; 6] =
-    ["workers", "threads", "device", "env_timeout", "evaluation", "checkpoint"];
+/// These change a run's speed, the faults that it survives, or what is measured and saved beside it.
+const MAY_DIFFER: [&str; 7] =
+    ["workers", "threads", "device", "env_timeout", "env_restarts", "evaluation", "checkpoint"];
 
 pub(super) enum Opening {
     Ready(Box<Ready>),
-    AlreadyFinished(Summary),
+    AlreadyFinished(Box<Summary>),
 }
 
 pub(super) struct Ready {
@@ -27,12 +28,16 @@ pub(super) struct Ready {
     pub trainer: Trainer,
     pub record: Record,
     pub warnings: Vec<String>,
-    /// Whether the logs already show these settings.
-    pub are_settings_logged: bool,
+    /// The resolved experiment that the logs already show, if any.
+    pub logged_settings: Option<String>,
 }
 
 /// Whatever is refused leaves the folder as it was.
-pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> Result<Opening> {
+pub(super) fn open(
+    experiment: &Experiment,
+    options: &RunOptions,
+    supervisor: &Supervisor,
+) -> Result<Opening> {
     match (options.resume, options.out.as_deref()) {
         (true, None) => {
             return Err(Error::Input("--resume needs the run's folder as --out".into()));
@@ -42,11 +47,11 @@ pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> Result<Open
                 .iter()
                 .any(|name| out.join(name).exists()) =>
         {
-            return reopen(experiment, RunFolder::open(out)?, &options.registry);
+            return reopen(experiment, RunFolder::open(out)?, &options.registry, supervisor);
         }
         _ => {}
     }
-    let trainer = experiment.trainer(&options.registry)?;
+    let trainer = experiment.supervised_trainer(&options.registry, supervisor)?;
     let name = options.name.clone().unwrap_or_else(|| experiment.agent.name().to_lowercase());
     Ok(Opening::Ready(Box::new(Ready::new(
         RunFolder::create(options.out.as_deref(), &name)?,
@@ -57,11 +62,16 @@ pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> Result<Open
 impl Ready {
     fn new(folder: RunFolder, trainer: Trainer) -> Self {
         let warnings = trainer.warnings().iter().map(ToString::to_string).collect();
-        Self { folder, trainer, record: Record::default(), warnings, are_settings_logged: false }
+        Self { folder, trainer, record: Record::default(), warnings, logged_settings: None }
     }
 }
 
-fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Result<Opening> {
+fn reopen(
+    experiment: &Experiment,
+    folder: RunFolder,
+    registry: &Registry,
+    supervisor: &Supervisor,
+) -> Result<Opening> {
     let checkpoints = Checkpoints::of(&folder.path);
     let Found { newest_intact, damaged } = checkpoints.find()?;
     let newest = newest_intact.map(|(path, intact)| {
@@ -84,18 +94,19 @@ fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Re
     let is_complete =
         |summary: &Summary| summary.status == Status::Finished && summary.steps >= experiment.steps;
     if let Some(summary) = summary.filter(is_complete) {
-        return Ok(Opening::AlreadyFinished(summary));
+        return Ok(Opening::AlreadyFinished(Box::new(summary)));
     }
     let damage: Vec<_> =
         damaged.iter().map(|(path, cause)| format!("{}: {cause}", path.display())).collect();
     let Some((path, intact, header)) = newest else {
         check_nothing_is_lost(&folder, &earlier, status, &damage)?;
-        let ready = Ready::new(folder, experiment.trainer(registry)?);
+        let ready = Ready::new(folder, experiment.supervised_trainer(registry, supervisor)?);
         checkpoints.tidy(&[])?;
         return Ok(Opening::Ready(Box::new(ready)));
     };
 
-    let mut ready = Ready::new(folder, experiment.trainer_to_resume()?);
+    let stored = load_policy(folder.path.join(folder::POLICY), registry).ok();
+    let mut ready = Ready::new(folder, experiment.trainer_to_resume(stored.as_ref(), supervisor)?);
     let Ready { trainer, record, warnings, .. } = &mut ready;
     let loaded = intact.load(&mut |state| record.state(trainer, state));
     let mut losses = loaded.map_err(|cause| unusable(&path, cause))?;
@@ -111,13 +122,16 @@ fn reopen(experiment: &Experiment, folder: RunFolder, registry: &Registry) -> Re
         warnings.push(format!("the run may not go on exactly as an unbroken one would: {loss}"));
         record.inexact.push(format!("at step {steps}, {loss}"));
     }
-    let [was, is] =
-        [&earlier, experiment].map(|it| (it.evaluation.episodes, it.evaluation.max_episode_steps));
-    if was != is && record.best_return.take().is_some() {
-        let warning = "evaluation: its episodes have changed, so the best policy is chosen afresh";
+    let [was, is] = [earlier, experiment.clone()].map(|mut it| {
+        record.began_in_format_1.then(|| it.keep_format_1_evaluation());
+        file::write(&Evaluation { every: Every::AtEnd, ..it.evaluation })
+    });
+    if was? != is? && record.best_return.take().is_some() {
+        let warning = "evaluation: its settings have changed, so the best policy is chosen afresh";
+        record.evaluation.clear();
         warnings.push(warning.into());
     }
-    ready.are_settings_logged = header.experiment == experiment.to_ron()?;
+    ready.logged_settings = Some(header.experiment);
     checkpoints.tidy(&damaged)?;
     Ok(Opening::Ready(Box::new(ready)))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use thorndike_agents::Registry;
 
@@ -59,6 +59,10 @@ impl RunOptions {
     /// standard one by default.
     pub fn registry(self, registry: &Registry) -> Self {
         Self { registry: registry.clone(), ..self }
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stop.load(Relaxed)
     }
 
     /// What a new folder in `runs/` is named after, instead of the agent.

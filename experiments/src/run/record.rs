@@ -16,6 +16,7 @@ pub(super) struct Record {
     /// The last value of each `eval/` tag, without the prefix.
     #[serde(default)]
     pub evaluation: BTreeMap<String, f64>,
+    /// The highest value so far of `evaluation.best_by`.
     pub best_return: Option<f64>,
     /// The file of the best policy, since the one in the folder may come from past the checkpoint.
     #[serde(skip)]
@@ -25,6 +26,15 @@ pub(super) struct Record {
     /// Why the run may differ from an unbroken one.
     pub inexact: Vec<String>,
     pub log_ends: LogEnds,
+    #[serde(default)]
+    pub env_restarts: u64,
+    /// Only that format lacks this field.
+    #[serde(default = "yes")]
+    pub began_in_format_1: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -32,6 +42,9 @@ pub(super) struct Seconds {
     pub training: f64,
     pub evaluation: f64,
     pub checkpoints: f64,
+    /// Everything, up to the last checkpoint.
+    #[serde(default)]
+    pub wall: f64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

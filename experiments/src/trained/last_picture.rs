@@ -1,11 +1,9 @@
 //! The picture of an episode's last state, which a vector env resets before it can be drawn.
 
-use serde::{Deserialize, Serialize};
 use thorndike_envs::wrappers::{Wrapped, Wrapper, WrapperConfig};
 use thorndike_envs::{Context, Env, EnvError, Frame, SettingError};
 
 /// After an episode, the next `render` shows how it ended.
-#[derive(Serialize, Deserialize)]
 pub(super) struct KeepLastPicture;
 
 impl WrapperConfig for KeepLastPicture {
@@ -24,6 +22,10 @@ impl Wrapper for Keeper {
     fn reset(&mut self, env: &mut Box<dyn Env>, context: &mut Context<'_>) -> Result<(), EnvError> {
         self.last = std::mem::replace(&mut self.has_begun, true).then(|| env.render());
         env.reset(context)
+    }
+
+    fn passes_actions_on(&self) -> bool {
+        true
     }
 
     fn render(&mut self, env: &mut Box<dyn Env>) -> Result<Option<Frame>, EnvError> {

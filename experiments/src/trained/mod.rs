@@ -7,9 +7,11 @@ pub use recording::Recording;
 
 use std::path::{Path, PathBuf};
 
-use thorndike_agents::{Policy, Registry, Scores, evaluate};
+use thorndike_agents::{Policy, Registry, Scores};
+use thorndike_envs::Supervisor;
 
 use crate::error::{Error, Result};
+use crate::file::Document;
 use crate::{Experiment, folder, load_policy};
 
 /// One of a run's two policies.
@@ -26,7 +28,7 @@ pub enum Which {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trained {
-    /// Its `env`, `wrappers`, `seed` and `evaluation` decide which episodes are played.
+    /// Its `env`, `wrappers`, `parameters`, `seed` and `evaluation` decide which episodes are played.
     pub experiment: Experiment,
     /// It runs on the CPU, wherever it was trained.
     pub policy: Policy,
@@ -51,15 +53,29 @@ impl Trained {
         if !run.join(file).exists() {
             return refuse(format!("has no {file}, so it {missing}"));
         }
-        let experiment = Experiment::load(run.join(folder::EXPERIMENT), registry)?;
+        let document = Document::load(&run.join(folder::EXPERIMENT))?;
+        let mut experiment: Experiment = document.read(registry)?;
+        // A run writes every setting out, so only one of format 1 lacks this.
+        if document.part("evaluation").is_some_and(|it| it.part("num_envs").is_none()) {
+            experiment.keep_format_1_evaluation();
+        }
         Ok(Self { experiment, policy: load_policy(run.join(file), registry)?, run: run.to_owned() })
     }
 
     /// Plays the experiment's evaluation. Unless that was changed, these are the run's own episodes.
     pub fn evaluate(&self) -> Result<Scores> {
-        self.experiment.check_envs()?;
-        let envs = self.experiment.evaluation_envs().start()?;
-        Ok(evaluate(&self.policy, envs, self.experiment.evaluation.episodes)?)
+        let Self { experiment, policy, .. } = self;
+        experiment.check_envs()?;
+        experiment.player(policy, 1)?;
+        let supervisor = experiment.supervisor(Supervisor::default());
+        let envs = experiment.evaluation_envs(policy, &supervisor);
+        let scores = experiment.start_evaluation(policy, || envs.start());
+        let scores = scores.and_then(|envs| experiment.score(policy, envs, |_| true));
+        for (number, fault) in (1..).zip(supervisor.take_restarts()) {
+            supervisor
+                .warn(format_args!("env restart {number} of {}: {fault}", experiment.env_restarts));
+        }
+        scores
     }
 
     /// Writes [`Policy::to_onnx`] to a file.

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
-use thorndike_agents::Named;
-use thorndike_envs::Frame;
+use thorndike_envs::{Frame, Supervisor};
 
 use super::Trained;
 use super::last_picture::KeepLastPicture;
@@ -18,6 +18,9 @@ const SHORTEST_DELAY: u64 = 2;
 /// Before the recording starts again.
 const LAST_DELAY: u64 = 100;
 const PALETTE: usize = 256;
+/// A GIF under one of these would not open.
+const OTHER_FORMATS: [&str; 12] =
+    ["mp4", "m4v", "webm", "mov", "avi", "mkv", "mpg", "png", "apng", "webp", "jpg", "jpeg"];
 
 /// What a recording shows.
 #[derive(Clone, Debug)]
@@ -32,19 +35,28 @@ pub struct Recording {
 impl Trained {
     /// Records the first episode of [`Self::evaluate`]'s first env, at the env's own speed.
     pub fn record_gif(&self, path: impl AsRef<Path>) -> Result<Recording> {
+        let (path, extension) = (path.as_ref(), path.as_ref().extension().unwrap_or_default());
+        if OTHER_FORMATS.iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+            let (asked, gif) = (path.display(), path.with_extension("gif"));
+            let gif = gif.display();
+            return Err(Error::Input(format!(
+                "a recording is a GIF, so call it {gif}, not {asked}"
+            )));
+        }
         let mut recording = Recording { steps: 0, is_whole: false };
-        self.write(path.as_ref(), || self.film(&mut recording))?;
+        self.write(path, || self.film(&mut recording))?;
         Ok(recording)
     }
 
     fn film(&self, recording: &mut Recording) -> Result<Vec<u8>> {
-        self.experiment.check_envs()?;
-        let mut experiment = self.experiment.clone();
-        experiment.wrappers.push(Named::new(KeepLastPicture));
-        let mut envs = experiment.evaluation_envs().num_envs(1).rendering(true).start()?;
+        let Self { experiment, policy, .. } = self;
+        experiment.check_envs()?;
+        let mut player = experiment.player(policy, 1)?;
+        let envs = experiment.evaluation_envs(policy, &Supervisor::default());
+        let envs = envs.wrapper(Arc::new(KeepLastPicture)).num_envs(1).rendering(true);
+        let mut envs = experiment.start_evaluation(policy, || envs.start())?;
         let mut frame =
             envs.render(0).map_err(|fault| Error::Input(format!("cannot record: {fault}")))?;
-        let mut player = self.policy.player(1);
         let mut film = Film::new(&frame)?;
         while !recording.is_whole && recording.steps < MOST_STEPS {
             let action = player.act(&envs.last().observations)?;

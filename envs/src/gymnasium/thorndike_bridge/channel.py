@@ -11,11 +11,13 @@ import socket
 import struct
 import sys
 
-from .errors import Refusal, explain, install
+from .errors import Refusal, describe, install
 
 LENGTH = struct.Struct("=I")
-ANSWER = struct.Struct("=?I")  # whether the call failed, and the length of what follows
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# An answer begins with one of these.
+SUCCESS, FAILURE = b"\0", b"\1"
+NO_ROW = 0xFFFFFFFF
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
 
 class Channel:
@@ -23,7 +25,7 @@ class Channel:
 
     def __init__(self) -> None:
         self.socket = socket.socket(fileno=os.dup(0))
-        # The place in its message of the call that is under way. It can be read after a crash.
+        # The row that is being worked on. It can be read after a crash.
         self.progress = memoryview(mmap.mmap(1, LENGTH.size)).cast("I")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -34,6 +36,9 @@ class Channel:
         # A scheduler signals every process of a job, and the trainer has a checkpoint to take.
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
+        # The process is in the terminal's background, where using it would otherwise stop an env.
+        for number in (signal.SIGTTIN, signal.SIGTTOU):
+            signal.signal(number, signal.SIG_IGN)
         os.register_at_fork(after_in_child=self.disown)
 
     def disown(self) -> None:
@@ -42,28 +47,22 @@ class Channel:
             signal.signal(number, signal.SIG_DFL)
 
     def receive(self) -> bytes:
-        (length,) = LENGTH.unpack(self.read(LENGTH.size))
-        return self.read(length)
-
-    def read(self, count: int) -> bytes:
-        data = b""
-        while len(data) < count:
-            more = self.socket.recv(count - len(data), socket.MSG_WAITALL)
-            if not more:
+        """Most messages come in one read, and nothing follows one until it is answered."""
+        data = self.socket.recv(1 << 16)
+        while len(data) < LENGTH.size or len(data) < LENGTH.size + LENGTH.unpack_from(data)[0]:
+            if not (more := self.socket.recv(1 << 20)):
                 raise ConnectionError
             data += more
-        return data
+        return data[LENGTH.size :]
 
-    def send(self, parts: list[bytes]) -> None:
-        message = b"".join(parts)
+    def send(self, message: bytes) -> None:
         self.socket.sendall(LENGTH.pack(len(message)) + message)
 
 
-def failure(error: BaseException) -> list[bytes]:
+def failure(error: BaseException) -> bytes:
     """The answer to a call that raised `error`."""
-    text = f"{error.setting}\0{error}" if isinstance(error, Refusal) else f"\0{explain(error)}"
-    encoded = text.encode(errors="backslashreplace")
-    return [ANSWER.pack(True, len(encoded)), encoded]
+    text = f"{error.setting if isinstance(error, Refusal) else ''}\0{describe(error)}"
+    return FAILURE + text.encode(errors="backslashreplace")
 
 
 def find_gymnasium() -> None:
@@ -92,4 +91,4 @@ try:
 except Exception as error:
     CHANNEL.send(failure(error))
     sys.exit(1)
-CHANNEL.send([ANSWER.pack(False, 0)])
+CHANNEL.send(SUCCESS)

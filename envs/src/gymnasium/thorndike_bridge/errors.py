@@ -22,5 +22,9 @@ def explain(error: BaseException) -> str:
     return f"Python raised {type(error).__name__}\n{''.join(lines).rstrip()}"
 
 
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, Refusal) else explain(error)
+
+
 def install(package: str) -> str:
     return f"{shlex.quote(sys.executable)} -m pip install {shlex.quote(package)}"

@@ -1,4 +1,4 @@
-"""Every source of randomness that an env is known to draw from: seeded, saved and restored."""
+"""Every generator that an env is known to draw from: seeded, saved and restored."""
 
 from __future__ import annotations
 
@@ -8,105 +8,98 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-# These packages' envs draw from `np_random` and the emulator alone.
+from .attributes import GENERATORS, Path, follow, state_of, walk
+from .making import Made
+from .scores import layers
+
+# These packages' envs and wrappers draw from `np_random` and the emulator alone.
 CAREFUL = ("gymnasium.", "ale_py.")
-KINDS = (np.random.Generator, np.random.RandomState, random.Random)
-# Before NumPy 1.24, the copies of an env share `numpy.random`.
-set_numpy_global = getattr(np.random, "set_bit_generator", lambda _: None)
-
-
-class Globals:
-    """The state of `random` and `numpy.random`. With its own, no env depends on another."""
-
-    installed: Globals
-
-    def __init__(self) -> None:
-        self.python, self.numpy = random.getstate(), np.random.MT19937()
-
-    def install(self) -> None:
-        if Globals.installed is not self:
-            Globals.installed.python, Globals.installed = random.getstate(), self
-            random.setstate(self.python)
-        elif self is COMMON:
-            return
-        # This drops a spare normal draw, so it must not depend on whether another env came between.
-        set_numpy_global(self.numpy)
-
-
-# For constructors, and for envs that have no use for any.
-COMMON = Globals.installed = Globals()
-set_numpy_global(COMMON.numpy)
 
 
 class Generators:
-    """One env's. Its `globals` must be installed around every call."""
+    """One env's. Unless it `is_careful`, its `globals` must be installed before every call."""
 
-    def __init__(self, layers: list[Any]) -> None:
-        self.env = layers[-1]
-        is_careful = str(getattr(self.env.spec, "entry_point", "")).startswith(CAREFUL)
-        self.globals = COMMON if is_careful else Globals()
-        self.owners = [] if is_careful else layers
+    def __init__(self, made: Made) -> None:
+        self.layers, self.globals = layers(made.env), made.globals
+        self.env = self.layers[-1]
+        self.owners = [it for it in self.layers if not type(it).__module__.startswith(CAREFUL)]
+        entry_point = str(getattr(self.env.spec, "entry_point", ""))
+        self.is_careful = entry_point.startswith(CAREFUL) and not self.owners
+        # Stored names count the keeper of the score as a layer, beneath the listed wrappers.
+        listed = made.listed_wrappers
+        self.depths = {id(it): at + (at >= listed > 0) for at, it in enumerate(self.layers)}
+        self.paths: dict[str, tuple[Any, Path]] = {}
+        self.snapshots = 0
 
     def seed(self, seed: int) -> None:
-        random.seed(seed)
-        np.random.seed(seed)
-        if isinstance(self.env.np_random, np.random.Generator):
+        self.globals.reseed(seed)
+        # Some vector envs have a tuple of their copies' here.
+        is_single = isinstance(self.env, gymnasium.Env)
+        if is_single and isinstance(self.env.np_random, np.random.Generator):
             gymnasium.Env.reset(self.env, seed=seed)
         for index, space in enumerate(self.spaces(), 1):
             space.seed(seed + (index << 32))
 
     def states(self) -> dict[str, Any]:
-        return {name: state_of(generator) for name, generator in self.by_name().items()}
+        # A search is slow, so it is made ever more seldom.
+        if self.snapshots & (self.snapshots - 1) == 0:
+            self.search()
+        self.snapshots += 1
+        states = {name: state_of(generator) for name, generator in self.by_name().items()}
+        if hasattr(getattr(self.env, "ale", None), "cloneState"):
+            states["emulator"] = self.env.ale.cloneState(include_rng=True)
+        return states if self.is_careful else states | self.globals.states()
 
     def restore(self, states: dict[str, Any]) -> None:
-        """`states` have been through JSON. A generator that is missing is an error."""
-        generators = self.by_name()
-        for name, state in states.items():
-            restore(generators[name], state)
+        """`states` have been through JSON. A replay shows whether any that was missed matters."""
+        self.search()
+        for name, generator in self.by_name().items():
+            if name in states:
+                restore(generator, states[name])
+        if "emulator" in states:
+            emulator = self.env.ale
+            emulator.restoreState(type(emulator.cloneState())(bytes.fromhex(states["emulator"])))
+        self.globals.restore(states)
 
     def spaces(self) -> list[Any]:
         both = [getattr(self.env, name, None) for name in ("observation_space", "action_space")]
         return [space for space in both if isinstance(space, gymnasium.Space)]
 
+    def search(self) -> None:
+        self.paths = {
+            ".".join(map(str, (self.depths[id(owner)], *path))): (owner, path)
+            for owner in self.owners
+            for path, _, value in walk(owner, self.layers)
+            if type(value) in GENERATORS
+        }
+
     def by_name(self) -> dict[str, Any]:
+        """A generator that is held in several places has the first of its names."""
         spaces = self.spaces()
         for space in spaces:
             inner = getattr(space, "spaces", ())
             spaces.extend(inner.values() if isinstance(inner, dict) else inner)
-        found = {f"space {index}": space.np_random for index, space in enumerate(spaces)}
-        found["np_random"] = self.env.np_random
-        for depth, owner in enumerate(self.owners):
-            found |= {f"{depth}.{name}": value for name, value in vars(owner).items()}
-        found = {name: value for name, value in found.items() if type(value) in KINDS}
-        if self.globals is not COMMON:
-            found |= {"random": random, "numpy.random": self.globals.numpy}
-        if hasattr(emulator := getattr(self.env, "ale", None), "cloneState"):
-            found["emulator"] = emulator
-        return found
-
-
-def state_of(generator: Any) -> Any:
-    if hasattr(generator, "cloneState"):
-        return generator.cloneState(include_rng=True)
-    if hasattr(generator, "getstate"):
-        return generator.getstate()
-    if isinstance(generator, np.random.RandomState):
-        return generator.get_state(legacy=False)
-    return getattr(generator, "bit_generator", generator).state
+        found = [(f"space {index}", space.np_random) for index, space in enumerate(spaces)]
+        found.append(("np_random", self.env.np_random))
+        found += [(name, follow(*place)) for name, place in self.paths.items()]
+        names = {id(it): (name, it) for name, it in reversed(found) if type(it) in GENERATORS}
+        return dict(names.values())
 
 
 def for_json(part: Any) -> Any:
-    """The parts of a state that JSON lacks: arrays, and an emulator's memory."""
-    return part.tolist() if isinstance(part, np.ndarray) else part.serialize().hex()
+    """What JSON lacks: arrays, bytes, a state that is yet to be converted, an emulator's."""
+    if isinstance(part, np.ndarray):
+        return part.tolist()
+    if callable(part):
+        return part()
+    return (part if isinstance(part, bytes) else part.serialize()).hex()
 
 
 def restore(generator: Any, state: Any) -> None:
-    if hasattr(generator, "cloneState"):
-        generator.restoreState(type(generator.cloneState())(bytes.fromhex(state)))
-    elif hasattr(generator, "setstate"):
+    if isinstance(generator, random.Random):
         version, words, spare = state
         generator.setstate((version, tuple(words), spare))
     elif isinstance(generator, np.random.RandomState):
         generator.set_state(state)
     else:
-        getattr(generator, "bit_generator", generator).state = state
+        generator.bit_generator.state = state

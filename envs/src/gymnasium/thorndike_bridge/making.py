@@ -1,83 +1,149 @@
-"""From the settings of an experiment file to an env, or to advice on what to install."""
+"""From the settings of an experiment file to copies of an env."""
 
 from __future__ import annotations
 
-import difflib
+import contextlib
 import importlib
 import importlib.metadata
 import importlib.util
 import inspect
 import re
-import sys
-import warnings
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
-import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from .errors import Refusal, explain, install
+from .advice import check_module_name, missing, no_atari_games, refusal
+from .errors import Refusal, explain
+from .randomness import Globals
+from .scores import layers, score_within, scored
+from .wrapping import UNFIT, gymnasium_bases, subclass_named, wrap, wrapper_named
 
-# What to install for a module that is missing, where that is not the module's own name.
-PACKAGES = {
-    "Box2D": "gymnasium[box2d]",
-    "ale_py": "gymnasium[atari]",
-    "cv2": "opencv-python-headless",
-    "imageio": "gymnasium[mujoco]",
-    "mujoco": "gymnasium[mujoco]",
-    "pygame": "pygame-ce",
-}
-UNFIT_WRAPPERS = {
-    "Autoreset": "it would have no effect, since envs are reset as they end anyway",
-    "NormalizeObservation": "its statistics would be missing from evaluation and from the policy; "
-    "use `normalize: (observations: true)`",
-}
 ATARI_ID = re.compile(r"ALE/.*|\w+(NoFrameskip|Deterministic)-v\d+")
 
 
-class Scored(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Adds up the rewards as the env gave them, beneath wrappers that may change them."""
+@dataclass(frozen=True)
+class Made:
+    env: Any
+    globals: Globals
+    # What keeps the score from beneath wrappers, the innermost first.
+    keepers: list[Any]
+    # How many of the outermost wrappers the file lists.
+    listed_wrappers: int
+    time_limit: Any
 
-    score = 0.0
 
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self.score += np.asarray(result[1]).item()
-        return result
+class Maker:
+    """Everything is imported and checked before the first copy is made."""
 
-
-def make(settings: dict[str, Any]) -> tuple[Any, Scored | None]:
-    """The env in its wrappers and, if it has any, what keeps its true score."""
-    args = {"disable_env_checker": True, **argument(settings["args"])}
-    wrappers = settings["wrappers"]
-    if any(wrapper["name"] == "AtariPreprocessing" for wrapper in wrappers):
-        args.setdefault("frameskip", 1)  # The wrapper does the skipping.
-    try:
-        register(settings["id"])
-        env = gymnasium.make(settings["id"], **args)
-        if settings["rendering"] and "rgb_array" in env.metadata.get("render_modes", ()):
-            env.close()
-            env = gymnasium.make(settings["id"], **{**args, "render_mode": "rgb_array"})
-    except BaseException as error:
-        raise refusal(error, settings["id"]) from None
-    for layer in layers(env):
-        if isinstance(layer, gymnasium.wrappers.NormalizeObservation) and layer.update_running_mean:
-            problem = UNFIT_WRAPPERS["NormalizeObservation"]
-            warnings.warn(f"the env has `NormalizeObservation` in it: {problem}", stacklevel=1)
-    scored = Scored(env) if wrappers else None
-    env = scored or env
-    for index, wrapper in enumerate(wrappers):
+    def __init__(self, settings: dict[str, Any], is_rendering: bool) -> None:
+        self.settings, self.is_rendering = settings, is_rendering
+        self.setting = "entry_point" if settings["id"] is None else "id"
+        self.name: str = settings[self.setting]
+        self.is_vector: bool = settings["vectorized"]
+        self.warnings: list[str] = []
+        # What a module draws as it is imported is then the same in every process.
+        Globals(0)
+        self.check_args()
+        self.wrappers = []
+        for index, wrapper in enumerate(settings["wrappers"]):
+            with blaming_wrapper(index, wrapper["name"]):
+                args = argument(wrapper["args"])
+                self.wrappers.append(wrapper_named(wrapper["name"], args, self.is_vector))
         try:
-            env = wrap(env, wrapper["name"], argument(wrapper["args"]))
-        except Exception as error:
-            problem = str(error) if isinstance(error, Refusal) else missing(error) or explain(error)
-            raise Refusal(problem, f"wrappers.{index}") from None
-    return env, scored
+            self.kind = self.find_class() if self.setting == "entry_point" else None
+            if not self.kind:
+                register(self.name)
+        except BaseException as error:
+            raise refusal(error, self.name, self.setting) from None
+
+    def check_args(self) -> None:
+        args, index_arg = argument(self.settings["args"]), self.settings["index_arg"]
+        if index_arg is not None and self.is_vector:
+            raise Refusal("one vector env holds all the copies, so none has an index", "index_arg")
+        if index_arg in args:
+            raise Refusal(f"`{index_arg}` is in `args` too", "index_arg")
+        if self.is_vector and "num_envs" in args:
+            raise Refusal("leave `num_envs` out: the experiment's own is passed on", "args")
+        if args.get("max_episode_steps", 0) is None and self.setting == "id":
+            self.warnings.append(
+                "env.args: with `max_episode_steps: None`, Gymnasium keeps the limit that the id "
+                "is registered with; -1 removes it"
+            )
+
+    def find_class(self) -> Any:
+        if self.is_vector:
+            return subclass_named(
+                self.name, gymnasium.vector.VectorEnv, "gymnasium.vector.VectorEnv"
+            )
+        bases = (gymnasium.Env, gymnasium.vector.VectorEnv)
+        kind = subclass_named(self.name, bases, "gymnasium.Env")
+        if not issubclass(kind, gymnasium.Env):
+            raise Refusal(f"`{self.name}` is a vector env, so it needs `vectorized: true`")
+        return kind
+
+    def make(self, index: int, seed: int, count: int = 1) -> Made:
+        """One copy in its wrappers, or a vector env of `count`."""
+        try:
+            own, env = Globals(seed), self.bare(index, count, {})
+            if self.is_rendering and "rgb_array" in env.metadata.get("render_modes", ()):
+                env.close()
+                own, env = Globals(seed), self.bare(index, count, {"render_mode": "rgb_array"})
+        except BaseException as error:
+            raise refusal(error, self.name, self.setting) from None
+        for layer in layers(env):
+            if "NormalizeObservation" in gymnasium_bases(type(layer)) and layer.update_running_mean:
+                problem = UNFIT["NormalizeObservation"]
+                self.warnings.append(f"the env has `NormalizeObservation` in it: {problem}")
+        keepers = score_within(env, self.warnings)
+        has_vector_rewards = hasattr(env.unwrapped, "reward_space")
+        for place, (kind, wrapper) in enumerate(
+            zip(self.wrappers, self.settings["wrappers"], strict=True)
+        ):
+            if not keepers or has_vector_rewards:
+                env = scored(env)
+                keepers.append(env)
+            with contextlib.ExitStack() as unless_wrapped, blaming_wrapper(place, wrapper["name"]):
+                unless_wrapped.callback(env.close)
+                env = wrap(env, kind, argument(wrapper["args"]))
+                unless_wrapped.pop_all()
+        spec = env.spec
+        limit = spec and spec.max_episode_steps
+        if self.is_vector and spec:
+            limit = spec.kwargs.get("max_episode_steps", limit)
+        return Made(env, own, keepers, len(self.wrappers), limit)
+
+    def bare(self, index: int, count: int, more: dict[str, Any]) -> Any:
+        # Each copy gets arguments of its own, since an env may change them.
+        args = argument(self.settings["args"]) | more
+        if self.settings["index_arg"] is not None:
+            args[self.settings["index_arg"]] = index
+        if self.is_vector:
+            if self.kind:
+                return self.kind(num_envs=count, **args)
+            return gymnasium.make_vec(self.name, count, "vector_entry_point", **args)
+        if any("AtariPreprocessing" in gymnasium_bases(kind) for kind in self.wrappers):
+            args.setdefault("frameskip", 1)  # The wrapper does the skipping.
+        if not self.kind:
+            return gymnasium.make(self.name, **{"disable_env_checker": True, **args})
+        kind = self.kind
+        # Gymnasium makes a time limit of this argument, unless the class takes it itself.
+        takes_limit = "max_episode_steps" in inspect.signature(kind).parameters
+        limit = None if takes_limit else args.pop("max_episode_steps", None)
+        spec = EnvSpec("Unregistered-v0", lambda **_: kind(**args), order_enforce=False)
+        return gymnasium.make(spec, max_episode_steps=limit, disable_env_checker=True)
 
 
-def layers(env: Any) -> list[Any]:
-    """The wrappers from the outermost in, and then the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+@contextlib.contextmanager
+def blaming_wrapper(index: int, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        problem = str(error) if isinstance(error, Refusal) else None
+        problem = problem or missing(error, name.rpartition(":")[0]) or explain(error)
+        raise Refusal(problem, f"wrappers.{index}") from None
 
 
 def argument(value: Any) -> Any:
@@ -93,74 +159,22 @@ def argument(value: Any) -> Any:
 
 
 def register(env_id: str) -> None:
-    """Imports what registers an id that names no module of its own."""
-    if ":" in env_id or env_id in gymnasium.registry:
-        return
-    if ATARI_ID.fullmatch(env_id) or importlib.util.find_spec("ale_py"):
+    """Imports what registers an id, and the module that its env is in."""
+    module, colon, env_id = env_id.rpartition(":")
+    if colon:
+        check_module_name(module)
+        importlib.import_module(module)
+    is_atari = ATARI_ID.fullmatch(env_id)
+    if env_id not in gymnasium.registry and (is_atari or importlib.util.find_spec("ale_py")):
         ale = importlib.import_module("ale_py")
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+        if is_atari and not any(known.startswith("ALE/") for known in gymnasium.registry):
+            raise no_atari_games(ale.__version__)
     # Packages such as MinAtar offer a namespace as a plugin, which Gymnasium 1.x no longer loads.
-    namespace = env_id.partition("/")[0]
     if env_id not in gymnasium.registry:
+        namespace = env_id.partition("/")[0]
         for plugin in importlib.metadata.entry_points(group="gymnasium.envs", name=namespace):
             plugin.load()()
-
-
-def wrap(env: Any, name: str, args: dict[str, Any]) -> Any:
-    known = [name for name in gymnasium.wrappers.__all__ if name[0].isupper()]
-    if name not in known:
-        hint = "".join(
-            f" did you mean `{near}`?" for near in difflib.get_close_matches(name, known, 1)
-        )
-        raise Refusal(
-            f"gymnasium.wrappers has no `{name}`;{hint} it has {', '.join(sorted(known))}"
-        )
-    if name in UNFIT_WRAPPERS:
-        raise Refusal(f"`{name}` cannot be used: {UNFIT_WRAPPERS[name]}")
-    if args.get("terminal_on_life_loss"):
-        raise Refusal(
-            "`terminal_on_life_loss` cannot be used: Gymnasium then restarts the whole game at "
-            "each lost life, so no later life would be played or scored"
-        )
-    kind = getattr(gymnasium.wrappers, name)
-    # A file has no arrays and no dtypes, so lists and names stand for them.
-    for key, parameter in inspect.signature(kind.__init__).parameters.items():
-        if key == "dtype" and isinstance(args.get(key), str):
-            args[key] = np.dtype(args[key]).type
-        elif isinstance(args.get(key), list):
-            wants_array = "ndarray" in str(parameter.annotation).lower()
-            args[key] = np.array(args[key], "f") if wants_array else tuple(args[key])
-    return kind(env, **args)
-
-
-def refusal(error: BaseException, env_id: str) -> Refusal:
-    if problem := missing(error, env_id.rpartition(":")[0]):
-        return Refusal(problem, "id")
-    if isinstance(error, (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv)) or (
-        type(error) is gymnasium.error.Error
-    ):
-        return Refusal(
-            f"{sys.executable} cannot make {env_id!r}: {error}\nIf a package provides it, run "
-            f'`{install("PACKAGE")}` and name its module in the id, as in "module:Name-v0"',
-            "id",
-        )
-    if isinstance(error, TypeError) and "was raised from the environment creator" in str(error):
-        return Refusal(explain(error.__cause__ or error), "args")
-    return Refusal(explain(error))
-
-
-def missing(error: BaseException, own_module: str = "") -> str | None:
-    """Advice, if `error` came of a module that is not there."""
-    cause: BaseException | None = error
-    while cause and not (isinstance(cause, ModuleNotFoundError) and cause.name):
-        cause = cause.__cause__
-    if not isinstance(cause, ModuleNotFoundError) or not cause.name:
-        return None
-    top = cause.name.partition(".")[0]
-    command = install(PACKAGES.get(top, top))
-    if top not in PACKAGES and top == own_module.partition(".")[0]:
-        return (
-            f"{sys.executable} finds no module `{cause.name}`, in the working folder "
-            f"({Path.cwd()}), on PYTHONPATH or installed; if it is a package, run `{command}`"
-        )
-    return f"{sys.executable} has no module `{cause.name}`, which this env needs; run `{command}`"
+    entry_point = getattr(gymnasium.registry.get(env_id), "entry_point", None)
+    if isinstance(entry_point, str):
+        importlib.import_module(entry_point.partition(":")[0])

@@ -1,72 +1,61 @@
-"""Answers the trainer's calls, a message at a time, until it hangs up."""
+"""Answers the trainer's calls, one at a time, until it hangs up."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import struct
 import sys
 from pathlib import Path
+from typing import Any
 
-from .channel import ANSWER, CHANNEL, failure
-from .errors import explain
-from .generators import COMMON
-from .hosted import Hosted
+from .batch import Batch
+from .channel import CHANNEL, NO_ROW, SUCCESS, failure
+from .randomness import replace_entropy
+from .rows import Request
+from .vector import VectorBatch
 
-CALL = struct.Struct("=BII")  # what to do, to which env, and the length of what follows
-# In the order of `Call`, in process.rs.
+CALL = struct.Struct("=II")  # what to do, and to which batch
+# In the order of `Call`, in wire.rs.
 METHODS = (
-    Hosted.step,
-    Hosted.reset,
-    Hosted.seed,
-    Hosted.find_mask,
-    Hosted.get_origin,
-    Hosted.reset_from,
-    Hosted.render,
+    *("step", "reset", "find_mask", "use_mask", "check_parameter", "save", "restore", "compare"),
+    *("render", "remake", "close", "make"),
 )
-MAKE = len(METHODS)
 
 
-def make_or_close(envs: dict[int, Hosted], call: int, env: int, request: bytes) -> bytes:
-    COMMON.install()
-    if call == MAKE:
-        envs[env] = Hosted(request)
-        return envs[env].describe()
-    try:
-        envs.pop(env).env.close()
-    except Exception as error:
-        print(f"warning: an env could not be closed: {explain(error)}", file=sys.stderr)
-    return b""
-
-
-def answer(envs: dict[int, Hosted], message: bytes) -> list[bytes]:
-    """The answers to a message's calls, up to the first that fails."""
-    answers: list[bytes] = []
-    at = 0
-    while at < len(message):
-        CHANNEL.progress[0] = len(answers) // 2
-        call, env, length = CALL.unpack_from(message, at)
-        at += CALL.size + length
-        request = message[at - length : at]
-        try:
-            if call < MAKE:
-                envs[env].generators.globals.install()
-                result = METHODS[call](envs[env], request)
-            else:
-                result = make_or_close(envs, call, env, request)
-        except BaseException as error:
-            answers += failure(error)
-            break
-        answers += ANSWER.pack(False, len(result)), result
-    CHANNEL.progress[0] = 0
-    return answers
+def answer(batches: dict[int, Any], message: bytes) -> bytes:
+    call, key = CALL.unpack_from(message)
+    method, request = METHODS[call], message[CALL.size :]
+    if method == "step":
+        return bytes(batches[key].step(request))
+    if method == "reset":
+        return bytes(batches[key].reset(request))
+    # The other calls are rare, and take their arguments as a JSON list.
+    arguments = json.loads(request)
+    if method == "make":
+        wanted = Request(**arguments.pop())
+        kind = VectorBatch if wanted.settings["vectorized"] else Batch
+        batches[key] = kind(wanted, CHANNEL.progress)
+    if method == "close" and key not in batches:
+        return b""
+    batch = batches.pop(key) if method == "close" else batches[key]
+    result = getattr(batch, method)(*arguments)
+    return result if isinstance(result, bytes) else json.dumps(result).encode()
 
 
 def serve() -> None:
+    replace_entropy()
     sys.path.insert(0, str(Path.cwd()))
-    envs: dict[int, Hosted] = {}
+    batches: dict[int, Any] = {}
     with contextlib.suppress(OSError):
         while True:
-            CHANNEL.send(answer(envs, CHANNEL.receive()))
+            message = CHANNEL.receive()
+            try:
+                reply = SUCCESS + answer(batches, message)
+            except BaseException as error:
+                reply = failure(error)
+            CHANNEL.progress[0] = NO_ROW
+            CHANNEL.send(reply)
 
 
 serve()

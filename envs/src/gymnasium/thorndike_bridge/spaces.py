@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gymnasium import spaces
 from .errors import Refusal
 
 INDEX = struct.Struct("=I")
+SINGLE, DOUBLE, BOOL, BYTE = map(np.dtype, "fd?B")
 # An integer action with more values than this is chosen as a float, and rounded.
 MOST_CHOICES = 256
 # JSON has no infinity. This becomes one as an f32.
@@ -35,23 +37,51 @@ class Codec:
         """A new action, which the env may keep or change."""
         raise NotImplementedError
 
+    def decode_each(self, data: bytes) -> Iterable[Any]:
+        """The actions of several envs, which lie one after another."""
+        return [self.decode(data, at) for at in range(0, len(data), self.size)]
+
     def flatten_mask(self, mask: Any) -> list[Any]:
         """Arrays that together have a flag for each choice."""
-        return flatten(mask)
+        return flatten(mask, self.sizes)
+
+    def grids(self) -> list[Leaf]:
+        """The parts that have a channel axis."""
+        return []
 
 
-def flatten(mask: Any) -> list[Any]:
+def flatten(mask: Any, sizes: tuple[int, ...] = ()) -> list[Any]:
+    """An array with a row for each action is kept as rows, so that their lengths can be checked."""
+    if isinstance(mask, np.ndarray) and mask.ndim > 1 and len(sizes) > 1:
+        return list(mask.reshape(-1, mask.shape[-1]))
     if isinstance(mask, (tuple, list)) and mask and not np.isscalar(mask[0]):
         return [array for part in mask for array in flatten(part)]
     return [np.ravel(mask)]
 
 
 class Leaf(Codec):
+    is_image = False
+    # For an image or a grid: where its channels are, and whether that is a guess that may be wrong.
+    channels_last: bool | None = None
+    is_in_doubt = False
+
     def __init__(self, space: Any, name: str) -> None:
         self.space, self.name, self.dtype = space, name, space.dtype
         self.shape = tuple(int(length) for length in space.shape)
         self.count = int(np.prod(self.shape))
         self.size = 4 * self.count
+
+    def grids(self) -> list[Leaf]:
+        return [] if self.channels_last is None else [self]
+
+    def place_channels(self, channels: str | None, guess: bool) -> None:
+        """`guess` says whether the last axis holds them, for when the user has not."""
+        self.channels_last = channels == "Last" if channels else guess
+        axes = list(self.shape[-3:])
+        count = axes.pop(-1 if self.channels_last else 0)
+        is_square = len(axes) == 2 and axes[0] == axes[1]
+        is_clear = count < min(axes) and (count <= 4 or is_square)
+        self.is_in_doubt = not channels and not is_clear and self.count > 1
 
     def convert(self, starts: Any = (), channels_last: bool = False, scale: int = 1) -> None:
         """Records that Rust sees values in another form than the env does."""
@@ -77,6 +107,7 @@ class Leaf(Codec):
 class Floats(Leaf):
     def __init__(self, space: Any, name: str, low: Any, high: Any) -> None:
         super().__init__(space, name)
+        self.is_single = self.dtype == SINGLE
         limits = np.array(
             [np.broadcast_to(limit, self.shape).ravel() for limit in (low, high)], "d"
         )
@@ -90,18 +121,38 @@ class Floats(Leaf):
         low, high = limits.tolist()
         self.ours = {"Box": {"shape": self.shape, "low": low, "high": high}}
 
+    def as_grid(self, channels: str | None) -> Floats:
+        """Its values stay in their order, and a network that convolves them moves the axis."""
+        if len(self.shape) in (2, 3):
+            first, *middle, last = self.shape
+            is_square = [first] == middle != [last], [last] == middle != [first]
+            self.place_channels(channels, is_square[0] or (last < first and not is_square[1]))
+            self.ours["Box"]["channels_last"] = self.channels_last
+        return self
+
     def encode(self, observation: Any) -> bytes:
+        if type(observation) is np.ndarray and observation.shape == self.shape:
+            if observation.dtype is SINGLE:
+                return observation.tobytes()
+            if observation.dtype is DOUBLE:
+                return observation.astype(SINGLE).tobytes()
         data: bytes = self.array(observation).astype("f", copy=False).tobytes()
         return data
 
     def decode(self, data: bytes, at: int) -> Any:
-        action = np.frombuffer(data, "f", self.count, at)
-        if self.dtype != action.dtype:
+        return self.decode_array(data[at : at + self.size]).reshape(self.shape)
+
+    def decode_each(self, data: bytes) -> Iterable[Any]:
+        return self.decode_array(data) if self.shape else super().decode_each(data)
+
+    def decode_array(self, data: bytes) -> Any:
+        """Several actions, along a first axis."""
+        actions = np.frombuffer(data, SINGLE).reshape(-1, self.count)
+        if not self.is_single:
             # Limits that are very close may have no f32 between them.
-            action = (action if self.dtype.kind == "f" else action.round()).clip(
-                self.low, self.high
-            )
-        return action.astype(self.dtype).reshape(self.shape)
+            actions = actions if self.dtype.kind == "f" else actions.round()
+            actions = actions.clip(self.low, self.high)
+        return actions.astype(self.dtype).reshape(-1, *self.shape)
 
 
 class Indices(Leaf):
@@ -149,6 +200,8 @@ class Index(Indices):
         self.first, self.ours = int(space.start), {"Discrete": self.sizes[0]}
         if self.first:
             self.convert([self.first])
+        # NumPy's scalars are slow to make, and cannot be changed.
+        self.action = functools.lru_cache(4096)(lambda index: self.dtype.type(index + self.first))
 
     def encode(self, observation: Any) -> bytes:
         if isinstance(observation, (int, np.integer)):
@@ -158,32 +211,47 @@ class Index(Indices):
         return super().encode(observation)
 
     def decode(self, data: bytes, at: int) -> Any:
-        return self.dtype.type(INDEX.unpack_from(data, at)[0] + self.first)
+        return self.action(*INDEX.unpack_from(data, at))
+
+    def decode_each(self, data: bytes) -> Iterable[Any]:
+        return map(self.action, memoryview(data).cast("I"))
 
 
 class Pixels(Leaf):
     """An image, with its channels moved to the front and its values stretched over a byte."""
 
-    def __init__(self, space: Any, name: str, high: int) -> None:
+    is_image = True
+
+    def __init__(self, space: Any, name: str, high: int, channels: str | None) -> None:
         super().__init__(space, name)
         self.high, self.size = high, self.count
         shape = self.shape
-        self.channels_last = len(shape) > 2 and shape[-1] <= min(shape[-3:])
+        if len(shape) > 2:
+            self.place_channels(channels, shape[-1] <= min(shape[-3:]))
         height, width = shape[-3:-1] if self.channels_last else shape[-2:]
         self.ours = {"Image": [self.count // (height * width), height, width]}
         if self.channels_last or len(shape) != 3 or self.dtype != np.uint8 or high < 128:
-            self.convert((), self.channels_last, 255 // high)
+            self.convert((), bool(self.channels_last), 255 // high)
+        self.axes = list(range(len(shape)))
+        if self.channels_last:
+            self.axes.insert(-2, self.axes.pop())
+        self.stretch = bytes(min(value * (255 // high), 255) for value in range(256))
+        self.in_range = bytes(range(high + 1))
 
     def encode(self, observation: Any) -> bytes:
-        array = self.array(observation)
-        surely_fits = array.dtype == bool or (array.dtype == np.uint8 and self.high == 255)
-        if not surely_fits and not ((array >= 0) & (array <= self.high) & (array % 1 == 0)).all():
+        array = observation
+        is_bytes = type(array) is np.ndarray and (array.dtype is BOOL or array.dtype is BYTE)
+        if not is_bytes or array.shape != self.shape:
+            array = self.array(observation)
+            if not ((array >= 0) & (array <= self.high) & (array % 1 == 0)).all():
+                raise self.outside(array)
+            array = array.astype(BYTE).reshape(self.shape)
+        data: bytes = (array.transpose(self.axes) if self.channels_last else array).tobytes()
+        if self.high == 255:
+            return data
+        if array.dtype is BYTE and data.translate(None, self.in_range):
             raise self.outside(array)
-        array = array.astype("B", copy=False).reshape(self.shape)
-        if self.high < 128:
-            array = array * (255 // self.high)
-        data: bytes = (np.moveaxis(array, -1, -3) if self.channels_last else array).tobytes()
-        return data
+        return data.translate(self.stretch)
 
 
 class Letters(Codec):
@@ -232,6 +300,9 @@ class Parts(Codec):
             at += part.size
         return tuple(action.values()) if self.is_tuple else action
 
+    def grids(self) -> list[Leaf]:
+        return [grid for part in self.parts.values() for grid in part.grids()]
+
     def flatten_mask(self, mask: Any) -> list[Any]:
         by_part = isinstance(mask, (tuple, list)) and not all(map(np.isscalar, mask))
         if not isinstance(mask, Mapping) and not (by_part and self.is_tuple):
@@ -264,20 +335,21 @@ class Alternatives(Parts):
         return action["which"], action[action["which"]]
 
 
-def codec(space: Any, name: str, is_action: bool) -> Codec:
-    """`name` is for errors, as in "the observation"."""
+def codec(space: Any, name: str, is_action: bool, channels: str | None = None) -> Codec:
+    """`name` is for errors, as in "the observation". `channels` is "First", "Last" or unknown."""
 
     def parts(items: Any) -> dict[Any, Codec]:
-        return {key: codec(part, f"{name}[{key!r}]", is_action) for key, part in items}
+        return {key: codec(part, f"{name}[{key!r}]", is_action, channels) for key, part in items}
 
     if isinstance(space, spaces.Discrete):
         return Index(space, name)
     if isinstance(space, spaces.MultiDiscrete):
         return Indices(space, name, space.start, space.nvec)
     if isinstance(space, spaces.MultiBinary):
-        return Switches(space, name, 0, 2) if is_action else observed(space, name, 0, 1)
+        return Switches(space, name, 0, 2) if is_action else observed(space, name, (0, 1), channels)
     if isinstance(space, spaces.Box):
-        return (acted if is_action else observed)(space, name, space.low, space.high)
+        limits = space.low, space.high
+        return acted(space, name, *limits) if is_action else observed(space, name, limits, channels)
     if isinstance(space, spaces.Dict):
         return Parts(parts(space.spaces.items()), name, is_tuple=False)
     if isinstance(space, spaces.Tuple):
@@ -293,13 +365,14 @@ def codec(space: Any, name: str, is_action: bool) -> Codec:
     )
 
 
-def observed(space: Any, name: str, low: Any, high: Any) -> Codec:
+def observed(space: Any, name: str, limits: tuple[Any, Any], channels: str | None) -> Codec:
+    low, high = limits
     in_bytes = space.dtype in (bool, np.uint8) or isinstance(space, spaces.MultiBinary)
     if in_bytes and 0 not in space.shape:
         most = max(int(np.max(high)), 1)
         if len(space.shape) in (3, 4) or (len(space.shape) == 2 and most == 255):
-            return Pixels(space, name, most)
-    return Floats(space, name, low, high)
+            return Pixels(space, name, most, channels)
+    return Floats(space, name, low, high).as_grid(channels)
 
 
 def acted(space: Any, name: str, low: Any, high: Any) -> Codec:

@@ -1,0 +1,198 @@
+"""Copies of one env, stepped in a loop. Each call takes and gives what `batch.rs` has."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Any
+
+from .errors import Refusal, describe
+from .events import WARNING, event, failure
+from .hosted import Hosted, not_five
+from .making import Made, Maker
+from .masks import has_mask, overlooked
+from .rows import (
+    NO_OUTCOME,
+    NO_SEED,
+    OUTCOME,
+    Request,
+    Row,
+    describe_batch,
+    flag,
+    mask_method,
+    number,
+    split_reset,
+    split_step,
+)
+from .scores import take_score
+
+RESEEDS = (
+    "the env makes a generator without a seed in `reset`, so on its own it would not repeat its "
+    "episodes; here such seeds follow from the run's"
+)
+
+
+class Copy(Hosted):
+    def __init__(self, made: Made, row: int, request: Request, warnings: list[str]) -> None:
+        super().__init__(made, warnings)
+        spaces = self.env.observation_space, self.env.action_space
+        self.row, self.place = Row(row, spaces, mask_method(self), request), row
+        self.has_globals = not self.generators.is_careful
+        # The snapshot from just before the reset that a resume would replay from.
+        self.origin: dict[str, Any] = {}
+        # The seed of the reset that a restored origin came before, if it had one.
+        self.restored_seed: int | None = None
+        self.unseeded_resets = 0
+
+    def step(self, action: Any, events: list[bytes]) -> bytes:
+        if self.has_globals:
+            self.globals.install()
+        result = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise not_five(result) from None
+        if type(reward) is not float:
+            reward = number(reward, "the reward")
+        if terminated is not False:
+            terminated = flag(terminated, "`terminated`")
+        if truncated is not False:
+            truncated = flag(truncated, "`truncated`")
+        raw = take_score(self.keepers, reward) if self.keepers else reward
+        observed = self.row.observe(observation, info, events, terminated, truncated)
+        return OUTCOME.pack(reward, raw, terminated, truncated) + observed
+
+    def reset(
+        self, seed: int | None, is_origin: bool, parameters: dict[str, float], events: list[bytes]
+    ) -> bytes:
+        self.globals.install()
+        if seed is None:
+            seed, self.restored_seed = self.restored_seed, None
+        if seed is not None:
+            # This also seeds what envs draw from in place of their own generator.
+            self.generators.seed(seed)
+            self.origin = self.snapshot() | {"seed": seed} if self.state_dicts.own else {}
+            # Before its first reset, an env may lack what its `state_dict` reads.
+            if self.problem:
+                self.origin, self.problem = {}, ""
+        elif is_origin:
+            self.origin = self.snapshot()
+        if parameters:
+            self.set_parameters(parameters)
+        draws = self.globals.entropy_draws
+        observation, info = self.reset_env(seed=seed)
+        if seed is None and self.globals.entropy_draws != draws:
+            self.unseeded_resets += 1
+            if self.unseeded_resets == 2:
+                events.append(event(WARNING, self.place, RESEEDS))
+        return NO_OUTCOME + self.row.observe(observation, info, events, False, False)
+
+
+class Batch:
+    def __init__(self, request: Request, progress: Any) -> None:
+        """The row that is being worked on is written to `progress[0]`."""
+        self.request, self.progress = request, progress
+        self.maker = Maker(request.settings, request.is_rendering)
+        self.copies: list[Copy] = []
+        self.open: dict[int, Any] = {}
+        self.is_masked = False
+
+    def make(self) -> bytes:
+        for row, seed in enumerate(self.request.seeds):
+            self.copies.append(self.make_copy(row, seed))
+        rows, first = [copy.row for copy in self.copies], self.copies[0]
+        self.actions = first.row.actions
+        return describe_batch(rows, first, self.time_limit, self.request, self.maker.warnings)
+
+    def make_copy(self, row: int, seed: int) -> Copy:
+        self.progress[0] = row
+        made = self.maker.make(self.request.indices[row], seed)
+        self.open[row], self.time_limit = made.env, made.time_limit
+        return Copy(made, row, self.request, self.maker.warnings)
+
+    def step(self, request: bytes) -> bytes:
+        rows, actions = split_step(request)
+        copies, progress = self.copies, self.progress
+        results: list[bytes] = []
+        events: list[bytes] = []
+        for row, action in zip(rows, self.actions.decode_each(actions), strict=True):
+            progress[0] = row
+            try:
+                results.append(copies[row].step(action, events))
+            except BaseException as error:
+                results.append(copies[row].row.blank)
+                events.append(failure(row, error))
+        return b"".join(results + events)
+
+    def reset(self, request: bytes) -> bytes:
+        resets, parameters = split_reset(request)
+        results: list[bytes] = []
+        events: list[bytes] = []
+        for row, seed, is_origin in resets:
+            self.progress[0], copy = row, self.copies[row]
+            try:
+                results.append(
+                    copy.reset(None if seed == NO_SEED else seed, is_origin, parameters, events)
+                )
+            except BaseException as error:
+                results.append(copy.row.blank)
+                events.append(failure(row, error))
+        return b"".join(results + events)
+
+    def find_mask(self) -> tuple[bool, list[str]]:
+        copy = self.copies[0]
+        copy.globals.install()
+        info = copy.reset_env(seed=0)[1]
+        is_masked = has_mask(info)
+        return is_masked, [] if is_masked else overlooked(
+            copy.layers, copy.env.observation_space, info
+        )
+
+    def use_mask(self, is_masked: bool) -> None:
+        self.is_masked = is_masked
+        for copy in self.copies:
+            copy.row.use_mask(is_masked)
+
+    def check_parameter(self, name: str) -> None:
+        self.copies[0].find_parameter(name)
+
+    def save(self, row: int) -> bytes:
+        return self.copies[row].saved(self.copies[row].origin)
+
+    def restore(self, row: int, origin: str) -> None:
+        snapshot = json.loads(origin)
+        self.copies[row].restore(snapshot)
+        self.copies[row].restored_seed = snapshot.get("seed")
+
+    def compare(self, row: int, saved: str) -> bytes:
+        return self.copies[row].compare(saved)
+
+    def render(self, row: int) -> bytes:
+        copy = self.copies[row]
+        copy.globals.install()
+        return copy.picture(copy.env.render()) if copy.env.render_mode == "rgb_array" else b""
+
+    def remake(self, row: int, seed: int) -> None:
+        # An env that has failed may well fail to close.
+        with contextlib.suppress(Exception):
+            self.open.pop(row).close()
+        old, new = self.copies[row].row, self.make_copy(row, seed)
+        if (old.observations.size, old.actions.ours) != (
+            new.row.observations.size,
+            new.row.actions.ours,
+        ):
+            raise Refusal("its spaces differ from those of the copy that it replaces")
+        new.row.use_mask(self.is_masked)
+        self.copies[row] = new
+
+    def close(self) -> None:
+        """All are closed, and the first failure is raised."""
+        problems = []
+        for row, env in self.open.items():
+            self.progress[0] = row
+            try:
+                env.close()
+            except Exception as error:
+                problems.append(describe(error))
+        if problems:
+            raise Refusal(problems[0])

@@ -1,0 +1,129 @@
+"""`random`, `numpy.random` and the system's entropy, of which each copy of an env has its own.
+
+With those, no copy depends on which others share its process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import random
+import struct
+import tempfile
+from typing import Any
+
+import numpy as np
+
+# The words and the position of a Mersenne Twister, as CPython and as NumPy lay them out.
+PYTHON_STATE = struct.Struct("=i624I")
+NUMPY_STATE = struct.Struct("=624Ii")
+GLOBAL_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
+# Before NumPy 1.24, the copies of an env share `numpy.random`.
+set_numpy_global = getattr(np.random, "set_bit_generator", lambda _: None)
+
+
+def memory_at(address: int) -> memoryview:
+    return memoryview((ctypes.c_char * PYTHON_STATE.size).from_address(address)).cast("B")
+
+
+class ThroughTuples:
+    """The state of `random`, for an interpreter that keeps it in some other way than CPython."""
+
+    def tobytes(self) -> bytes:
+        *words, position = random.getstate()[1]
+        return PYTHON_STATE.pack(position, *words)
+
+    def __setitem__(self, _: slice, state: bytes) -> None:
+        position, *words = PYTHON_STATE.unpack(state)
+        random.setstate((3, (*words, position), GLOBAL_RANDOM.gauss_next))
+
+
+def state_of_random() -> Any:
+    """`getstate` and `setstate` take a hundred times as long as copying the state where it lies."""
+    with contextlib.suppress(AttributeError):
+        if type(GLOBAL_RANDOM).__basicsize__ >= object.__basicsize__ + PYTHON_STATE.size:
+            memory = memory_at(id(GLOBAL_RANDOM) + object.__basicsize__)
+            if memory.tobytes() == ThroughTuples().tobytes():
+                return memory
+    return ThroughTuples()
+
+
+LIVE = state_of_random()
+
+
+class Globals:
+    """One copy's. They must be installed before each call to it."""
+
+    def __init__(self, seed: int) -> None:
+        self.python, self.spare_normal = LIVE.tobytes(), None
+        self.numpy = np.random.MT19937(0)
+        self.seed, self.entropy_draws = seed, 0
+        self.install()
+        self.reseed(seed % (1 << 32))
+
+    def install(self) -> None:
+        last = INSTALLED[0]
+        if last is not self:
+            if last is not None:
+                last.python, last.spare_normal = LIVE.tobytes(), GLOBAL_RANDOM.gauss_next
+            LIVE[:], GLOBAL_RANDOM.gauss_next, INSTALLED[0] = self.python, self.spare_normal, self
+        # This drops a spare normal draw, so it must not depend on whether another env came between.
+        set_numpy_global(self.numpy)
+
+    def reseed(self, seed: int) -> None:
+        random.seed(seed)
+        np.random.seed(seed)
+
+    def entropy(self, bits: int) -> int:
+        self.entropy_draws += 1
+        stream = hashlib.shake_128(f"{self.seed} {self.entropy_draws}".encode())
+        return int.from_bytes(stream.digest(bits // 8 + 1), "little") % (1 << bits)
+
+    def states(self) -> dict[str, Any]:
+        """They are left as bytes, and cost the time of a conversion only if they are saved."""
+        python, spare = LIVE.tobytes(), GLOBAL_RANDOM.gauss_next
+        numpy = memory_at(self.numpy.ctypes.state_address).tobytes()
+
+        def python_state() -> Any:
+            position, *words = PYTHON_STATE.unpack(python)
+            return 3, (*words, position), spare
+
+        def numpy_state() -> Any:
+            *key, position = NUMPY_STATE.unpack(numpy)
+            return {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}
+
+        return {"random": python_state, "numpy.random": numpy_state, "entropy": self.entropy_draws}
+
+    def restore(self, states: dict[str, Any]) -> None:
+        if "random" in states:
+            version, words, spare = states["random"]
+            random.setstate((version, tuple(words), spare))
+            self.numpy.state = states["numpy.random"]
+        self.entropy_draws = int(states.get("entropy", 0))
+
+
+INSTALLED: list[Globals | None] = [None]
+
+
+def replace_entropy() -> None:
+    """Has a generator that is made without a seed take one from the installed `Globals`."""
+    # This makes `tempfile`'s generator, which would otherwise take from whichever copy came first.
+    with contextlib.suppress(OSError):
+        tempfile.mktemp()
+    numpy: Any = np.random.bit_generator
+    system_bits, seed = numpy.randbits, random.Random.seed
+
+    def bits(count: int) -> int:
+        installed = INSTALLED[0]
+        return int(installed.entropy(count) if installed else system_bits(count))
+
+    def seed_from_bits(self: Any, a: Any = None, version: int = 2) -> None:
+        seed(self, bits(128) if a is None else a, version)
+
+    numpy.randbits = bits
+    random.Random.seed = seed_from_bits  # type: ignore[method-assign]
+    random.seed = GLOBAL_RANDOM.seed
+    # Processes that an env forks would all draw the same.
+    os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))
