@@ -1,6 +1,8 @@
 //! The crate's public API, as one test binary.
 
+mod batches;
 mod rendering;
+mod restarts;
 mod saving;
 mod vector;
 mod wrappers_and_checks;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod check;
 mod checkpoints;
+mod evaluation;
 mod faults;
 mod files;
 mod fine_tuning;

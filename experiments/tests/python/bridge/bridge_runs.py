@@ -23,19 +23,19 @@ EXPERIMENT = """(
 )"""
 
 
-def start(folder, env, *settings, out="run", python=sys.executable):
+def start(folder, env, *settings, out="run", python=sys.executable, quiet=True, **streams):
     """Starts or resumes a run, in a working folder that has the test envs."""
-    shutil.copy(HERE / "awkward_envs.py", folder)
+    for module in (HERE / f"{name}_envs.py" for name in ("awkward", "own", "vector")):
+        shutil.copy(module, folder)
     (folder / "test.ron").write_text(EXPERIMENT.format(env=env))
     sets = [word for setting in settings for word in ("--set", setting)]
     return subprocess.Popen(
-        [TRAIN, "test.ron", "--out", out, "--quiet", "--resume", *sets],
+        [TRAIN, "test.ron", "--out", out, *["--quiet"] * quiet, "--resume", *sets],
         cwd=folder,
         env=os.environ | {"THORNDIKE_PYTHON": str(python)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
         text=True,
         errors="replace",
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
     )
 
 
@@ -48,6 +48,28 @@ def train(folder, env, *settings, status=0, **options):
         process.kill()
     assert process.returncode == status, errors[-3000:]
     return out, errors
+
+
+def thorndike(folder, *arguments, status=0):
+    """Any other command, in a folder that `start` has prepared. Gives stdout and stderr."""
+    finished = subprocess.run(
+        [TRAIN.with_name("thorndike"), *arguments],
+        cwd=folder,
+        env=os.environ | {"THORNDIKE_PYTHON": sys.executable},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert finished.returncode == status, finished.stderr[-3000:]
+    return finished.stdout, finished.stderr
+
+
+def evaluated(folder, *arguments, run="run"):
+    return json.loads(thorndike(folder, "eval", run, "--json", *arguments)[0])
+
+
+def own(name, more=""):
+    return f'id: "own_envs:{name}-v0", {more}'
 
 
 def summary(run):

@@ -97,7 +97,8 @@ def test_spare_envs_and_evaluations_reuse_processes(tmp_path):
     (tmp_path / "json.py").write_text("raise SystemExit('the working folder shadowed a module')")
     env = 'id: "awkward_envs:Faulty-v0", args: {"fault": "nothing"}'
     train(tmp_path, env, "workers=2", "evaluation=(every: Steps(32), episodes: 4)")
-    assert len(pids(tmp_path)) == 4
+    # One for each worker, and one for evaluation's single copy.
+    assert len(pids(tmp_path)) == 3
 
 
 def test_a_sweep_keeps_no_process_of_a_run_that_is_over(tmp_path, monkeypatch):
