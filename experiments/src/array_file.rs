@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
 
 use safetensors::tensor::Metadata;
 
@@ -20,8 +19,7 @@ pub(crate) struct ArrayFile {
 
 impl ArrayFile {
     /// The cause is an [`io::Error`] only if the system failed to read, and the file may be sound.
-    pub fn open(path: &Path) -> Result<Self, Cause> {
-        let mut file = File::open(path)?;
+    pub fn open(mut file: File) -> Result<Self, Cause> {
         let size = file.metadata()?.len();
         let (header, data_start) = read_header(&mut file, size)?;
         Ok(Self { header, file, data_start })
@@ -30,6 +28,12 @@ impl ArrayFile {
     /// The text that the header holds under `key`.
     pub fn note(&self, key: &str) -> Option<&str> {
         self.header.metadata().as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn bytes(&mut self, name: &str) -> io::Result<Vec<u8>> {
+        let (start, end) = self.header.info(name).ok_or(io::ErrorKind::NotFound)?.data_offsets;
+        let mut bytes = vec![0; end - start];
+        self.read(name, &mut bytes).map(|()| bytes)
     }
 
     /// `bytes` has the size of the array.

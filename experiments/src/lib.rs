@@ -29,6 +29,7 @@ mod array_file;
 mod bundled;
 mod checkpoint;
 mod cli;
+mod damage;
 mod error;
 mod evaluation;
 mod experiment;

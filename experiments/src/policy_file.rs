@@ -1,6 +1,7 @@
 //! A policy as one safetensors file: its arrays, and its structure as RON in the metadata.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::path::Path;
 
 use safetensors::Dtype;
@@ -34,7 +35,10 @@ pub fn save_policy(policy: &Policy, path: impl AsRef<Path>) -> Result<()> {
 /// Reads a policy onto the CPU. `registry` must know its layers.
 pub fn load_policy(path: impl AsRef<Path>, registry: &Registry) -> Result<Policy> {
     let path = path.as_ref();
-    let policy = ArrayFile::open(path).and_then(|file| decode(file, registry));
+    let policy = File::open(path)
+        .map_err(Cause::from)
+        .and_then(ArrayFile::open)
+        .and_then(|file| decode(file, registry));
     policy.map_err(|cause| {
         Error::Input(format!("cannot load the policy {}: {cause}", path.display()))
     })
@@ -108,8 +112,7 @@ fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
     let (mut arrays, mut crcs) = (Vec::new(), BTreeMap::new());
     for name in file.header.offset_keys() {
         let info = file.header.info(&name).ok_or("an array is missing")?.clone();
-        let mut bytes = vec![0; info.data_offsets.1 - info.data_offsets.0];
-        file.read(&name, &mut bytes)?;
+        let bytes = file.bytes(&name)?;
         crcs.insert(name.clone(), crc32fast::hash(&bytes));
         let (precision, values): (_, Vec<f64>) = match info.dtype {
             Dtype::F32 => (
@@ -133,12 +136,31 @@ fn decode(mut file: ArrayFile, registry: &Registry) -> Result<Policy, Cause> {
         AnyDevice::cpu(Cpu::default(), if single { Precision::F32 } else { Precision::F64 });
     let policy = Policy::restore(policy, arrays, &device)?;
     // Last, since the other checks say more closely what is wrong.
-    if file.note(CHECKSUM_KEY).is_some_and(|stored| stored != checksum(&description, &crcs)) {
-        return Err(format!(
+    check_sum(&file, &crcs).map(|()| policy)
+}
+
+/// Looks for damage without building the policy, so it needs no registry.
+pub(crate) fn check(file: File) -> Result<(), Cause> {
+    let (mut file, mut crcs, mut ends_in_zeros) = (ArrayFile::open(file)?, BTreeMap::new(), false);
+    for name in file.header.offset_keys() {
+        let bytes = file.bytes(&name)?;
+        ends_in_zeros = bytes.ends_with(&[0]);
+        crcs.insert(name, crc32fast::hash(&bytes));
+    }
+    if ends_in_zeros && file.note(CHECKSUM_KEY).is_none() {
+        return Err("it ends in zeros, and has no checksum to show that they belong".into());
+    }
+    check_sum(&file, &crcs)
+}
+
+fn check_sum(file: &ArrayFile, crcs: &BTreeMap<String, u32>) -> Result<(), Cause> {
+    let found = checksum(file.note(KEY).unwrap_or_default(), crcs);
+    match file.note(CHECKSUM_KEY).is_some_and(|stored| stored != found) {
+        true => Err(format!(
             "it is damaged: its checksum is wrong (a file that is edited on purpose must drop the \
              metadata key `{CHECKSUM_KEY}`)"
         )
-        .into());
+        .into()),
+        false => Ok(()),
     }
-    Ok(policy)
 }

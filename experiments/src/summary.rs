@@ -87,9 +87,9 @@ impl Summary {
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
     }
 
-    pub(crate) fn save(&self) -> Result<()> {
+    pub(crate) fn save(&self, run: &folder::Directory) -> Result<()> {
         let json =
             serde_json::to_string_pretty(self).map_err(|error| Error::Failed(error.to_string()))?;
-        folder::replace(&self.folder.join(folder::SUMMARY), format!("{json}\n").as_bytes())
+        run.replace(folder::SUMMARY, format!("{json}\n").as_bytes())
     }
 }

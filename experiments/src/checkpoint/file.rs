@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
-use std::path::Path;
 
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -137,8 +136,8 @@ pub(crate) struct Intact {
 
 impl Intact {
     /// The error says how the file is damaged.
-    pub(super) fn open(path: &Path) -> Result<Self, Cause> {
-        let mut arrays = ArrayFile::open(path)?;
+    pub(super) fn open(file: std::fs::File) -> Result<Self, Cause> {
+        let mut arrays = ArrayFile::open(file)?;
         arrays.note(KEY).ok_or("it is not a Thorndike checkpoint")?;
         if !checksum_agrees(&mut arrays.file)? {
             return Err("it is damaged: its checksum is wrong".into());

@@ -3,17 +3,18 @@
 mod file;
 mod settings;
 
-pub(crate) use file::Intact;
 pub use settings::{Checkpoint, CheckpointInterval};
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use thorndike_agents::Policy;
+
 use crate::error::{Error, Result};
-use crate::folder;
-use file::{Contents, Describe};
+use crate::folder::{self, CHECKPOINTS, Directory};
+use crate::policy_file;
+use file::{Contents, Describe, Header, Intact};
 
 /// The checkpoints that this process is writing; a sweep has several runs.
 static SAVES: AtomicUsize = AtomicUsize::new(0);
@@ -39,59 +40,85 @@ impl Drop for Saving {
     }
 }
 
-pub(crate) struct Checkpoints {
-    folder: PathBuf,
-}
+/// It is there from just before a run first writes its policy until its first checkpoint is whole.
+/// Without it, a policy or a folder of checkpoints shows that the run has had one.
+const FIRST_IS_UNDER_WAY: &str = ".first-checkpoint";
+
+/// The checkpoints in a run's folder.
+pub(crate) struct Checkpoints<'a>(pub &'a Directory);
 
 /// What a folder of checkpoints has to resume from.
 #[derive(Default)]
 pub(crate) struct Found {
-    pub newest_intact: Option<(PathBuf, Intact)>,
-    /// The newer ones, each with what is wrong with it.
+    pub newest_intact: Option<Sound>,
+    /// The names of the newer ones, each with a sentence that says what is wrong with it.
     pub damaged: Vec<(PathBuf, String)>,
 }
 
-impl Checkpoints {
-    pub fn of(run: &Path) -> Self {
-        Self { folder: run.join(folder::CHECKPOINTS) }
-    }
+/// An intact checkpoint of a format that this version reads.
+pub(crate) struct Sound {
+    /// For messages.
+    pub path: PathBuf,
+    pub steps: u64,
+    pub header: Header,
+    pub arrays: Intact,
+}
 
-    pub fn create_folder(&self) -> Result<()> {
-        fs::create_dir_all(&self.folder).map_err(Error::writing(&self.folder))
-    }
-
-    /// Older ones go only once the new one is on disk. Gives what the state could not keep.
+impl Checkpoints<'_> {
+    /// Writes the run's policy, and then its checkpoint: a disk that is too full for the second may
+    /// still take the first. Older checkpoints go only once the new one is on disk. Gives what the
+    /// state could not keep.
     pub fn save(
         &self,
         steps: u64,
         keep: usize,
         experiment: &str,
+        policy: &Policy,
         describe: Describe<'_>,
     ) -> Result<Vec<String>> {
-        let _saving = Saving::begin();
+        let run = self.0;
+        if !self.were_written()? {
+            run.replace(FIRST_IS_UNDER_WAY, &[])?;
+        }
+        run.create_folder(CHECKPOINTS)?;
+        run.replace(folder::POLICY, &policy_file::encode(policy)?)?;
         let contents = Contents::of(describe)?;
-        let path = self.folder.join(format!("step-{steps:012}.safetensors"));
-        folder::replace_with(&path, |file| {
+        run.replace_with(name(steps), |file| {
             let written = contents.write_to(file, experiment, describe);
             written.map_err(|cause| io::Error::other(cause.to_string()))
         })?;
-        folder::sync_names(&self.folder);
-        let older = self.newest_first().map_err(Error::writing(&self.folder))?;
-        older.iter().skip(keep).try_for_each(|path| folder::remove(path))?;
+        run.sync_names(CHECKPOINTS);
+        run.remove(FIRST_IS_UNDER_WAY)?;
+        // One of a later step was put here by someone else.
+        let own = self.numbered("")?.into_iter().rev().filter(|(number, _)| *number <= steps);
+        own.skip(keep).try_for_each(|(_, name)| run.remove(name))?;
         Ok(contents.losses)
     }
 
+    /// Whether the run has ever had one, be it there still or not.
+    pub fn were_written(&self) -> Result<bool> {
+        let has = |name| self.0.has(name);
+        Ok((has(CHECKPOINTS)? || has(folder::POLICY)?) && !has(FIRST_IS_UNDER_WAY)?)
+    }
+
+    pub fn has(&self, steps: u64) -> bool {
+        self.0.has(name(steps)).unwrap_or(false)
+    }
+
     pub fn find(&self) -> Result<Found> {
-        let paths = self.newest_first().map_err(|error| {
-            Error::Input(format!("cannot read {}: {error}", self.folder.display()))
-        })?;
         let mut found = Found::default();
-        for path in paths {
-            match Intact::open(&path) {
-                Ok(intact) => return Ok(Found { newest_intact: Some((path, intact)), ..found }),
+        for (steps, name) in self.numbered("")?.into_iter().rev() {
+            let path = self.0.path.join(&name);
+            let file = self.0.read(&name)?.ok_or_else(|| unusable(&path, "it leads to no file"))?;
+            match Intact::open(file) {
+                Ok(arrays) => {
+                    let header = arrays.header().map_err(|cause| unusable(&path, cause))?;
+                    found.newest_intact = Some(Sound { path, steps, header, arrays });
+                    break;
+                }
                 // A file that cannot be read now may be sound, and must not be passed over.
                 Err(cause) if cause.is::<io::Error>() => return Err(unusable(&path, cause)),
-                Err(cause) => found.damaged.push((path, cause.to_string())),
+                Err(cause) => found.damaged.push((name, format!("{}: {cause}", path.display()))),
             }
         }
         Ok(found)
@@ -99,24 +126,20 @@ impl Checkpoints {
 
     /// Clears away unfinished files, and renames damaged ones so that they no longer count.
     pub fn tidy(&self, damaged: &[(PathBuf, String)]) -> Result<()> {
-        for (path, _) in damaged {
-            fs::rename(path, path.with_added_extension("damaged")).map_err(Error::writing(path))?;
+        damaged.iter().try_for_each(|(name, _)| self.0.set_aside(name, "damaged").map(drop))?;
+        if !self.numbered("")?.is_empty() {
+            self.0.remove(FIRST_IS_UNDER_WAY)?;
         }
-        let unfinished = self.numbered(".safetensors.partial");
-        let unfinished = unfinished.map_err(Error::writing(&self.folder))?;
-        unfinished.iter().try_for_each(|(_, path)| folder::remove(path))
+        self.numbered(".partial")?.iter().try_for_each(|(_, name)| self.0.remove(name))
     }
 
-    fn newest_first(&self) -> io::Result<Vec<PathBuf>> {
-        Ok(self.numbered(".safetensors")?.into_iter().rev().map(|(_, path)| path).collect())
+    fn numbered(&self, extension: &str) -> Result<Vec<(u64, PathBuf)>> {
+        self.0.numbered(CHECKPOINTS.as_ref(), "step-", &format!(".safetensors{extension}"))
     }
+}
 
-    fn numbered(&self, suffix: &str) -> io::Result<Vec<(u64, PathBuf)>> {
-        match folder::numbered_files(&self.folder, "step-", suffix) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            files => files,
-        }
-    }
+fn name(steps: u64) -> PathBuf {
+    Path::new(CHECKPOINTS).join(format!("step-{steps:012}.safetensors"))
 }
 
 pub(crate) fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {

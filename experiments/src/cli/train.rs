@@ -9,6 +9,8 @@ use super::choice::Choice;
 use super::{Signals, print, shell_word};
 use crate::error::Result;
 use crate::evaluation::SUCCESS_RATE;
+use crate::progress::say;
+use crate::run::rebuild;
 use crate::{Every, RunOptions, Status, Summary, folder, train};
 
 const EXAMPLES: &str = "Examples:
@@ -38,6 +40,10 @@ impl Train {
     /// `subcommand` is the word that led here, if any.
     pub fn run(&self, subcommand: Option<&str>, registry: &Registry) -> Result<u8> {
         let signals = Signals::watch()?;
+        if let Some(out) = self.out.as_ref().filter(|_| self.resume) {
+            let rebuilt = rebuild::own_experiment(&self.choice.experiment, out, registry)?;
+            rebuilt.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        }
         let name = self.choice.experiment.file_stem().unwrap_or_default().to_string_lossy();
         let options = self.out.iter().fold(RunOptions::default(), RunOptions::out);
         let options = options.name(name.into()).resume(self.resume).quiet(self.quiet);
@@ -85,6 +91,9 @@ impl Train {
             count => format!("Faults: envs were restarted {count} times\n"),
         };
         let wall = summary.wall_seconds.max(summary.train_seconds);
+        let parent = Path::new(folder::DEFAULT_PARENT);
+        let is_numbered = self.out.is_none() && summary.folder.starts_with(parent);
+        let logs = if is_numbered { parent } else { &summary.folder };
         format!(
             "{verb} {steps} steps and {updates} updates in {wall:.1} s ({speed} steps/s)\n\
              Return: {score}\n\
@@ -96,7 +105,7 @@ impl Train {
             summary.train_seconds,
             summary.evaluation_seconds,
             summary.folder.display(),
-            shell_word(self.out.as_deref().unwrap_or(folder::DEFAULT_PARENT.as_ref())),
+            shell_word(logs),
         )
     }
 }

@@ -1,14 +1,17 @@
 //! A run's logs. Every scalar goes both to TensorBoard and to `metrics.csv`.
 
+mod repair;
 mod summaries;
 mod table;
 mod tensorboard;
 
+pub(crate) use repair::repair_finished;
 pub(crate) use table::read_rows;
 pub(crate) use tensorboard::event_files;
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::io::{self, Seek};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use thorndike_agents::Policy;
@@ -17,8 +20,11 @@ use thorndike_engine::nn::TensorCollectionExt;
 use crate::Status;
 use crate::error::{Error, Result};
 use crate::file::Document;
-use crate::folder;
+use crate::folder::{self, Directory};
 use tensorboard::EventFile;
+
+/// A log while it is copied. TensorBoard would read a file whose name has `tfevents` in it.
+const PARTIAL: &str = "log.partial";
 
 pub(crate) struct Logs {
     events: EventFile,
@@ -37,34 +43,45 @@ pub(crate) struct LogEnds {
 
 impl Logs {
     /// Drops whatever was logged after `ends`, which were taken at `steps`, and goes on from there.
-    pub fn open(run: &Path, steps: u64, ends: LogEnds, warn: impl Fn(String)) -> Result<Self> {
-        let cut = |path: &Path, bytes: u64| {
-            let file = File::options().append(true).create(true).open(path)?;
-            let found = file.metadata()?.len();
-            if found < bytes {
-                warn(format!("{} has lost some of its points up to step {steps}", path.display()));
-            }
-            file.set_len(found.min(bytes)).map(|()| (file, found.min(bytes)))
-        };
-        let earlier = event_files(run)?;
-        for (stamp, path) in &earlier {
-            if *stamp > ends.event_stamp {
-                folder::remove(path)?;
-            } else if *stamp == ends.event_stamp {
-                cut(path, ends.event_bytes).map_err(Error::writing(path))?;
-            }
-        }
-        let newest = earlier.last().map_or(0, |(stamp, _)| *stamp);
+    pub fn open(run: &Directory, steps: u64, ends: LogEnds, warn: impl Fn(String)) -> Result<Self> {
+        let newest = event_files(run)?.last().map_or(0, |(stamp, _)| *stamp).max(ends.event_stamp);
+        repair::rewind(run, steps, ends)?.into_iter().for_each(warn);
         let events = EventFile::create(run, newest, if steps == 0 { 0 } else { steps + 1 })?;
+        Self::append_to(run, events)
+    }
 
-        let table_path = run.join(folder::METRICS);
-        let (file, kept) =
-            cut(&table_path, ends.table_bytes).map_err(Error::writing(&table_path))?;
-        let mut logs = Self { events, table: csv::Writer::from_writer(file), table_path };
-        if kept == 0 {
-            logs.write_row(table::HEADER)?;
+    fn append_to(run: &Directory, events: EventFile) -> Result<Self> {
+        let table = csv::Writer::from_writer(run.append(folder::METRICS)?);
+        Ok(Self { events, table, table_path: run.path.join(folder::METRICS) })
+    }
+
+    /// Flushes the logs, and puts back any that has been deleted, moved or replaced under the run,
+    /// which still has it open.
+    pub fn flush_into(&mut self, run: &Directory, warn: impl Fn(String)) -> Result<()> {
+        self.flush()?;
+        let (stamp, mut were_in_place) = (self.events.stamp, true);
+        let events = (tensorboard::name(stamp), &self.events.file);
+        for (name, mut file) in [(folder::METRICS.into(), self.table.get_ref()), events] {
+            if run.holds(&name, file)? {
+                continue;
+            }
+            let fate = match run.has(&name)? {
+                true => {
+                    format!("replaced by what is now {}", run.set_aside(&name, "other")?.display())
+                }
+                false => "removed".to_owned(),
+            };
+            run.replace_through(PARTIAL.as_ref(), &name, |new| {
+                file.rewind()?;
+                io::copy(&mut file, new).map(drop)
+            })?;
+            warn(format!("{} was {fate}, and is written again", run.path.join(name).display()));
+            were_in_place = false;
         }
-        Ok(logs)
+        if !were_in_place {
+            *self = Self::append_to(run, EventFile::append_to(run, stamp)?)?;
+        }
+        Ok(())
     }
 
     /// The resolved experiment, as text and as hyperparameters.
@@ -89,7 +106,7 @@ impl Logs {
         })
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         self.events.flush()?;
         self.table.flush().map_err(Error::writing(&self.table_path))
     }

@@ -9,6 +9,8 @@ pub(crate) struct Row<'a> {
     pub step: u64,
     pub tag: &'a str,
     pub value: f64,
+    /// The three as they are written.
+    pub fields: &'a csv::ByteRecord,
 }
 
 /// Calls `each` with every whole row. Gives whether the table is intact: a header, and then nothing
@@ -27,7 +29,7 @@ pub(crate) fn read_rows(
     while reader.read_byte_record(&mut record)? {
         match record.deserialize::<(u64, &str, f64)>(None) {
             Ok((step, tag, value)) if record.len() == 3 && !tag.contains('\0') => {
-                each(Row { step, tag, value })?;
+                each(Row { step, tag, value, fields: &record })?;
             }
             _ if !has_header && record == HEADER[..] => has_header = true,
             _ if !has_end && record == [END][..] => has_end = true,
@@ -45,7 +47,10 @@ mod tests {
     fn only_whole_rows_are_read() {
         let read = |text: &str| {
             let mut values = Vec::new();
-            let each = |row: Row<'_>| Ok(values.push(row.value));
+            let each = |row: Row<'_>| {
+                values.push(row.value);
+                Ok(())
+            };
             (read_rows(text.as_bytes(), each).unwrap(), values)
         };
         assert_eq!(read("step,tag,value\n1,\"a,b\",25\n2,a,75\n"), (true, vec![25.0, 75.0]));

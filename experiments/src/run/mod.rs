@@ -2,6 +2,7 @@
 
 pub(crate) mod opening;
 mod options;
+pub(crate) mod rebuild;
 mod record;
 mod scoring;
 
@@ -14,12 +15,12 @@ use std::time::{Duration, Instant};
 use thorndike_agents::{EndedEpisode, Phases, Policy, Trainer};
 use thorndike_envs::Supervisor;
 
-use crate::checkpoint::Checkpoints;
+use crate::checkpoint::{Checkpoints, Saving};
 use crate::error::{Error, Result};
-use crate::folder::{self, RunFolder};
+use crate::folder::{self, Locked};
 use crate::logs::Logs;
 use crate::progress::Progress;
-use crate::{Every, Experiment, Status, Summary, save_policy};
+use crate::{Every, Experiment, Status, Summary};
 use opening::{Opening, Ready};
 use record::{Record, Seconds};
 
@@ -33,10 +34,13 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
     let began = Instant::now();
     let mut progress = Progress::new(experiment.steps, options.quiet, options.on_warning.clone());
     let supervisor = experiment.supervisor(progress.supervisor());
-    let Ready { mut folder, trainer, mut record, warnings, logged_settings } =
+    let Ready { mut folder, trainer, mut record, warnings, logged_settings, is_all_saved } =
         match opening::open(experiment, options, &supervisor)? {
             Opening::Ready(ready) => *ready,
-            Opening::AlreadyFinished(summary) => return Ok(*summary),
+            Opening::AlreadyFinished(summary, warnings) => {
+                warnings.iter().for_each(|warning| progress.warn(warning));
+                return Ok(*summary);
+            }
         };
     let mut experiment = experiment.clone();
     if record.began_in_format_1 {
@@ -47,8 +51,8 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
     record.is_evaluation_due &= experiment.evaluation.every != Every::Never;
     let Seconds { training, evaluation, checkpoints, wall } = record.seconds;
 
-    folder::remove(&folder.path.join(folder::SUMMARY))?;
-    folder::replace(&folder.path.join(folder::EXPERIMENT), resolved.as_bytes())?;
+    folder.remove(folder::SUMMARY)?;
+    folder.replace(folder::EXPERIMENT, resolved.as_bytes())?;
     folder.reserve_room();
     progress.begin(trainer.steps(), &record.evaluation);
     warnings.iter().for_each(|warning| progress.warn(warning));
@@ -74,6 +78,9 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
     run.note_restarts(false);
     run.supervisor.allow_restarts(experiment.env_restarts.saturating_sub(run.record.env_restarts));
     let outcome = run.open_logs(are_settings_logged).and_then(|mut logs| {
+        if is_all_saved {
+            return logs.finish(run.trainer.steps(), Status::Finished).map(|()| Status::Finished);
+        }
         // A user's agent or layer may panic. The panic's own message has been printed by then.
         let outcome = catch_unwind(AssertUnwindSafe(|| run.go(&mut logs)))
             .unwrap_or_else(|_| Err(Error::Failed("the program panicked".into())));
@@ -92,7 +99,7 @@ struct Run<'a> {
     /// The policy as the last iteration left it, if anything has asked for it since.
     snapshot: Option<Rc<Policy>>,
     record: Record,
-    folder: RunFolder,
+    folder: Locked,
     progress: Progress,
     supervisor: Supervisor,
     /// When this process took the run up, and the wall time that it had taken before.
@@ -109,13 +116,13 @@ struct Run<'a> {
 impl Run<'_> {
     /// Brings the logs and the best policy back to where the checkpoint left them.
     fn open_logs(&mut self, are_settings_logged: bool) -> Result<Logs> {
-        let (path, steps) = (&self.folder.path, self.trainer.steps());
+        let steps = self.trainer.steps();
         match self.record.best_policy.as_slice() {
-            [] => folder::remove(&path.join(folder::BEST_POLICY))?,
-            best => folder::replace(&path.join(folder::BEST_POLICY), best)?,
+            [] => self.folder.remove(folder::BEST_POLICY)?,
+            best => self.folder.replace(folder::BEST_POLICY, best)?,
         }
         let warn = |warning| self.progress.warn(warning);
-        let mut logs = Logs::open(path, steps, self.record.log_ends, warn)?;
+        let mut logs = Logs::open(&self.folder, steps, self.record.log_ends, warn)?;
         if !are_settings_logged {
             logs.settings(steps, &self.resolved)?;
         }
@@ -161,7 +168,7 @@ impl Run<'_> {
             if ending.is_some() || self.experiment.checkpoint.is_due(passed, now - saved_at, took) {
                 self.checkpoint(logs)?;
             } else if now - flushed_at >= FLUSH_EVERY {
-                logs.flush()?;
+                self.keep_folder_whole(logs)?;
                 flushed_at = now;
             }
             if let Some(status) = ending {
@@ -234,16 +241,15 @@ impl Run<'_> {
     fn checkpoint(&mut self, logs: &mut Logs) -> Result<()> {
         self.count_time(|seconds| &mut seconds.training);
         let (began, steps) = (self.clock, self.trainer.steps());
-        let (checkpoints, policy) = (Checkpoints::of(&self.folder.path), self.policy()?);
-        // The folder comes first, so that a policy without one shows that it has been removed.
-        checkpoints.create_folder()?;
-        save_policy(&policy, self.folder.path.join(folder::POLICY))?;
+        let (_saving, policy) = (Saving::begin(), self.policy()?);
+        self.keep_folder_whole(logs)?;
         self.record.log_ends = logs.sync()?;
         self.record.seconds.wall = self.earlier_seconds + self.began.elapsed().as_secs_f64();
-        let losses = checkpoints.save(
+        let losses = Checkpoints(&self.folder).save(
             steps,
             self.experiment.checkpoint.keep,
             &self.resolved,
+            &policy,
             &mut |state| self.record.state(&mut self.trainer, state),
         )?;
         self.checkpointed_steps = Some(steps);
@@ -255,6 +261,23 @@ impl Run<'_> {
         }
         self.count_time(|seconds| &mut seconds.checkpoints);
         self.last_save = (self.clock, self.clock - began);
+        Ok(())
+    }
+
+    /// Flushes the logs. Follows the folder if it was moved, puts back what was removed from it, and
+    /// fails if it is gone.
+    fn keep_folder_whole(&mut self, logs: &mut Logs) -> Result<()> {
+        if let Some(earlier) = self.folder.confirm()? {
+            let [earlier, now] = [&earlier, &self.folder.path].map(|path| path.display());
+            self.progress.warn(format_args!("{earlier} was moved, and the run goes on in {now}"));
+        }
+        logs.flush_into(&self.folder, |warning| self.progress.warn(warning))?;
+        let best = (folder::BEST_POLICY, &self.record.best_policy[..]);
+        for (name, bytes) in [(folder::EXPERIMENT, self.resolved.as_bytes()), best] {
+            if !bytes.is_empty() && !self.folder.has(name)? {
+                self.folder.replace(name, bytes)?;
+            }
+        }
         Ok(())
     }
 
@@ -278,11 +301,16 @@ impl Run<'_> {
         if self.experiment.evaluation.every == Every::Never {
             (self.record.last_score, self.record.evaluation) = Default::default();
         }
+        // A folder that is gone is the cause of any write that failed.
+        let confirmed = self.folder.confirm();
+        let is_own = confirmed.is_ok();
+        let outcome = confirmed.and(outcome);
         let (steps, Record { seconds, last_score, evaluation, inexact, env_restarts, .. }) =
             (self.trainer.steps(), self.record);
         let wall_seconds = || self.earlier_seconds + self.began.elapsed().as_secs_f64();
         let kept = self
             .checkpointed_steps
+            .filter(|&steps| Checkpoints(&self.folder).has(steps))
             .map(|steps| format!("\nThe checkpoint of step {steps} is kept."));
         let mut summary = Summary {
             status: *outcome.as_ref().unwrap_or(&Status::Failed),
@@ -306,12 +334,13 @@ impl Run<'_> {
             folder: self.folder.path.clone(),
         };
         self.folder.release_room();
-        let mut saved = summary.save();
+        let save = |summary: &Summary| if is_own { summary.save(&self.folder) } else { Ok(()) };
+        let mut saved = save(&summary);
         // Closing the envs may take long, or never end, so the summary does not wait for it.
         drop(self.trainer);
         if wall_seconds() - summary.wall_seconds > 0.05 {
             summary.wall_seconds = wall_seconds();
-            saved = summary.save();
+            saved = save(&summary);
         }
         match summary.error {
             Some(error) => Err(Error::Failed(error + &kept.unwrap_or_default())),

@@ -49,6 +49,7 @@ impl Run<'_> {
     }
 
     fn take_scores(&mut self, logs: &mut Logs, policy: &Policy, scores: &Scores) -> Result<()> {
+        self.keep_folder_whole(logs)?;
         let (steps, evaluation) = (self.trainer.steps(), &self.experiment.evaluation);
         let record = &mut self.record;
         // An env that speaks only of success is silent in an evaluation that has none.
@@ -83,7 +84,7 @@ impl Run<'_> {
         if let Some(score) = decisive.filter(|&it| record.best_return.is_none_or(|best| it >= best))
         {
             (record.best_return, record.best_policy) = (Some(score), policy_file::encode(policy)?);
-            folder::replace(&self.folder.path.join(folder::BEST_POLICY), &record.best_policy)?;
+            self.folder.replace(folder::BEST_POLICY, &record.best_policy)?;
         }
         let score = Score { mean: scores.return_mean(), std: scores.return_std(), was_cut };
         (record.last_score, record.is_evaluation_due) = (Some(score), false);

@@ -127,7 +127,7 @@ impl SweepArguments {
             sweep.run(&options)?
         };
         // All of this is in the sweep's folder too, so a closed stdout loses nothing.
-        let _ = print(self.closing_words(&report));
+        let _ = print(Self::closing_words(&report));
         let stopped = signals.stop_flag().load(std::sync::atomic::Ordering::Relaxed);
         if report.queued.is_empty() {
             let notable =
@@ -144,7 +144,7 @@ impl SweepArguments {
         })
     }
 
-    fn closing_words(&self, report: &SweepReport) -> String {
+    fn closing_words(report: &SweepReport) -> String {
         let [finished, failed, unfinished] = tally(&report.runs);
         let mut words = format!("Finished {finished} of {}", counted(report.runs.len(), "run"));
         if report.skipped > 0 {
@@ -165,7 +165,7 @@ impl SweepArguments {
             words += &format!("\nLogs:    {}", shell_word(logs));
         }
         let program = shell_word(std::env::args_os().next().unwrap_or_default().as_ref());
-        let out = shell_word(&self.out);
+        let out = shell_word(&report.folder);
         format!("{words}\nCompare: {program} compare {out}\nCurves:  tensorboard --logdir {out}")
     }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use crate::error::Result;
 use crate::{Status, Summary, folder};
 
 /// How far a run has come.
@@ -39,7 +38,7 @@ pub struct Outcome {
     /// The last value of each `eval/` tag, without the prefix, if the run finished.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub evaluation: BTreeMap<String, f64>,
-    /// Why it failed, if it did.
+    /// Why it failed, if it did, or which of its files cannot be read.
     pub error: Option<String>,
     /// The env steps that it finished with.
     #[serde(skip)]
@@ -48,22 +47,29 @@ pub struct Outcome {
 
 impl Outcome {
     /// Of a run that is to take `steps`. One that finished with fewer is yet to be extended.
-    pub(super) fn load(folder: &Path, seed: u64, steps: u64) -> Result<Self> {
+    pub(super) fn load(folder: &Path, seed: u64, steps: u64) -> Self {
         let mut outcome = Self::new(folder, seed, RunState::Unfinished);
-        match Summary::load(folder)? {
-            Some(summary) if summary.status == Status::Finished && summary.steps >= steps => {
-                (outcome.state, outcome.return_mean) = (RunState::Finished, summary.return_mean);
-                (outcome.steps, outcome.evaluation) = (summary.steps, summary.evaluation);
-            }
-            Some(summary) if summary.status == Status::Failed => {
-                (outcome.state, outcome.error) = (RunState::Failed, summary.error);
-            }
-            None if !folder.join(folder::EXPERIMENT).exists() => {
-                outcome.state = RunState::NotStarted;
-            }
-            _ => {}
+        match Summary::load(folder) {
+            Ok(Some(summary)) => return Self::of(summary, seed, steps),
+            Ok(None) if folder.join(folder::EXPERIMENT).exists() || folder::is_run(folder) => {}
+            Ok(None) => outcome.state = RunState::NotStarted,
+            Err(error) => outcome.error = Some(error.to_string()),
         }
-        Ok(outcome)
+        outcome
+    }
+
+    pub(super) fn of(summary: Summary, seed: u64, steps: u64) -> Self {
+        let new = |state| Self::new(&summary.folder, seed, state);
+        match summary.status {
+            Status::Finished if summary.steps >= steps => Self {
+                return_mean: summary.return_mean,
+                evaluation: summary.evaluation,
+                steps: summary.steps,
+                ..new(RunState::Finished)
+            },
+            Status::Failed => Self { error: summary.error, ..new(RunState::Failed) },
+            _ => new(RunState::Unfinished),
+        }
     }
 
     pub(super) fn new(folder: &Path, seed: u64, state: RunState) -> Self {

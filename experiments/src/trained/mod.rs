@@ -12,7 +12,7 @@ use thorndike_envs::Supervisor;
 
 use crate::error::{Error, Result};
 use crate::file::Document;
-use crate::{Experiment, folder, load_policy};
+use crate::{Experiment, damage, folder, load_policy};
 
 /// One of a run's two policies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,27 +39,28 @@ impl Trained {
     /// Reads from a run's folder. The run may still be going on.
     pub fn open(run: impl AsRef<Path>, which: Which, registry: &Registry) -> Result<Self> {
         let run = run.as_ref();
-        let (file, missing) = match which {
-            Which::Last => (folder::POLICY, "has not reached its first checkpoint"),
-            Which::Best => (folder::BEST_POLICY, "has not been evaluated"),
+        let (file, when) = match which {
+            Which::Last => (folder::POLICY, "checkpoint"),
+            Which::Best => (folder::BEST_POLICY, "evaluation"),
         };
-        let refuse = |problem| Err(Error::Input(format!("{} {problem}", run.display())));
-        if !run.join(folder::EXPERIMENT).exists() {
-            return refuse(format!(
-                "is not a run's folder: there is no {} in it",
-                folder::EXPERIMENT
-            ));
-        }
-        if !run.join(file).exists() {
-            return refuse(format!("has no {file}, so it {missing}"));
-        }
-        let document = Document::load(&run.join(folder::EXPERIMENT))?;
-        let mut experiment: Experiment = document.read(registry)?;
-        // A run writes every setting out, so only one of format 1 lacks this.
-        if document.part("evaluation").is_some_and(|it| it.part("num_envs").is_none()) {
-            experiment.keep_format_1_evaluation();
-        }
-        Ok(Self { experiment, policy: load_policy(run.join(file), registry)?, run: run.to_owned() })
+        let read = || {
+            let refuse = |problem| Err(Error::Input(format!("{} {problem}", run.display())));
+            if !run.join(folder::EXPERIMENT).exists() {
+                let name = folder::EXPERIMENT;
+                return refuse(format!("is not a run's folder: there is no {name} in it"));
+            }
+            if !run.join(file).exists() {
+                return refuse(format!("has no {file}, which a run writes at its first {when}"));
+            }
+            let document = Document::load(&run.join(folder::EXPERIMENT))?;
+            let mut experiment: Experiment = document.read(registry)?;
+            // A run writes every setting out, so only one of format 1 lacks this.
+            if document.part("evaluation").is_some_and(|it| it.part("num_envs").is_none()) {
+                experiment.keep_format_1_evaluation();
+            }
+            Ok(Self { experiment, policy: load_policy(run.join(file), registry)?, run: run.into() })
+        };
+        read().map_err(|error| damage::with_remedy(error, run))
     }
 
     /// Plays the experiment's evaluation. Unless that was changed, these are the run's own episodes.
@@ -86,7 +87,7 @@ impl Trained {
 
     /// The path is checked before the work. It is written through, since it may be a link or a pipe.
     fn write(&self, path: &Path, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        folder::check_output(path, &self.run)?;
+        folder::check_output(path, [&*self.run])?;
         std::fs::write(path, contents()?).map_err(Error::writing(path))
     }
 }

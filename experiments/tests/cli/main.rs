@@ -3,12 +3,14 @@
 mod bad_input;
 mod check;
 mod checkpoints;
+mod damage;
 mod evaluation;
 mod faults;
 mod files;
 mod fine_tuning;
 mod fixed_seed;
 mod learning;
+mod live_folder;
 mod manual;
 mod onnx_cases;
 mod pages;

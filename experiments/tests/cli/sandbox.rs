@@ -1,6 +1,7 @@
 //! Runs `train` in a folder of its own.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -169,4 +170,19 @@ impl Sandbox {
 #[track_caller]
 pub fn weights(text: impl AsRef<[u8]>, settings: &[&str]) -> Vec<u8> {
     Sandbox::with(text).train(settings).weights()
+}
+
+/// Every file under `folder` but its lock, by its path from there.
+pub fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in folder.read_dir().unwrap().map(Result::unwrap) {
+        let (name, path) = (entry.file_name().into_string().unwrap(), entry.path());
+        if path.is_dir() {
+            let inner = contents(&path).into_iter();
+            files.extend(inner.map(|(inner, bytes)| (format!("{name}/{inner}"), bytes)));
+        } else if !name.ends_with("lock") {
+            files.insert(name, std::fs::read(path).unwrap());
+        }
+    }
+    files
 }

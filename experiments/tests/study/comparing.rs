@@ -242,7 +242,15 @@ fn a_released_run_is_scored_by_the_tags_in_its_table() {
     let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1/dqn");
     let table = std::fs::read_to_string(format!("{run}/metrics.csv")).unwrap();
     let (_, last) = table.rsplit_once("eval/length_mean,").unwrap();
-    let comparison = Sandbox::new().compare(&[run, "--metric", "length_mean"]);
+    let sandbox = Sandbox::new();
+    for file in ["experiment.ron", "summary.json", "metrics.csv"] {
+        sandbox.write(&format!("run/{file}"), std::fs::read(format!("{run}/{file}")).unwrap());
+    }
+    sandbox.write("run/metrics.csv", table.trim_end());
+    sandbox
+        .run(&["compare", "run", "--metric", "length_mean"])
+        .refused("run/metrics.csv cannot be read");
+    let comparison = sandbox.compare(&[run, "--metric", "length_mean"]);
     assert_eq!(column(&comparison, "/iqm/value"), json!([last.trim().parse::<f64>().unwrap()]));
 }
 

@@ -112,6 +112,45 @@ fn a_sweep_that_is_stopped_resumes_to_the_same_weights() {
     assert!(sandbox.weights("out/seed=1") == sandbox.weights("whole"));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_sweep_follows_its_folder_and_leaves_another_at_the_old_path_alone() {
+    for (change, status) in [("mv out moved", 0), ("rm -r out", 1)] {
+        let sandbox = Sandbox::new();
+        sandbox.plan(r#"set: {"steps": 15000, "evaluation.every": AtEnd}, seeds: [1, 2]"#);
+        let mut command = sandbox.command(&["sweep", "s.ron", "--out", "out", "--jobs", "1"]);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        while !sandbox.path("out/seed=1/metrics.csv").exists() {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let shell = |script: String| {
+            let mut shell = Command::new("sh");
+            assert!(
+                shell
+                    .args(["-c", &script])
+                    .current_dir(sandbox.path(""))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        };
+        shell(format!("kill -STOP {} && {change}", child.id()));
+        let other = sandbox.sweep("seeds: [3]", &[]);
+        shell(format!("kill -CONT {}", child.id()));
+        let output = child.wait_with_output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!((output.status.code(), other.status), (Some(status), Some(0)), "{said}");
+        assert_eq!(sandbox.runs(), ["seed=3"]);
+        if status == 0 {
+            assert_eq!(column(&sandbox.compare(&["moved"]), "/finished"), json!([2]));
+            assert!(said.contains("/moved\nCurves: "), "{said}");
+        } else {
+            assert!(said.contains("the sweep stopped: its folder out was deleted"), "{said}");
+        }
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn runs_that_fill_the_cores_start_no_threads_of_their_own() {

@@ -9,7 +9,7 @@ use thorndike_agents::Registry;
 use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::file::Document;
-use crate::folder;
+use crate::folder::{self, is_run};
 use crate::study::sweep::Plan;
 use crate::study::{Outcome, RunState};
 
@@ -23,11 +23,15 @@ struct Search<'a> {
     /// Real paths, so that a link neither repeats a run nor leads in a circle.
     visited: HashSet<PathBuf>,
     found: Vec<Found>,
+    /// A sentence for each file that cannot be read.
+    damage: Vec<String>,
 }
 
-/// In the order of `folders`; within one, in the order of its sweep, and then by name.
-pub(super) fn runs(folders: &[PathBuf], registry: &Registry) -> Result<Vec<Found>> {
-    let mut search = Search { registry, visited: HashSet::new(), found: Vec::new() };
+/// In the order of `folders`; within one, in the order of its sweep, and then by name. With
+/// them comes a note for each file that cannot be read, unless that leaves no run, which is refused.
+pub(super) fn runs(folders: &[PathBuf], registry: &Registry) -> Result<(Vec<Found>, Vec<String>)> {
+    let mut search =
+        Search { registry, visited: HashSet::new(), found: Vec::new(), damage: Vec::new() };
     for folder in folders {
         if folder.is_file() {
             return Err(Error::Input(format!(
@@ -44,7 +48,10 @@ pub(super) fn runs(folders: &[PathBuf], registry: &Registry) -> Result<Vec<Found
             )));
         }
     }
-    Ok(search.found)
+    if !search.damage.is_empty() && search.found.iter().all(|run| is_unreadable(&run.outcome)) {
+        return Err(Error::Input(search.damage.join("\n")));
+    }
+    Ok((search.found, search.damage))
 }
 
 impl Search<'_> {
@@ -59,14 +66,17 @@ impl Search<'_> {
             );
         }
         if is_run(folder) {
-            let settings =
-                Settings::of(&Document::load(&folder.join(folder::EXPERIMENT))?, self.registry)?;
-            let seed = settings.get("seed").and_then(|seed| seed.parse().ok()).unwrap_or(0);
-            self.found.push(Found { outcome: Outcome::load(folder, seed, 0)?, settings });
+            self.add(folder);
             return Ok(true);
         }
         let mut has_runs = false;
-        if let Some(plan) = Plan::load(folder)? {
+        let plan = Plan::load(folder).unwrap_or_else(|error| {
+            self.damage.push(format!(
+                "A sweep's groups come by name, and lack the runs that never started: {error}."
+            ));
+            None
+        });
+        if let Some(plan) = plan {
             has_runs = true;
             for run in plan.runs() {
                 let path = folder.join(&run.name);
@@ -88,12 +98,30 @@ impl Search<'_> {
         }
         Ok(has_runs)
     }
+
+    fn add(&mut self, run: &Path) {
+        let path = run.join(folder::EXPERIMENT);
+        let settings = Document::load(&path).and_then(|file| Settings::of(&file, self.registry));
+        let settings = match settings {
+            Ok(settings) if settings.get("env").is_some() => settings,
+            other => {
+                let cause = other
+                    .map_or_else(|it| it.to_string(), |_| format!("{} has no env", path.display()));
+                let cause = cause.lines().next().unwrap_or_default();
+                return self.damage.push(format!("Left out, for want of its settings: {cause}."));
+            }
+        };
+        let seed = settings.get("seed").and_then(|seed| seed.parse().ok()).unwrap_or(0);
+        let outcome = Outcome::load(run, seed, 0);
+        if let Some(cause) = outcome.error.as_ref().filter(|_| is_unreadable(&outcome)) {
+            self.damage.push(format!("Counted as unfinished: {cause}."));
+        }
+        self.found.push(Found { outcome, settings });
+    }
 }
 
-/// A folder of the user's own may have an `experiment.ron` too.
-fn is_run(folder: &Path) -> bool {
-    let has = |file| folder.join(file).is_file();
-    has(folder::EXPERIMENT) && (has(folder::METRICS) || has(folder::SUMMARY))
+fn is_unreadable(run: &Outcome) -> bool {
+    run.state == RunState::Unfinished && run.error.is_some()
 }
 
 /// Those that are not hidden, with `run-9` before `run-10`.

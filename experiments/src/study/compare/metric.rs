@@ -23,15 +23,18 @@ pub(super) fn score(run: &Outcome, metric: &str) -> Option<f64> {
 /// step, so the rest is in the table there.
 pub(super) fn complete_from_table(run: &mut Outcome) {
     let Some(mean) = run.return_mean.filter(|_| run.evaluation.is_empty()) else { return };
-    let mut values = BTreeMap::from([(RETURN.to_owned(), mean)]);
-    // A run whose table cannot be read lacks the other tags, and is reported for that.
-    let _ = File::open(run.folder.join(folder::METRICS)).and_then(|table| {
+    let (path, mut values) = (run.folder.join(folder::METRICS), BTreeMap::new());
+    let is_intact = File::open(&path).and_then(|table| {
         logs::read_rows(table, |row| {
             let name = row.tag.strip_prefix(PREFIX).filter(|_| row.step == run.steps);
             values.extend(name.map(|name| (name.to_owned(), row.value)));
             Ok(())
         })
     });
+    let has_return = values.insert(RETURN.to_owned(), mean).is_some();
+    if !(has_return && is_intact.unwrap_or(false)) {
+        run.error = Some(format!("{} cannot be read to its end", path.display()));
+    }
     run.evaluation = values;
 }
 
@@ -53,7 +56,8 @@ pub(super) fn note_of_unscored<'a>(
         true => "no evaluation was made, as with `evaluation.every: Never`".to_owned(),
         false => format!("the tags there are {}", tags.join(", ")),
     };
-    let folders = first_few(unscored.iter().map(|run| run.folder.display().to_string()).collect());
+    let name = |run: &&Outcome| run.error.clone().unwrap_or(run.folder.display().to_string());
+    let folders = first_few(unscored.iter().map(name).collect());
     if scored.is_empty() && metric != RETURN {
         return Err(Error::Input(format!(
             "no finished run has {PREFIX}{metric} ({folders}); {logged}"

@@ -106,7 +106,7 @@ pub fn compare_by(
 ) -> Result<Comparison> {
     let metric = metric.strip_prefix(metric::PREFIX).unwrap_or(metric);
     let folders: Vec<_> = folders.into_iter().map(|folder| folder.as_ref().to_owned()).collect();
-    let mut found = find::runs(&folders, registry)?;
+    let (mut found, damage) = find::runs(&folders, registry)?;
     if metric != RETURN {
         found.iter_mut().for_each(|run| metric::complete_from_table(&mut run.outcome));
     }
@@ -144,31 +144,29 @@ pub fn compare_by(
             }
         });
     let groups: Vec<_> = groups.collect();
-    let notes = notes(&groups, repeats).into_iter().chain(unscored).collect();
+    let notes = notes(&groups, repeats).into_iter().chain(unscored).chain(damage).collect();
     Ok(Comparison { env, metric: metric.to_owned(), notes, groups })
 }
 
 fn common_env(found: &[Found]) -> Result<String> {
     let env = |run: &Found| {
-        let name = run.settings.get("env").ok_or_else(|| {
-            Error::Input(format!("the experiment of {} has no env", run.outcome.folder.display()))
-        })?;
+        let name = run.settings.get("env").unwrap_or_default();
         let source = ["id", "entry_point"].into_iter().find_map(|field| {
             let value = run.settings.get(&format!("env.{field}"));
             let value = value.filter(|value| !["None", "\"\""].contains(value))?;
             Some(format!("{name}({field}: {value})"))
         });
-        Ok::<_, Error>(source.unwrap_or_else(|| name.to_owned()))
+        source.unwrap_or_else(|| name.to_owned())
     };
     let first = found.first().ok_or(Error::Input("there are no runs to compare".into()))?;
-    let common = env(first)?;
+    let common = env(first);
     for run in found {
-        if env(run)? != common {
+        if env(run) != common {
             return Err(Error::Input(format!(
                 "returns on different envs cannot be compared: {} is on {common}, and {} is on {}",
                 first.outcome.folder.display(),
                 run.outcome.folder.display(),
-                env(run)?,
+                env(run),
             )));
         }
     }

@@ -53,8 +53,8 @@ impl Comparison {
                 path.display()
             )));
         }
-        let mut runs = self.groups.iter().flat_map(|group| &group.runs);
-        runs.try_for_each(|run| folder::check_output(path, &run.folder))?;
+        let runs = self.groups.iter().flat_map(|group| &group.runs);
+        folder::check_output(path, runs.map(|run| &*run.folder))?;
         let chosen = self.chosen();
         let groups: Vec<_> = chosen.iter().map(|&index| &self.groups[index]).collect();
         let curves = curves::load(&groups, &self.metric);

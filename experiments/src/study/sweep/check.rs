@@ -6,11 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::jobs::{cores, spread, without_panic};
 use super::{Sweep, SweepOptions, SweepReport, in_configuration};
+use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result};
+use crate::folder::{self, Directory};
 use crate::progress::say;
 use crate::run::opening::check_same_run;
 use crate::study::outcome::counted;
-use crate::{Experiment, folder};
+use crate::study::{Outcome, RunState};
+use crate::{Experiment, damage};
 
 pub(super) struct Checked {
     pub report: SweepReport,
@@ -41,7 +44,10 @@ impl Sweep {
             )));
         }
         self.check_recorded(out)?;
-        let report = self.survey(out)?;
+        let report = self.inspect(out);
+        for run in report.runs.iter().filter(|run| run.state != RunState::Failed) {
+            run.error.iter().for_each(|damage| say(format_args!("warning: {damage}")));
+        }
         let pending = report.pending();
         if !options.quiet {
             say(format_args!(
@@ -80,15 +86,35 @@ impl Sweep {
         Ok(Checked { report, bytes })
     }
 
+    /// Like [`Self::survey`], but a finished run with a file to rebuild is yet to be resumed. One
+    /// without its last checkpoint stays finished, since nothing could rebuild the file.
+    pub(super) fn inspect(&self, out: &Path) -> SweepReport {
+        let mut report = self.survey(out);
+        for run in report.runs.iter_mut().filter(|run| run.state == RunState::Finished) {
+            let Ok(folder) = Directory::open(&run.folder) else { continue };
+            run.error = match damage::find(&folder, run.return_mean.is_some()) {
+                Ok(found) => found.into_iter().next().map(|(_, problem)| problem),
+                Err(error) => Some(error.to_string()),
+            };
+            if run.error.is_some() && Checkpoints(&folder).has(run.steps) {
+                let unfinished = Outcome::new(&run.folder, run.seed, RunState::Unfinished);
+                *run = Outcome { error: run.error.take(), ..unfinished };
+                report.skipped -= 1;
+            }
+        }
+        report
+    }
+
     /// Refuses a folder whose runs have the names of this sweep's, but could not be resumed as them.
+    /// A run whose file cannot be read is held against its checkpoint when its turn comes.
     fn check_recorded(&self, out: &Path) -> Result<()> {
         for run in self.plan().runs() {
             let folder = out.join(&run.name);
-            let path = folder.join(folder::EXPERIMENT);
-            if path.exists() {
+            if let Ok(recorded) = Experiment::load(folder.join(folder::EXPERIMENT), &self.registry)
+            {
                 let mut planned = self.configurations[run.configuration].experiment.clone();
                 planned.seed = run.seed;
-                check_same_run(&folder, &Experiment::load(path, &self.registry)?, &planned)?;
+                check_same_run(&folder, &recorded, &planned)?;
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! A sweep on this machine's cores. Each run has a thread, so a user's registry needs no program.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use indicatif::DecimalBytes;
 
@@ -9,7 +10,7 @@ use super::check::Checked;
 use super::display::Display;
 use super::jobs::{cores, spread, without_panic};
 use super::{Sweep, SweepOptions, SweepReport, plan, queue};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::progress::say;
 use crate::study::{Outcome, RunState};
 use crate::{RunOptions, machine, train};
@@ -24,7 +25,7 @@ impl Sweep {
         if options.is_stopped() {
             return Ok(report);
         }
-        let _lock = plan::lock(&options.out)?;
+        let lock = Mutex::new(plan::lock(&options.out)?);
         let recorded = queue::recorded(&options.out)?;
         if !recorded.is_empty() || queue::script(&options.out)?.exists() {
             // A machine that cannot ask Slurm still has the lock of each run's folder.
@@ -39,14 +40,23 @@ impl Sweep {
         let share = (cores() / jobs).max(1);
         let steps = pending.iter().map(|&index| self.configuration_of(index).experiment.steps);
         let display = Arc::new(Display::new(steps.collect(), options.quiet));
+        // No run starts at the sweep's old path, which may be another sweep's by then.
+        let locate = || {
+            let mut lock = lock.lock().expect("nothing panics with the lock");
+            let gone = |error| Error::Failed(format!("the sweep stopped: {error}"));
+            lock.confirm().map(|_| lock.path.clone()).map_err(gone)
+        };
+        let place =
+            |run: &Outcome, out: &Path| out.join(run.folder.file_name().unwrap_or_default());
         let ended = spread(
             pending.len(),
             jobs,
-            || options.is_stopped(),
+            || options.is_stopped() || locate().is_err(),
             |task| {
-                let Outcome { folder, seed, .. } = &report.runs[pending[task]];
+                let planned @ Outcome { seed, .. } = &report.runs[pending[task]];
+                let folder = &place(planned, &locate()?);
                 let configuration = self.configuration_of(pending[task]);
-                let (advancing, warning, place) =
+                let (advancing, warning, name) =
                     (Arc::clone(&display), Arc::clone(&display), folder.clone());
                 let run = RunOptions::default()
                     .out(folder)
@@ -55,23 +65,24 @@ impl Sweep {
                     .registry(&self.registry)
                     .stop_when(Arc::clone(&options.stop))
                     .on_progress(move |steps| advancing.advance(task, steps))
-                    .on_warning(move |text| warning.warn(&place, text));
+                    .on_warning(move |text| warning.warn(&name, text));
                 let outcome = without_panic(|| {
                     let experiment = self.experiment(configuration, *seed, share)?;
-                    train(&experiment, &run)?;
-                    Outcome::load(folder, *seed, experiment.steps)
+                    Ok(Outcome::of(train(&experiment, &run)?, *seed, experiment.steps))
                 });
                 let outcome = outcome.unwrap_or_else(|error| Outcome {
                     error: Some(error.to_string()),
                     ..Outcome::new(folder, *seed, RunState::Failed)
                 });
                 display.end(task, &outcome);
-                outcome
+                Ok::<_, Error>(outcome)
             },
         )?;
         for (task, outcome) in ended {
-            report.runs[pending[task]] = outcome;
+            report.runs[pending[task]] = outcome?;
         }
+        report.folder = locate()?;
+        report.runs.iter_mut().for_each(|run| run.folder = place(run, &report.folder));
         Ok(report)
     }
 }

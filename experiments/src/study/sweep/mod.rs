@@ -89,6 +89,8 @@ impl SweepOptions {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SweepReport {
+    /// The sweep's folder, where it now is.
+    pub folder: PathBuf,
     /// Every run, seed after seed.
     pub runs: Vec<Outcome>,
     /// How many of them had finished earlier.
@@ -117,15 +119,15 @@ impl Sweep {
         file::load(path.as_ref(), registry)
     }
 
-    fn survey(&self, out: &Path) -> Result<SweepReport> {
+    /// Where the runs stand, by their summaries.
+    fn survey(&self, out: &Path) -> SweepReport {
         let plan = self.plan();
         let runs = plan.runs().map(|run| {
             let steps = self.configurations[run.configuration].experiment.steps;
             Outcome::load(&out.join(&run.name), run.seed, steps)
         });
-        let runs = runs.collect::<Result<Vec<_>>>()?;
-        let skipped = tally(&runs)[0];
-        Ok(SweepReport { runs, skipped, queued: Vec::new(), slurm_logs: None })
+        let (runs, folder): (Vec<_>, _) = (runs.collect(), out.to_owned());
+        SweepReport { folder, skipped: tally(&runs)[0], runs, queued: Vec::new(), slurm_logs: None }
     }
 
     fn plan(&self) -> Plan {

@@ -1,6 +1,6 @@
 //! A sweep's own files, which lie hidden among its runs so that `DIR/*` is runs alone.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names;
 use crate::error::{Error, Result};
-use crate::folder;
+use crate::folder::{self, Locked};
 
 const FORMAT: u32 = 1;
 const PLAN: &str = "plan.json";
@@ -56,7 +56,9 @@ impl Plan {
         let path = own_folder(out).join(PLAN);
         let unreadable = |cause| Error::Input(format!("cannot read {}: {cause}", path.display()));
         let plan: Self = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound && !own_folder(out).exists() => {
+                return Ok(None);
+            }
             bytes => bytes
                 .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
                 .map_err(|error| unreadable(error.to_string()))?,
@@ -81,12 +83,10 @@ pub(super) fn own_folder(out: &Path) -> PathBuf {
     out.join(".sweep")
 }
 
-/// Makes the sweep's folder, and keeps other sweeps out of it until the file is dropped.
-pub(super) fn lock(out: &Path) -> Result<File> {
-    let own = own_folder(out);
-    let locked = fs::create_dir_all(&own).and_then(|()| File::create(own.join("lock")));
-    let locked =
-        locked.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file));
+/// Makes the sweep's folder, and keeps other sweeps out of it.
+pub(super) fn lock(out: &Path) -> Result<Locked> {
+    let made = fs::create_dir_all(out).map_err(TryLockError::Error);
+    let locked = made.and_then(|()| Locked::take(out, ".sweep/lock"));
     locked.map_err(|error| {
         Error::Input(match error {
             TryLockError::WouldBlock => format!("another sweep is using {}", out.display()),

@@ -97,7 +97,7 @@ impl Sweep {
         if arrays.is_empty() {
             plan.save(out)?;
             // The last jobs may have ended since the check.
-            report = self.survey(out)?;
+            report = self.inspect(out);
             arrays = self.submit_arrays(&report.pending(), largest, options, slurm, &request)?;
         } else if !slurm.wait || Plan::load(out)? != Some(plan) {
             queue::refuse_queued(out, &arrays)?;
@@ -111,7 +111,7 @@ impl Sweep {
         report.slurm_logs = (!request.sets_output).then(|| logs(out));
         if slurm.wait {
             report.queued = queue::numbers(&self.wait_for(arrays, options)?);
-            report.runs = self.survey(out)?.runs;
+            report.runs = self.survey(out).runs;
         }
         for (index, run) in report.runs.iter_mut().enumerate() {
             if report.queued.is_empty() && run.state != RunState::Finished && run.error.is_none() {
@@ -203,7 +203,7 @@ impl Sweep {
                 Err(_) if failures < MOST_FAILED_QUERIES => failures += 1,
                 Err(error) => return Err(Error::Failed(format!("{error}\nThe jobs go on"))),
             }
-            let counts @ [finished, failed, unfinished] = tally(&self.survey(&options.out)?.runs);
+            let counts @ [finished, failed, unfinished] = tally(&self.survey(&options.out).runs);
             if !options.quiet && shown.replace(counts) != Some(counts) {
                 let ids = queue::numbers(&queued).join(", ");
                 say(format_args!(
