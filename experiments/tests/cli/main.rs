@@ -22,3 +22,4 @@ mod settings_page;
 mod signals;
 mod trained;
 mod variants;
+mod walk;

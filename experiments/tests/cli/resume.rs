@@ -18,10 +18,10 @@ const OFTEN: [&str; 2] = [
 ];
 
 /// Resumes `experiment` in `out`, and stops it once it has `steps`.
-fn run_until(sandbox: &Sandbox, experiment: &Experiment, steps: u64) -> Status {
+pub fn run_until(sandbox: &Sandbox, experiment: &Experiment, steps: u64) -> Status {
     let stop = Arc::<AtomicBool>::default();
     let options = RunOptions::default().out(sandbox.path("out")).resume(true).quiet(true);
-    let options = options.stop_when(stop.clone());
+    let options = options.stop_when(stop.clone()).on_warning(|warning| println!("{warning}"));
     let options = options.on_progress(move |done| stop.store(done >= steps, Relaxed));
     train(experiment, &options).unwrap().status
 }

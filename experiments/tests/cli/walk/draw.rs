@@ -1,0 +1,211 @@
+//! Draws short experiments that are valid, from every setting that a native env can be trained with.
+
+use thorndike::envs::Rng;
+
+const RATE: &str = "Linear(start: 0.3, end: 0.1)";
+
+/// What an env's spaces allow.
+#[derive(Clone, Copy, PartialEq)]
+enum Observed {
+    Floats,
+    Indices,
+    Image,
+}
+
+pub struct Draw(pub Rng);
+
+impl Draw {
+    /// One of the choices that `|` separates.
+    pub fn pick(&mut self, choices: &str) -> String {
+        let choices: Vec<_> = choices.split('|').collect();
+        choices[self.0.below(choices.len())].trim().to_owned()
+    }
+
+    /// Each line is `name: choices`. A name that ends in `?` is left to its default half the time.
+    fn fields(&mut self, lines: &str) -> String {
+        let field = |line: &str| {
+            let (name, choices) = line.trim().split_once(": ")?;
+            let is_given = !name.ends_with('?') || self.0.chance(0.5);
+            is_given.then(|| format!("{}: {}, ", name.trim_end_matches('?'), self.pick(choices)))
+        };
+        lines.lines().filter_map(field).collect()
+    }
+
+    fn part(&mut self, name: &str, lines: &str) -> String {
+        format!("{name}({})", self.fields(lines))
+    }
+
+    /// The fields of an experiment, but for those that only change its speed.
+    pub fn experiment(&mut self) -> String {
+        let agent = self.pick("Dqn | Dqn | Ppo | Ppo | Sac");
+        let (env, observed) = self.env(&agent);
+        let floats = observed == Observed::Floats;
+        let wrappers =
+            ["ActionRepeat(2)", "TimeLimit(7)", "ClipReward(0.5)", "HideObservation([0])"];
+        let wrappers = wrappers[..3 + usize::from(floats)].iter().filter(|_| self.0.chance(0.3));
+        let wrappers = wrappers.copied().collect::<Vec<_>>().join(", ");
+        let agent = match agent.as_str() {
+            "Dqn" => self.dqn(observed),
+            "Ppo" => self.ppo(observed, env.contains("Pendulum") || env.contains("Continuous")),
+            _ => self.sac(),
+        };
+        let normalize = self.part("", &format!("observations?: {floats}\n rewards?: true"));
+        let evaluation = self.part(
+            "",
+            "every: Steps(70) | AtEnd
+             episodes: 1 | 3
+             max_episode_steps?: 12",
+        );
+        let checkpoint =
+            self.part("", "every?: Steps(90) | AtEnd | Seconds(0.02) | Auto\n keep?: 1 | 3");
+        self.fields(&format!(
+            "env: {env}
+             agent: {agent}
+             wrappers: [{wrappers}]
+             normalize: {normalize}
+             evaluation: {evaluation}
+             checkpoint: {checkpoint}
+             seed: 0 | 1 | 18446744073709551615
+             steps: 300
+             num_envs: 2 | 3 | 5
+             frame_stack?: 2 | 3
+             device?: Cpu
+             dtype?: F32 | F64"
+        ))
+    }
+
+    fn env(&mut self, agent: &str) -> (String, Observed) {
+        let discrete =
+            "CartPole | Acrobot | MountainCar | FrozenLake | Taxi | Catch | Catch | Catch";
+        let continuous = "Pendulum | MountainCarContinuous";
+        let name = match agent {
+            "Dqn" => self.pick(discrete),
+            "Sac" => self.pick(continuous),
+            _ => self.pick(&format!("{discrete} | {continuous}")),
+        };
+        let (own, observed) = match name.as_str() {
+            "Catch" => {
+                return (self.part(&name, "rows?: 9 | 12\n columns: 6 | 7"), Observed::Image);
+            }
+            "CartPole" => ("sutton_barto_reward?: true", Observed::Floats),
+            "Pendulum" => ("g?: 9.81", Observed::Floats),
+            "MountainCar" | "MountainCarContinuous" => ("goal_velocity?: 0.01", Observed::Floats),
+            "Taxi" => ("mask?: false", Observed::Indices),
+            "FrozenLake" if self.0.chance(0.5) => {
+                ("map_name?: \"8x8\"\n success_rate?: 0.6", Observed::Indices)
+            }
+            "FrozenLake" => ("desc: [\"SFF\", \"FHG\"]\n is_slippery: false", Observed::Indices),
+            _ => ("", Observed::Floats),
+        };
+        (self.part(&name, &format!("max_episode_steps: 20 | 33\n{own}")), observed)
+    }
+
+    fn network(&mut self, observed: Observed, may_be_recurrent: bool) -> String {
+        let mut layers = Vec::new();
+        if observed == Observed::Image && self.0.chance(0.8) {
+            layers.push(
+                self.part("Conv", "channels: 2 | 3\n kernel: 2 | 3\n stride?: 2\n padding?: 1"),
+            );
+            layers.push(self.pick("Relu | Gelu | LayerNorm"));
+            let pool = self.pick("MaxPool | AvgPool");
+            let pool = self.part(&pool, "kernel: 2\n stride?: 1\n padding?: 1");
+            layers.extend([pool, "Flatten".into()].into_iter().filter(|_| self.0.chance(0.6)));
+        }
+        for _ in 0..self.0.below(3) {
+            let width = self.pick("3 | 8 | 17");
+            layers.push(format!("Linear({width})"));
+            layers.push(self.pick(&format!(
+                "Relu | Tanh | Sigmoid | Gelu | LayerNorm | Residual([Linear({width}), Tanh])"
+            )));
+        }
+        if may_be_recurrent && self.0.chance(0.5) {
+            layers.push(self.pick("Gru(5) | Lstm(4)"));
+        }
+        format!("[{}]", layers.join(", "))
+    }
+
+    fn optimizer(&mut self) -> String {
+        let name = self.pick("Adam | Sgd | RmsProp");
+        let own = match name.as_str() {
+            "Adam" => "betas?: (0.8, 0.99)\n eps?: 1e-5",
+            "Sgd" => "momentum: 0.5\n nesterov?: true",
+            _ => "alpha?: 0.9\n eps?: 1e-5\n momentum?: 0.5\n centered?: true",
+        };
+        let rates = "1e-3 | Linear(start: 2e-3, end: 0, fraction: 0.8) | Linear(start: 0, end: 1e-3, steps: 200)";
+        self.part(&name, &format!("lr: {rates}\n weight_decay?: 0.01\n{own}"))
+    }
+
+    /// The settings of every agent. A batch of over 64 rows is cut into pieces for the threads.
+    fn common(&mut self, network: &str) -> String {
+        let optimizer = self.optimizer();
+        self.fields(&format!(
+            "network: {network}
+             optimizer: {optimizer}
+             gamma?: 0.9 | 1
+             max_grad_norm?: 0.3 | 5"
+        ))
+    }
+
+    fn off_policy(&mut self) -> String {
+        let prioritized =
+            self.part("Prioritized", &format!("capacity: 90 | 1000\n alpha?: 1\n beta?: {RATE}"));
+        self.fields(&format!(
+            "replay: Uniform(capacity: 90) | Uniform(capacity: 1000) | {prioritized} | {prioritized}
+             batch_size: 1 | 9 | 70 | 135
+             learning_starts: 0 | 50
+             train_every: 7 | 16
+             gradient_steps?: 2
+             target: Copy(every: 40) | Polyak(tau: 0.1)
+             n_step?: 2 | 4"
+        ))
+    }
+
+    fn critic(&mut self, observed: Observed, may_be_recurrent: bool) -> String {
+        let (network, optimizer) = (self.network(observed, may_be_recurrent), self.optimizer());
+        self.fields(&format!("critic_network?: {network}\n critic_optimizer?: {optimizer}"))
+    }
+
+    fn dqn(&mut self, observed: Observed) -> String {
+        let (network, loss) =
+            (self.network(observed, false), self.pick("loss: Mse | loss: Huber | quantiles: 4"));
+        let own = self.fields(&format!(
+            "epsilon?: 0 | {RATE}
+             double?: true
+             dueling?: true
+             noisy?: true"
+        ));
+        format!("Dqn({}{}{own}{loss})", self.common(&network), self.off_policy())
+    }
+
+    fn ppo(&mut self, observed: Observed, is_continuous: bool) -> String {
+        let network = self.network(observed, true);
+        let is_recurrent = network.contains("Gru") || network.contains("Lstm");
+        let critic =
+            if self.0.chance(0.3) { "shared: true, ".into() } else { self.critic(observed, true) };
+        let own = self.fields(&format!(
+            "rollout_steps: 40
+             batch_size: 24 | 72 | 80
+             epochs: 1 | 2
+             gae_lambda?: 0 | 1
+             clip?: 0.05 | {RATE}
+             value_clip?: 0.1
+             entropy_coef?: 0.01 | {RATE}
+             value_coef?: 1
+             target_kl?: 1e-4 | 0.1
+             normalize_advantage?: false
+             {}
+             {}",
+            if is_continuous { "initial_std?: 0.3" } else { "" },
+            if is_recurrent { "sequence_length?: 4" } else { "" },
+        ));
+        format!("Ppo({}{critic}{own})", self.common(&network))
+    }
+
+    fn sac(&mut self) -> String {
+        let (network, critic) =
+            (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
+        let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
+        let own = self.fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8"));
+        format!("Sac({}{}{critic}{own})", self.common(&network), self.off_policy())
+    }
+}
