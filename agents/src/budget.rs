@@ -7,6 +7,8 @@ use thorndike_envs::SettingError;
 #[derive(Debug)]
 pub(crate) struct Budget {
     limit: u64,
+    /// What sets the limit, as the words before its size.
+    pub source: String,
     reserved: f64,
     allowed: f64,
     /// Whether this is the first pass, which only adds up: large parts are then left unmade.
@@ -21,7 +23,7 @@ impl Budget {
     }
 
     pub fn new(limit: u64) -> Self {
-        Self { limit, reserved: 0.0, allowed: 0.0, is_rehearsal: false }
+        Self { limit, source: "there is".into(), reserved: 0.0, allowed: 0.0, is_rehearsal: false }
     }
 
     /// The bytes that are certain to be needed.
@@ -40,10 +42,33 @@ impl Budget {
         if self.reserved <= self.limit as f64 {
             return Ok(());
         }
-        let [needed, limit] = [self.reserved, self.limit as f64].map(|bytes| bytes / 1e9);
-        let problem =
-            format!("the run would need {needed:.1} GB of memory, and there is {limit:.1} GB");
+        let [needed, limit] = [self.reserved, self.limit as f64].map(size);
+        let source = &self.source;
+        let problem = format!("the run would need {needed} of memory, and {source} {limit}");
         Err(SettingError::new(setting, problem))
+    }
+
+    pub fn refusal_by_the_system(&self, bytes: usize) -> SettingError {
+        let (source, [needed, limit]) = (&self.source, [bytes as f64, self.limit as f64].map(size));
+        let problem =
+            format!("the system refuses the {needed} of memory that the transitions need");
+        SettingError::new("", format!("{problem}; {source} {limit} for all of the run"))
+    }
+
+    /// A warning, if the worst case does not fit. `finals` bytes of it are final observations.
+    pub fn warning(&self, finals: u64) -> Option<SettingError> {
+        let [most, limit, finals] = [self.at_most(), self.limit, finals].map(|bytes| bytes as f64);
+        let condition = match most - finals <= limit {
+            true => {
+                " if most of its steps are truncated, since each then keeps a final observation"
+            }
+            false => "",
+        };
+        let (source, [needed, there_is]) = (&self.source, [most, limit].map(size));
+        let problem = format!(
+            "the run may need up to {needed} of memory{condition}, and {source} {there_is}"
+        );
+        (most > limit).then(|| SettingError::new("", problem))
     }
 
     /// Counts the product of `factors` in bytes toward the worst case alone.
@@ -54,4 +79,8 @@ impl Budget {
 
 fn product(factors: &[usize]) -> f64 {
     factors.iter().map(|&factor| factor as f64).product()
+}
+
+fn size(bytes: f64) -> String {
+    if bytes < 1e10 { format!("{:.0} MB", bytes / 1e6) } else { format!("{:.1} GB", bytes / 1e9) }
 }

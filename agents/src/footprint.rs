@@ -14,9 +14,9 @@ use crate::network::Network;
 const PROGRAM_BYTES: usize = 24 << 20;
 /// A compute thread's stack, packed operands and pool of small tensors.
 const THREAD_BYTES: usize = 2 << 20;
-/// A native env with its generator and tally. A checkpoint also holds a snapshot of each.
-const ENV_BYTES: usize = 100;
-const SNAPSHOT_BYTES: usize = 1600;
+/// The least that an env takes with its generator, its tally and its snapshot in a checkpoint.
+/// A native env takes under twice this.
+const ENV_BYTES: usize = 1100;
 /// The most envs in an evaluation, unless it asks for more.
 const EVALUATION_ENVS: usize = 16;
 
@@ -59,7 +59,7 @@ impl Footprint {
         budget.reserve("num_envs", &[num_envs, ENV_BYTES])?;
         footprint.upload("num_envs", num_envs, budget)?;
         // Final observations, and the workers' copies of both.
-        budget.allow(&[num_envs, 3 * frame_bytes + 4 * actions.row_bytes() + SNAPSHOT_BYTES]);
+        budget.allow(&[num_envs, 3 * frame_bytes + 4 * actions.row_bytes() + ENV_BYTES]);
         budget.allow(&[EVALUATION_ENVS, encoder.depth() + 4, frame_bytes]);
         budget.allow(&[EVALUATION_ENVS, footprint.features, 4 + footprint.tensor_bytes()]);
         Ok(footprint)

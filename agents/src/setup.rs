@@ -93,6 +93,7 @@ impl Setup {
             ),
         };
         let encoder = Encoder::new(layout, settings.frame_stack, moments);
+        budget.source.clone_from(&settings.memory_source);
         let footprint =
             Footprint::new(&encoder, envs.action_layout(), num_envs, settings, &mut budget)?;
         Ok(Self {
@@ -126,6 +127,17 @@ impl Setup {
             final_observation_bytes: self.buffer_bytes[1],
             certain_bytes: self.budget.reserved(),
         }
+    }
+
+    /// The envs' threads take address space that no estimate knows of, and a system may refuse to
+    /// overcommit. Either would abort the process when the collector is made.
+    pub(crate) fn check_buffer_can_be_allocated(&self) -> Result<(), SettingError> {
+        let bytes = usize::try_from(self.buffer_bytes[0]).unwrap_or(usize::MAX);
+        let mut probe = Vec::<u8>::new();
+        let allocated = probe.try_reserve_exact(bytes);
+        // The compiler may remove an allocation that nothing uses.
+        std::hint::black_box(&probe);
+        allocated.map_err(|_| self.budget.refusal_by_the_system(bytes))
     }
 
     /// Where the agent's tensors live.

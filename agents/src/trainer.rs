@@ -38,8 +38,11 @@ pub struct TrainerSettings {
     pub precision: Precision,
     /// The most compute threads; by default, one for each core.
     pub threads: Option<std::num::NonZeroUsize>,
-    /// Settings that would need more bytes than this are refused; 1 TB by default.
+    /// Settings that are certain to need more bytes than this are refused, and those that may are
+    /// warned of; 1 TB by default.
     pub memory: u64,
+    /// What sets `memory`, as the words before its size in a message; `there is` by default.
+    pub memory_source: String,
 }
 
 impl TrainerSettings {
@@ -57,6 +60,7 @@ impl TrainerSettings {
             precision: Precision::F32,
             threads: None,
             memory: 1_000_000_000_000,
+            memory_source: "there is".into(),
         }
     }
 
@@ -137,9 +141,11 @@ impl Trainer {
             ));
         }
         let (start, plan) = (setup.start_from.clone(), setup.plan());
+        warnings.extend(setup.budget.warning(plan.final_observation_bytes));
         let mut layers = plan.networks.iter().flat_map(|network| &network.layers);
-        let envs = envs.convolved(layers.any(|layer| layer.shape.len() > 1));
-        let mut collector = Collector::new(envs.start()?, setup)?;
+        let envs = envs.convolved(layers.any(|layer| layer.shape.len() > 1)).start()?;
+        setup.check_buffer_can_be_allocated()?;
+        let mut collector = Collector::new(envs, setup)?;
         collector.schedules.clone_from(&settings.parameters);
         let (device, metrics) = (collector.device.clone(), Metrics::default());
         let trainer = Self { agent, collector, device, metrics, warnings, plan };

@@ -82,7 +82,9 @@ impl Experiment {
         };
         (settings.device, settings.parameters) = (self.device, self.parameters.clone());
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
-        settings.memory = crate::machine::memory().unwrap_or(settings.memory);
+        if let Some(limit) = crate::machine::memory_limit() {
+            (settings.memory, settings.memory_source) = (limit.bytes, limit.source);
+        }
         Ok(settings)
     }
 

@@ -7,6 +7,8 @@ use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, System};
 
+const ADDRESS_SPACE: &str = "Max address space";
+
 /// The bytes that a run may have.
 #[derive(Debug, PartialEq)]
 pub(crate) struct MemoryLimit {
@@ -26,8 +28,21 @@ pub(crate) fn memory_limit() -> Option<MemoryLimit> {
     limits.chain(resource_limits(process)).min_by_key(|limit| limit.bytes)
 }
 
-pub(crate) fn memory() -> Option<u64> {
-    memory_limit().map(|limit| limit.bytes)
+/// Glibc sets 64 MiB of address space aside for each thread's arena, which under `ulimit -v` takes
+/// the room of the run. This keeps the arenas to a sixteenth of that limit.
+pub(crate) fn fit_allocator_to_limit() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if let Some(bytes) = number("/proc/self/limits", ADDRESS_SPACE) {
+        let arenas = (bytes / 16 / (64 << 20)).clamp(1, 1024);
+        // SAFETY: the call only sets a number, under the allocator's own lock.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
+    }
+}
+
+/// The first word after `label` in a file, if it is a number.
+fn number(path: impl AsRef<Path>, label: &str) -> Option<u64> {
+    let text = text(path);
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
 }
 
 fn text(path: impl AsRef<Path>) -> String {
@@ -76,12 +91,8 @@ fn cgroup_limits(process: &Path, swap: u64) -> Vec<MemoryLimit> {
 
 /// These count address space, of which the program's code and stacks have already taken some.
 fn resource_limits(process: &Path) -> impl Iterator<Item = MemoryLimit> {
-    let number = |file, label| {
-        let text = text(process.join(file));
-        let line = text.lines().find_map(|line| line.strip_prefix(label))?;
-        line.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let kinds = [("Max address space", "VmSize:", 'v'), ("Max data size", "VmData:", 'd')];
+    let number = |file, label| number(process.join(file), label);
+    let kinds = [(ADDRESS_SPACE, "VmSize:", 'v'), ("Max data size", "VmData:", 'd')];
     kinds.into_iter().filter_map(move |(limit, use_in_kib, flag)| {
         let bytes = number("limits", limit)?.saturating_sub(1024 * number("status", use_in_kib)?);
         Some(MemoryLimit { bytes, source: format!("`ulimit -{flag}` leaves") })

@@ -21,7 +21,7 @@ use thorndike_agents::Registry;
 
 use crate::error::{Error, Result};
 use crate::progress::say;
-use crate::study;
+use crate::{machine, study};
 
 const EXAMPLES: &str = "Examples:
   thorndike train dqn --out runs/first
@@ -56,11 +56,13 @@ enum Thorndike {
 
 /// Runs the `train` command on this process's arguments.
 pub fn train_main(registry: &Registry) -> ExitCode {
+    machine::fit_allocator_to_limit();
     exit_code(train::Train::parse().run(None, registry))
 }
 
 /// Runs the `thorndike` command on this process's arguments.
 pub fn thorndike_main(registry: &Registry) -> ExitCode {
+    machine::fit_allocator_to_limit();
     exit_code(match Thorndike::parse() {
         Thorndike::Train(train) => train.run(Some("train"), registry),
         Thorndike::Check(check) => check.run(registry),

@@ -49,3 +49,76 @@ fn what_is_past_a_limit_or_the_memory_is_refused_by_name() {
         Sandbox::with(SHORT).thorndike(&arguments).assert_refused(refusal);
     }
 }
+
+/// 100,000 images take 706 MB, and as much again if each is a final observation.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_the_process_refuses_what_is_certain_and_warns_of_what_is_possible() {
+    let sandbox = Sandbox::with(
+        "(env: Catch(rows: 84, columns: 84), steps: 1e5, threads: 1, workers: 0, agent: Dqn(network: []))",
+    );
+    for flag in ["-v", "-d"] {
+        let check = |megabytes: u32| {
+            let script = format!(r#"ulimit {flag} {} && exec "$0" check e.ron"#, 1000 * megabytes);
+            let mut shell = std::process::Command::new("bash");
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_thorndike")]);
+            crate::sandbox::Finished::of(shell.current_dir(sandbox.path("")))
+        };
+        let limit = format!(", and `ulimit {flag}` leaves ");
+        let refused = check(600);
+        refused.assert_refused(&limit);
+        refused.assert_refused("agent.replay.capacity: the run would need 7");
+
+        let [warned, fitting] = [1000, 2000].map(check);
+        let warning = format!("keeps a final observation{limit}");
+        assert!(warned.status == Some(0) && warned.stderr.contains(&warning), "{}", warned.stderr);
+        assert_eq!((fitting.status, fitting.stderr.as_str()), (Some(0), ""));
+        assert!(fitting.stdout.contains(&limit[5..]), "{}", fitting.stdout);
+    }
+}
+
+/// `benchmarks/memory.py` has larger cases, and more of them.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_peak_memory_of_a_run_is_between_what_is_certain_and_the_estimate() {
+    use std::process::Stdio;
+
+    use thorndike::{Experiment, Registry};
+
+    let images = "env: Catch(rows: 84, columns: 84)";
+    let agent = |network, every| {
+        let learning = format!("batch_size: 4, learning_starts: 0, train_every: {every}");
+        format!("agent: Dqn(network: {network}, epsilon: 0, {learning})")
+    };
+    for settings in [
+        format!(
+            "{images}, num_envs: 64, steps: 128, {}",
+            agent("[Conv(channels: 32, kernel: 1)]", 100)
+        ),
+        format!(
+            "env: CartPole, num_envs: 2e4, steps: 4e4, {}",
+            agent("[Linear(512), Linear(512)]", 10_000)
+        ),
+        format!(
+            "{images}, wrappers: [TimeLimit(1)], num_envs: 8, steps: 8000, {}",
+            agent("[]", 100)
+        ),
+    ] {
+        let text =
+            format!("({settings}, evaluation: (every: AtEnd, episodes: 1, max_episode_steps: 2))");
+        let (sandbox, registry) = (Sandbox::with(&text), Registry::standard());
+        let plan =
+            Experiment::parse(&text, &registry).unwrap().trainer(&registry).unwrap().plan().clone();
+        let mut command = sandbox.command_with(&[], &[]);
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut peak = 0;
+        while child.try_wait().unwrap().is_none() {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+            let mark = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+            peak = mark.map_or(peak, |kibibytes| 1024 * kibibytes.parse::<u64>().unwrap());
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        assert!(child.wait().unwrap().success() && peak > 80_000_000, "{peak}");
+        assert!((plan.certain_bytes..plan.total_bytes).contains(&peak), "{peak}: {plan:?}");
+    }
+}

@@ -89,7 +89,7 @@ impl Sweep {
 
 /// Runs that each fit the machine's memory need not fit it together.
 fn within_memory(jobs: usize, bytes_each: u64) -> usize {
-    let fitting = machine::memory().and_then(|memory| memory.checked_div(bytes_each));
+    let fitting = machine::memory_limit().and_then(|limit| limit.bytes.checked_div(bytes_each));
     let fitting = fitting.map_or(jobs, |fitting| fitting.min(jobs as u64) as usize);
     if fitting < jobs {
         let each = DecimalBytes(bytes_each);
