@@ -20,6 +20,7 @@ UNITS = {"B": 1e-6, "kB": 1e-3, "MB": 1.0, "GB": 1e3}
 IMAGES = "env=Catch(rows: 84, columns: 84)"
 CONV = "[Conv(channels: 32, kernel: 3), Relu, MaxPool(kernel: 4), Flatten, Linear(16), Relu]"
 WIDE = "[Linear(1024), Relu, Linear(1024), Relu]"
+UNFUSED = "[Linear(512), LayerNorm, Gelu, Residual([LayerNorm, Gelu, Linear(512), Sigmoid])]"
 SHORT_DQN = "learning_starts: 0, train_every: 512, batch_size: 32, epsilon: 0.1"
 # Each stresses one part of the estimate, and is the bundled `dqn` with these settings.
 STRESSES = {
@@ -63,6 +64,14 @@ STRESSES = {
         *["dtype=F64", "steps=1024"],
         f"agent=Dqn(network: {WIDE}, noisy: true, quantiles: 200, batch_size: 1024, "
         "learning_starts: 0, train_every: 256)",
+    ],
+    "Unfused layers, a large batch and 16 threads": [
+        *["num_envs=16_384", "steps=32_768", "threads=16"],
+        f"agent=Ppo(network: {UNFUSED}, rollout_steps: 2, batch_size: 32_768, epochs: 1)",
+    ],
+    "Unfused layers, 50,000 envs": [
+        *["num_envs=5e4", "steps=1e5"],
+        f"agent=Dqn(network: {UNFUSED}, epsilon: 0, train_every: 1e4)",
     ],
     "Wide SAC": [
         *["env=Pendulum", "steps=200"],

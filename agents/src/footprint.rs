@@ -83,6 +83,7 @@ impl Footprint {
     pub fn acting(&self, network: &Network, budget: &mut Budget) {
         let rows = self.num_envs + EVALUATION_ENVS;
         budget.allow(&[rows, network.activations_per_row(), self.tensor_bytes()]);
+        budget.allow(&[rows, 2, widest(network), self.tensor_bytes()]);
     }
 
     /// Counts a batch's observations, before and after its steps.
@@ -105,21 +106,23 @@ impl Footprint {
         network: &Network,
         budget: &mut Budget,
     ) -> Result<(), SettingError> {
-        let layers = network.summary();
-        let parameters = layers.iter().map(|layer| layer.parameters).sum();
+        let parameters = network.summary().iter().map(|layer| layer.parameters).sum();
         // An agent cuts its batch by its rows alone, or into fewer pieces if its model is small.
         // Sequences are never cut.
         let [most, fewest] = match network.memory_len() {
             0 => [Cut::from(rows), Cut::new(rows, parameters)].map(pieces),
             _ => [1, 1],
         };
-        let widest = layers.iter().map(|layer| layer.shape.iter().product()).max().unwrap_or(0);
-        budget.reserve(setting, &[rows / most, widest, self.number_bytes])?;
-        // Each piece keeps its gradients. Activations, which each have a gradient too, live only
-        // while a thread works on their piece.
+        budget.reserve(setting, &[rows / most, widest(network), self.number_bytes])?;
+        // Each piece keeps its gradients. Activations live only while a thread works on their
+        // piece: what layers declare, every layer's output, and the gradients on their way back.
         budget.allow(&[most, parameters, self.tensor_bytes()]);
         let at_once = rows.div_ceil(fewest) * self.threads.min(fewest);
-        budget.allow(&[at_once, network.activations_per_row(), 2 * self.number_bytes]);
+        let copies = if network.memory_len() > 0 { 2 } else { 1 };
+        budget.allow(&[at_once, copies, network.activations_per_row(), self.number_bytes]);
+        for width in output_widths(network).chain([widest(network); 2]) {
+            budget.allow(&[at_once, width, self.tensor_bytes()]);
+        }
         Ok(())
     }
 
@@ -133,6 +136,15 @@ impl Footprint {
     fn tensor_bytes(&self) -> usize {
         self.number_bytes * 5 / 4
     }
+}
+
+/// The numbers in one row of each layer's output.
+fn output_widths(network: &Network) -> impl Iterator<Item = usize> {
+    network.summary().iter().map(|layer| layer.shape.iter().copied().fold(1, usize::saturating_mul))
+}
+
+fn widest(network: &Network) -> usize {
+    output_widths(network).max().unwrap_or(0)
 }
 
 /// The number of pieces that the engine makes.
