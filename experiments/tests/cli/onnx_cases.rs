@@ -219,26 +219,29 @@ fn write() {
         Registry::standard().env::<Mixed>().env::<Boxes>().layer::<leaky_relu::LeakyRelu>();
     for (name, settings) in cases() {
         let text = format!("({settings}, evaluation: (every: AtEnd, episodes: 1))");
-        let options = RunOptions::default().out(folder.join(name)).quiet(true);
-        let run = train(&Experiment::parse(&text, &registry).unwrap(), &options).unwrap().folder;
-        let trained = Trained::open(&run, Which::Last, &registry).unwrap();
-        trained.export_onnx(run.join("policy.onnx")).unwrap();
-
-        // Random actions reach more states than the policy's own would.
-        let env = trained.experiment.env.clone();
-        let mut envs = VecEnv::builder(move || env.build()).num_envs(ENVS).start().unwrap();
-        let (mut random, mut rng) =
-            (Batch::zeros(envs.action_layout(), ENVS), Rng::stream(0, "", 0));
-        let mut player = trained.policy.player(ENVS);
-        let steps = (0..STEPS).map(|_| {
-            let seen = envs.last().observations.clone();
-            let actions = leaves(player.act(&seen).unwrap());
-            (0..ENVS).for_each(|env| random.randomize(env, seen.row(env), &mut rng));
-            let ended: Vec<_> =
-                envs.step(&random).unwrap().episodes.iter().map(|episode| episode.env).collect();
-            ended.iter().for_each(|&env| player.restart(env));
-            json!({"observation": leaves(&seen), "action": actions, "ended": ended})
-        });
-        std::fs::write(run.join("steps.json"), Value::from_iter(steps).to_string()).unwrap();
+        write_case(&Experiment::parse(&text, &registry).unwrap(), &folder.join(name), &registry);
     }
+}
+
+/// Trains into `run`, and adds the model and the steps to hold it against.
+pub fn write_case(experiment: &Experiment, run: &Path, registry: &Registry) {
+    train(experiment, &RunOptions::default().out(run).quiet(true)).unwrap();
+    let trained = Trained::open(run, Which::Last, registry).unwrap();
+    trained.export_onnx(run.join("policy.onnx")).unwrap();
+
+    // Random actions reach more states than the policy's own would.
+    let env = trained.experiment.env.clone();
+    let mut envs = VecEnv::builder(move || env.build()).num_envs(ENVS).start().unwrap();
+    let (mut random, mut rng) = (Batch::zeros(envs.action_layout(), ENVS), Rng::stream(0, "", 0));
+    let mut player = trained.policy.player(ENVS);
+    let steps = (0..STEPS).map(|_| {
+        let seen = envs.last().observations.clone();
+        let actions = leaves(player.act(&seen).unwrap());
+        (0..ENVS).for_each(|env| random.randomize(env, seen.row(env), &mut rng));
+        let ended: Vec<_> =
+            envs.step(&random).unwrap().episodes.iter().map(|episode| episode.env).collect();
+        ended.iter().for_each(|&env| player.restart(env));
+        json!({"observation": leaves(&seen), "action": actions, "ended": ended})
+    });
+    std::fs::write(run.join("steps.json"), Value::from_iter(steps).to_string()).unwrap();
 }

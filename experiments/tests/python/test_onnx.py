@@ -33,11 +33,15 @@ def in_tract(path):
 each_runtime = pytest.mark.parametrize("load", [in_onnxruntime, in_tract])
 
 
+def write_cases(writer, folder):
+    command = ["cargo", "test", "--test", "cli", "--", "--ignored", "--exact", f"{writer}::write"]
+    subprocess.run(command, cwd=ROOT, env={**os.environ, "ONNX_CASES": folder}, check=True)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    command = ["cargo", "test", "--test", "cli", "--", "--ignored", "--exact", "onnx_cases::write"]
-    subprocess.run(command, cwd=ROOT, env={**os.environ, "ONNX_CASES": folder}, check=True)
+    folder = write_cases("onnx_cases", tmp_path_factory.mktemp("cases"))
     assert sorted(case.name for case in folder.iterdir()) == sorted(KINDS)
     return folder
 
@@ -49,16 +53,15 @@ def by_port(kind, leaves):
     return {names.get(name, name): rows for name, rows in leaves.items()}
 
 
-@each_runtime
-@pytest.mark.parametrize("kind", KINDS)
-def test_it_gives_our_greedy_actions(cases, kind, load):
-    play = load(cases / kind / "policy.onnx")
-    session = onnxruntime.InferenceSession(cases / kind / "policy.onnx")
+def actions(case, load):
+    """Ours and the runtime's, with a row for each observation."""
+    play = load(case / "policy.onnx")
+    session = onnxruntime.InferenceSession(case / "policy.onnx")
     ports = {port.name: port for port in session.get_inputs()}
     outputs = [port.name for port in session.get_outputs()]
     memory = np.zeros((10, ports["memory"].shape[1]), np.float32) if "memory" in ports else None
     ours, theirs = [], []
-    for step in json.loads((cases / kind / "steps.json").read_text()):
+    for step in json.loads((case / "steps.json").read_text()):
         feed = {} if memory is None else {"memory": memory}
         for name, rows in by_port("observation", step["observation"]).items():
             dtype = DTYPES[ports[name].type.removeprefix("tensor(").removesuffix(")")]
@@ -71,9 +74,26 @@ def test_it_gives_our_greedy_actions(cases, kind, load):
         assert set(results) == set(expected)
         ours.append(np.hstack(list(expected.values())))
         theirs.append(np.hstack([results[name].reshape(10, -1) for name in expected]))
-    ours, theirs = np.vstack(ours), np.vstack(theirs)
+    return np.vstack(ours), np.vstack(theirs)
+
+
+@each_runtime
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_gives_our_greedy_actions(cases, kind, load):
+    ours, theirs = actions(cases / kind, load)
     assert len(ours) == 1000 and all(len(set(column)) > 1 for column in ours.T)
     np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-5)
+
+
+def test_it_gives_our_greedy_actions_on_a_walk_over_random_settings(tmp_path):
+    varied = 0
+    for case in write_cases("walk", tmp_path).iterdir():
+        ours, theirs = actions(case, in_onnxruntime)
+        settings = (case / "experiment.ron").read_text()
+        np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-4, err_msg=settings)
+        varied += len(np.unique(ours)) > 1
+    # A policy that always takes one action shows little.
+    assert varied > 50
 
 
 ODD_ENV = """

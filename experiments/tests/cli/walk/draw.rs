@@ -111,6 +111,9 @@ impl Draw {
             let pool = self.part(&pool, "kernel: 2\n stride?: 1\n padding?: 1");
             layers.extend([pool, "Flatten".into()].into_iter().filter(|_| self.0.chance(0.6)));
         }
+        if observed == Observed::Floats && self.0.chance(0.2) {
+            layers.push(self.part("Conv1d", "channels: 3\n kernel: 2\n stride?: 2\n padding?: 1"));
+        }
         for _ in 0..self.0.below(3) {
             let width = self.pick("3 | 8 | 17");
             layers.push(format!("Linear({width})"));

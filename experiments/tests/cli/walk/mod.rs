@@ -4,10 +4,12 @@
 mod draw;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use thorndike::envs::Rng;
 use thorndike::{Experiment, Registry, Status};
 
+use crate::onnx_cases::write_case;
 use crate::pages::{Page, code_spans};
 use crate::resume::run_until;
 use crate::sandbox::Sandbox;
@@ -58,6 +60,16 @@ fn threads_workers_and_stops_change_no_bit() {
             );
         }
         assert!(broken.results() == expected, "stopping and resuming changed it");
+    }
+}
+
+#[test]
+#[ignore = "python/test_onnx.py runs it"]
+fn write() {
+    let folder = std::env::var_os("ONNX_CASES").expect("ONNX_CASES names the folder to write");
+    for (case, mut draw) in chosen_walk().enumerate() {
+        let run = Path::new(&folder).join(case.to_string());
+        write_case(&parse(&draw.experiment()), &run, &Registry::standard());
     }
 }
 
