@@ -160,11 +160,12 @@ impl<'a> Site<'a> {
 
     /// Checks that there is memory to train a parameter of these dims, before it is made.
     pub fn reserve(&mut self, dims: &[usize]) -> Result<()> {
-        // The value, a target's and a policy's copy, two moments and a few pieces' gradients.
-        const COPIES: usize = 8;
+        // What every agent needs: the value, its gradient, a policy's copy and two of its file.
+        // `Footprint::network` counts the rest.
+        const COPIES: usize = 5;
         let bytes = if self.device.precision() == Precision::F32 { 4 } else { 8 };
-        // Saving holds the values and the moments as f64 for a while.
-        self.reserve_bytes(&[dims, &[COPIES * bytes + 32]].concat())?;
+        // Saving holds the values as f64 for a while.
+        self.reserve_bytes(&[dims, &[COPIES * bytes + 16]].concat())?;
         self.reserved_parameters += dims.iter().product::<usize>();
         Ok(())
     }
