@@ -57,7 +57,7 @@ pub use metrics::Metrics;
 pub use off_policy::{Replay, Target};
 pub use optimizer::{AdamSettings, OptimizerConfig, RmsPropSettings, SgdSettings};
 pub use phases::Phases;
-pub use policy::{Player, Policy, PolicySpec, StoredArray};
+pub use policy::*;
 pub use registry::{Named, Registry, Settings};
 pub use schedule::{Progress, Ramp, Schedule};
 pub use setup::{NetworkSummary, Plan, Setup};

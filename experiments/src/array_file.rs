@@ -51,6 +51,11 @@ fn read_header(file: &mut impl Read, size: u64) -> Result<(Metadata, u64), Cause
     };
     let mut length = [0; 8];
     file.read_exact(&mut length)?;
+    if length.starts_with(b"PK\x03\x04") {
+        let problem = "it is a zip archive, as Stable-Baselines3 and `torch.save` write, and \
+                       Thorndike reads only its own safetensors files";
+        return Err(problem.into());
+    }
     let length = u64::from_le_bytes(length);
     if length > MOST_HEADER_BYTES.min(room) {
         return Err(damaged(format!("a header of {length} bytes is not possible in {size}")));

@@ -45,7 +45,8 @@ fn report(plan: &Plan) -> Vec<String> {
                 0 => String::new(),
                 count => HumanCount(count as u64).to_string(),
             };
-            format!("  {:<12} {:<16} {count:>12}", layer.name, format!("{:?}", layer.shape))
+            let (shape, parts) = (format!("{:?}", layer.shape), layer.parts.join(", "));
+            format!("  {:<12} {shape:<16} {count:>12}  {parts}", layer.name)
         }));
     }
     let [total, buffer, finals, certain] =
