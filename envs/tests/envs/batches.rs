@@ -155,7 +155,7 @@ fn a_batch_in_any_wrappers_steps_as_its_copies_would_alone_and_in_few_calls() {
         let ended = expected.iter().find(|steps| !steps.episodes.is_empty()).unwrap();
         let (episode, place) = (&ended.episodes[0], ended.final_observations.values::<f32>());
         assert_eq!((episode.infos.len(), &*episode.infos[0].name), (1, "place"));
-        assert_eq!(episode.infos[0].value.abs(), place[episode.env].abs().into());
+        assert_eq!(episode.infos[0].value.abs(), f64::from(place[episode.env].abs()));
     }
 }
 
