@@ -44,6 +44,7 @@ pub(crate) struct Common {
     pub purpose: Purpose,
     pub is_rendering: bool,
     pub is_convolved: bool,
+    pub has_spare_core: bool,
     pub recorded_space: Option<Space>,
     pub supervisor: Supervisor,
 }
@@ -78,6 +79,12 @@ impl Copies {
     /// axis holds the channels.
     pub fn is_convolved(&self) -> bool {
         self.common.is_convolved
+    }
+
+    /// Whether a core is free while the batch steps, so that one that waits for another process may
+    /// poll instead of sleeping.
+    pub fn has_spare_core(&self) -> bool {
+        self.common.has_spare_core
     }
 
     /// The observation space of the stored policy that will play them, if there is one.

@@ -63,6 +63,7 @@ impl Remote {
             "seeds": Vec::from_iter(rows.map(|row| copies.seed(row))),
             "is_rendering": copies.is_rendering(),
             "is_convolved": copies.is_convolved(),
+            "has_spare_core": copies.has_spare_core(),
             "recorded_mask": recorded.map(|layout| layout.mask_len().is_some()),
         });
         let answer = remote.call(Call::Make, &json!([request]))?;

@@ -8,7 +8,7 @@ use crate::{Row, State, StateError};
 /// Past this, an episode is taken to be endless, and its actions are no longer kept.
 const MOST_BYTES: usize = 16 << 20;
 /// Taking an origin costs as much as many steps of a fast env, so short episodes share one.
-const STEPS_PER_ORIGIN: usize = 100;
+const STEPS_PER_ORIGIN: usize = 400;
 /// An env's first episodes each have their own, so a short run resumes just as a long one does.
 const FIRST_EPISODES: u64 = 8;
 

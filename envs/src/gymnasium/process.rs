@@ -41,6 +41,9 @@ const MODULES: [(&str, &str); 18] = modules!(
 );
 /// How often a silent process is looked at. Its death need not close a socket that it passed on.
 const POLL: Duration = Duration::from_millis(10);
+/// Waking a core that has gone idle can take longer than a step of many envs, so where one is spare
+/// an answer is waited for this long without sleeping.
+const SPIN: Duration = Duration::from_millis(4);
 /// How long one copy may take to close.
 pub(super) const TIME_TO_CLOSE: Duration = Duration::from_secs(60);
 
@@ -183,7 +186,7 @@ impl PolledSocket<'_> {
     fn exchange(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
         self.write_all(buffer)?;
         buffer.resize(buffer.capacity().clamp(4, 1 << 16), 0);
-        let mut filled = 0;
+        let mut filled = if self.copies.has_spare_core() { self.spin(buffer)? } else { 0 };
         while filled < 4 {
             match self.read(&mut buffer[filled..]) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
@@ -195,6 +198,20 @@ impl PolledSocket<'_> {
         let length = u32::from_ne_bytes([buffer[0], buffer[1], buffer[2], buffer[3]]) as usize;
         buffer.resize(filled.max(4 + length), 0);
         self.read_exact(&mut buffer[filled..])
+    }
+
+    /// Gives the bytes that came in time.
+    fn spin(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let began = Instant::now();
+        self.socket.set_nonblocking(true)?;
+        let count = loop {
+            match self.socket.read(buffer) {
+                Ok(count) => break count,
+                Err(_) if began.elapsed() > SPIN => break 0,
+                Err(_) => std::thread::yield_now(),
+            }
+        };
+        self.socket.set_nonblocking(false).map(|()| count)
     }
 
     /// Has the watchdog follow whichever env Python is busy with. Gives the time spent on that env.

@@ -182,11 +182,15 @@ impl VecEnvBuilder {
     }
 
     fn most_workers(&self) -> usize {
-        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         match self.is_divisible && self.num_envs > 1 {
-            true => self.cores.unwrap_or_else(all).min(self.num_envs),
+            true => self.usable_cores().min(self.num_envs),
             false => 1,
         }
+    }
+
+    fn usable_cores(&self) -> usize {
+        let all = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        self.cores.unwrap_or_else(all)
     }
 
     pub(super) fn restart_seed(&self, restarts: u64) -> u64 {
@@ -217,7 +221,9 @@ impl VecEnvBuilder {
 
     /// All the envs, on this thread.
     pub(super) fn start_inline(&self, seed: u64, step: u64) -> Result<(Chunk, Steps), Fault> {
-        let copies = self.copies(0..self.num_envs, seed);
+        let has_spare_core = self.usable_cores() > 1;
+        let inline = self.clone().telling(|common| common.has_spare_core = has_spare_core);
+        let copies = inline.copies(0..self.num_envs, seed);
         Chunk::start(&self.factory, copies, self.parameters.clone(), step)
     }
 

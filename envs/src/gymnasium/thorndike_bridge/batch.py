@@ -6,6 +6,8 @@ import contextlib
 import json
 from typing import Any
 
+import numpy as np
+
 from .errors import Refusal, describe
 from .events import WARNING, event, failure
 from .hosted import Hosted, not_five
@@ -19,13 +21,18 @@ from .rows import (
     Row,
     describe_batch,
     flag,
+    interleaved,
     mask_method,
     number,
     split_reset,
     split_step,
+    stacked,
 )
 from .scores import take_score
 
+PLAIN_NUMBERS = frozenset((float, int, np.float64, np.float32))
+# With fewer rows, stacking them costs more than it saves.
+LEAST_TO_STACK = 4
 RESEEDS = (
     "the env makes a generator without a seed in `reset`, so on its own it would not repeat its "
     "episodes; here such seeds follow from the run's"
@@ -44,10 +51,7 @@ class Copy(Hosted):
         self.restored_seed: int | None = None
         self.unseeded_resets = 0
 
-    def step(self, action: Any, events: list[bytes]) -> bytes:
-        if self.has_globals:
-            self.globals.install()
-        result = self.env.step(action)
+    def encode_step(self, result: Any, events: list[bytes]) -> bytes:
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
@@ -111,18 +115,47 @@ class Batch:
         return Copy(made, row, self.request, self.maker.warnings)
 
     def step(self, request: bytes) -> bytes:
+        """An ordinary step within an episode is only noted here, and all are encoded together."""
         rows, actions = split_step(request)
-        copies, progress = self.copies, self.progress
-        results: list[bytes] = []
+        copies, progress, first = self.copies, self.progress, self.copies[0]
+        may_stack = len(rows) >= LEAST_TO_STACK and not self.is_masked and not first.keepers
+        codec, array, false = first.row.observations, np.ndarray, np.False_
+        dtype, shape = codec.stack_dtype if may_stack else None, codec.shape
+        rewards: list[Any] = []
+        observations: list[bytes] = []
+        # The other rows, by their places in the answer.
+        encoded: dict[int, bytes] = {}
         events: list[bytes] = []
         for row, action in zip(rows, self.actions.decode_each(actions), strict=True):
-            progress[0] = row
+            progress[0], copy = row, copies[row]
             try:
-                results.append(copies[row].step(action, events))
+                if copy.has_globals:
+                    copy.globals.install()
+                result = copy.env.step(action)
+                if type(result) is tuple and len(result) == 5:
+                    observation, reward, terminated, truncated, info = result
+                    if (
+                        type(observation) is array
+                        and observation.dtype is dtype
+                        and observation.shape == shape
+                        and (terminated is False or terminated is false)
+                        and (truncated is False or truncated is false)
+                        and type(reward) in PLAIN_NUMBERS
+                        and type(info) is dict
+                    ):
+                        if info:
+                            copy.row.report(info, events)
+                        rewards.append(reward)
+                        observations.append(observation.tobytes())
+                        continue
+                data = copy.encode_step(result, events)
             except BaseException as error:
-                results.append(copies[row].row.blank)
+                data = copy.row.blank
                 events.append(failure(row, error))
-        return b"".join(results + events)
+            encoded[len(rewards) + len(encoded)] = data
+        if not rewards:
+            return b"".join([*encoded.values(), *events])
+        return b"".join(interleaved(stacked(codec, rewards, observations), encoded) + events)
 
     def reset(self, request: bytes) -> bytes:
         resets, parameters = split_reset(request)

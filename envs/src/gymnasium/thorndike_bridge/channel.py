@@ -6,10 +6,12 @@ import faulthandler
 import io
 import mmap
 import os
+import select
 import signal
 import socket
 import struct
 import sys
+import time
 
 from .errors import Refusal, describe, install
 
@@ -17,6 +19,8 @@ LENGTH = struct.Struct("=I")
 # An answer begins with one of these.
 SUCCESS, FAILURE = b"\0", b"\1"
 NO_ROW = 0xFFFFFFFF
+# Waking a core that has gone idle can take longer than a step of many envs.
+SPIN_SECONDS = 500e-6
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
 
@@ -25,6 +29,11 @@ class Channel:
 
     def __init__(self) -> None:
         self.socket = socket.socket(fileno=os.dup(0))
+        self.poller = select.poll()
+        self.poller.register(self.socket, select.POLLIN)
+        self.may_spin = False
+        # How many messages in a row came too late for a spin.
+        self.late = 0
         # The row that is being worked on. It can be read after a crash.
         self.progress = memoryview(mmap.mmap(1, LENGTH.size)).cast("I")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -48,7 +57,13 @@ class Channel:
 
     def receive(self) -> bytes:
         """Most messages come in one read, and nothing follows one until it is answered."""
+        deadline = time.perf_counter() + SPIN_SECONDS
+        # Now and then a spin is tried again, since a slow wake makes every message seem late.
+        if self.may_spin and self.late % 16 < 2:
+            while not self.poller.poll(0) and time.perf_counter() < deadline:
+                os.sched_yield()
         data = self.socket.recv(1 << 16)
+        self.late = self.late + 1 if time.perf_counter() > deadline else 0
         while len(data) < LENGTH.size or len(data) < LENGTH.size + LENGTH.unpack_from(data)[0]:
             if not (more := self.socket.recv(1 << 20)):
                 raise ConnectionError

@@ -37,15 +37,15 @@ class Infos:
     def __init__(self, row: int) -> None:
         self.row = row
         self.names: dict[tuple[Any, ...], bytes] = {}
-        # By the keys and types of an `info` that is all numbers: its event's start and format.
+        # By the keys of an `info` that is all numbers: its event's start and format.
         self.formats: dict[tuple[Any, ...], tuple[bytes, struct.Struct]] = {}
 
     def encode(self, info: Any) -> bytes:
-        signature = (*info, *map(type, info.values()))
+        signature = tuple(info)
         if known := self.formats.get(signature):
             try:
                 return known[0] + known[1].pack(*info.values())
-            except (OverflowError, struct.error):
+            except (OverflowError, TypeError, struct.error):
                 pass
         names: list[bytes] = []
         values: list[Any] = []

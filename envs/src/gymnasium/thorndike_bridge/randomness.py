@@ -20,8 +20,8 @@ import numpy as np
 PYTHON_STATE = struct.Struct("=i624I")
 NUMPY_STATE = struct.Struct("=624Ii")
 GLOBAL_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
-# Before NumPy 1.24, the copies of an env share `numpy.random`.
-set_numpy_global = getattr(np.random, "set_bit_generator", lambda _: None)
+GLOBAL_NUMPY: Any = np.random.rand.__self__  # type: ignore[attr-defined]
+GLOBAL_BITS = GLOBAL_NUMPY._bit_generator
 
 
 def memory_at(address: int) -> memoryview:
@@ -50,27 +50,29 @@ def state_of_random() -> Any:
     return ThroughTuples()
 
 
-LIVE = state_of_random()
+LIVE_PYTHON, LIVE_NUMPY = state_of_random(), memory_at(GLOBAL_BITS.ctypes.state_address)
 
 
 class Globals:
     """One copy's. They must be installed before each call to it."""
 
     def __init__(self, seed: int) -> None:
-        self.python, self.spare_normal = LIVE.tobytes(), None
-        self.numpy = np.random.MT19937(0)
+        self.python, self.numpy = LIVE_PYTHON.tobytes(), LIVE_NUMPY.tobytes()
+        self.spare_normal = None
         self.seed, self.entropy_draws = seed, 0
         self.install()
         self.reseed(seed % (1 << 32))
 
     def install(self) -> None:
         last = INSTALLED[0]
-        if last is not self:
-            if last is not None:
-                last.python, last.spare_normal = LIVE.tobytes(), GLOBAL_RANDOM.gauss_next
-            LIVE[:], GLOBAL_RANDOM.gauss_next, INSTALLED[0] = self.python, self.spare_normal, self
-        # This drops a spare normal draw, so it must not depend on whether another env came between.
-        set_numpy_global(self.numpy)
+        if last is not None:
+            last.python, last.spare_normal = LIVE_PYTHON.tobytes(), GLOBAL_RANDOM.gauss_next
+            if not last.numpy.startswith(LIVE_NUMPY):
+                last.numpy = LIVE_NUMPY.tobytes()
+                # This drops a spare normal draw, whether or not another copy comes between.
+                GLOBAL_NUMPY.__init__(GLOBAL_BITS)
+        LIVE_PYTHON[:], LIVE_NUMPY[:] = self.python, self.numpy
+        GLOBAL_RANDOM.gauss_next, INSTALLED[0] = self.spare_normal, self
 
     def reseed(self, seed: int) -> None:
         random.seed(seed)
@@ -83,8 +85,7 @@ class Globals:
 
     def states(self) -> dict[str, Any]:
         """They are left as bytes, and cost the time of a conversion only if they are saved."""
-        python, spare = LIVE.tobytes(), GLOBAL_RANDOM.gauss_next
-        numpy = memory_at(self.numpy.ctypes.state_address).tobytes()
+        python, numpy, spare = LIVE_PYTHON.tobytes(), LIVE_NUMPY.tobytes(), GLOBAL_RANDOM.gauss_next
 
         def python_state() -> Any:
             position, *words = PYTHON_STATE.unpack(python)
@@ -100,7 +101,7 @@ class Globals:
         if "random" in states:
             version, words, spare = states["random"]
             random.setstate((version, tuple(words), spare))
-            self.numpy.state = states["numpy.random"]
+            GLOBAL_BITS.state = states["numpy.random"]
         self.entropy_draws = int(states.get("entropy", 0))
 
 

@@ -34,6 +34,7 @@ class Request:
     seeds: list[int]
     is_rendering: bool
     is_convolved: bool
+    has_spare_core: bool
     # Whether the stored policy that will play has a mask, if there is one.
     recorded_mask: bool | None
 
@@ -81,13 +82,34 @@ class Row:
             read = self.masks.read_last if terminated or truncated else self.masks.read
             data += read(observation, info)
         if (type(info) is dict or isinstance(info, Mapping)) and info:
-            if self.refuses_masks and "action_mask" in info and has_mask(info):
-                raise Refusal(
-                    'it gave `info["action_mask"]` now, but not from its first `reset` or to the '
-                    "policy in training; give it always, or set `mask: false`"
-                )
-            events.append(self.infos.encode(info))
+            self.report(info, events)
         return data
+
+    def report(self, info: Any, events: list[bytes]) -> None:
+        if self.refuses_masks and "action_mask" in info and has_mask(info):
+            raise Refusal(
+                'it gave `info["action_mask"]` now, but not from its first `reset` or to the '
+                "policy in training; give it always, or set `mask: false`"
+            )
+        events.append(self.infos.encode(info))
+
+
+def stacked(observed: Codec, rewards: list[Any], observations: list[bytes]) -> Any:
+    """A row of bytes for each of these steps, none of which ended its episode."""
+    stack = np.frombuffer(b"".join(observations), observed.stack_dtype)
+    rows = np.zeros((len(rewards), OUTCOME.size + observed.size), np.uint8)
+    rows[:, :8] = rows[:, 8:16] = np.array(rewards, "d").reshape(-1, 1).view(np.uint8)
+    rows[:, OUTCOME.size :] = observed.encode_stack(stack.reshape(len(rewards), *observed.shape))
+    return rows
+
+
+def interleaved(rows: Any, others: dict[int, bytes]) -> list[Any]:
+    """Pieces that have `others` at their places, and `rows` in order around them."""
+    pieces, start = [], 0
+    for count, (place, row) in enumerate(others.items()):
+        pieces += rows[start : place - count], row
+        start = place - count
+    return [*pieces, rows[start:]]
 
 
 def number(value: Any, what: str) -> Any:
@@ -118,9 +140,8 @@ def split_step(request: bytes) -> tuple[Any, bytes]:
 def split_reset(request: bytes) -> tuple[list[Any], dict[str, float]]:
     """A `RESET` for each row, and the env parameters."""
     end = 4 + RESET.size * memoryview(request)[:4].cast("I")[0]
-    return list(RESET.iter_unpack(request[4:end])), json.loads(request[end:]) if request[
-        end:
-    ] else {}
+    parameters = json.loads(request[end:]) if len(request) > end else {}
+    return list(RESET.iter_unpack(request[4:end])), parameters
 
 
 def describe_batch(

@@ -34,6 +34,7 @@ def answer(batches: dict[int, Any], message: bytes) -> bytes:
     arguments = json.loads(request)
     if method == "make":
         wanted = Request(**arguments.pop())
+        CHANNEL.may_spin = wanted.has_spare_core
         kind = VectorBatch if wanted.settings["vectorized"] else Batch
         batches[key] = kind(wanted, CHANNEL.progress)
     if method == "close" and key not in batches:

@@ -29,8 +29,15 @@ class Codec:
     size: int
     # The number of choices of each discrete entry.
     sizes: tuple[int, ...] = ()
+    # Any array of this dtype and shape is a value that `encode_stack` takes.
+    stack_dtype: Any = None
+    shape: tuple[int, ...] = ()
 
     def encode(self, observation: Any) -> bytes:
+        raise NotImplementedError
+
+    def encode_stack(self, stack: Any) -> Any:
+        """Many observations along a first axis, as an array with a row of bytes for each."""
         raise NotImplementedError
 
     def decode(self, data: bytes, at: int) -> Any:
@@ -107,7 +114,7 @@ class Leaf(Codec):
 class Floats(Leaf):
     def __init__(self, space: Any, name: str, low: Any, high: Any) -> None:
         super().__init__(space, name)
-        self.is_single = self.dtype == SINGLE
+        self.is_single, self.stack_dtype = self.dtype == SINGLE, self.dtype
         limits = np.array(
             [np.broadcast_to(limit, self.shape).ravel() for limit in (low, high)], "d"
         )
@@ -138,6 +145,9 @@ class Floats(Leaf):
                 return observation.astype(SINGLE).tobytes()
         data: bytes = self.array(observation).astype("f", copy=False).tobytes()
         return data
+
+    def encode_stack(self, stack: Any) -> Any:
+        return stack.astype(SINGLE, copy=False).reshape(len(stack), self.count).view(BYTE)
 
     def decode(self, data: bytes, at: int) -> Any:
         return self.decode_array(data[at : at + self.size]).reshape(self.shape)
@@ -237,6 +247,12 @@ class Pixels(Leaf):
             self.axes.insert(-2, self.axes.pop())
         self.stretch = bytes(min(value * (255 // high), 255) for value in range(256))
         self.in_range = bytes(range(high + 1))
+        if self.dtype == BOOL or (self.dtype == BYTE and high == 255):
+            self.stack_dtype = self.dtype
+
+    def encode_stack(self, stack: Any) -> Any:
+        pixels = stack.transpose(0, *(axis + 1 for axis in self.axes)).reshape(len(stack), -1)
+        return pixels if self.dtype == BYTE else pixels * np.uint8(255 // self.high)
 
     def encode(self, observation: Any) -> bytes:
         array = observation
@@ -246,7 +262,7 @@ class Pixels(Leaf):
             if not ((array >= 0) & (array <= self.high) & (array % 1 == 0)).all():
                 raise self.outside(array)
             array = array.astype(BYTE).reshape(self.shape)
-        data: bytes = (array.transpose(self.axes) if self.channels_last else array).tobytes()
+        data: bytes = (array.transpose(self.axes).copy() if self.channels_last else array).tobytes()
         if self.high == 255:
             return data
         if array.dtype is BYTE and data.translate(None, self.in_range):
