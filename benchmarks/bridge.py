@@ -26,7 +26,7 @@ class Workload:
 
 
 WORKLOADS = {
-    "minatar": Workload("MinAtar/Breakout-v0", 64, 131_072),
+    "minatar": Workload("MinAtar/Breakout-v0", 64, 524_288),
     "half-cheetah": Workload("HalfCheetah-v5", 16, 32_768),
     "nothing": Workload("gymnasium_envs:Nothing-v0", 64, 524_288),
 }

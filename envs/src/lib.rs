@@ -21,6 +21,7 @@
 
 mod batch;
 mod batch_env;
+mod cause;
 mod check;
 mod context;
 mod env;

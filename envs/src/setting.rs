@@ -3,17 +3,27 @@
 use std::fmt::{self, Display};
 use std::ops::{Bound, RangeBounds};
 
+use crate::EnvError;
+use crate::cause::{Cause, Source};
+
 /// A setting that cannot be used.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SettingError {
     path: String,
     problem: String,
+    source: Option<Source>,
 }
 
 impl SettingError {
     /// `path` is the field's dotted name within its config, or empty for the config as a whole.
     pub fn new(path: impl Display, problem: impl Display) -> Self {
-        Self { path: path.to_string(), problem: problem.to_string() }
+        Self { path: path.to_string(), problem: problem.to_string(), source: None }
+    }
+
+    /// Like [`Self::new`], for a problem that is an error. That is kept as its source.
+    pub fn caused_by(path: impl Display, error: impl Into<EnvError>) -> Self {
+        let Cause { text, source } = Cause::of(error);
+        Self { path: path.to_string(), problem: text, source: Some(source) }
     }
 
     /// Refuses a value that is outside `allowed`, or NaN.
@@ -62,4 +72,8 @@ impl Display for SettingError {
     }
 }
 
-impl std::error::Error for SettingError {}
+impl std::error::Error for SettingError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}

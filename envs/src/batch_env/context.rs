@@ -1,9 +1,9 @@
 //! What a batch env is lent for one call: each row's random numbers, and places to write.
 
 use std::borrow::Cow;
-use std::fmt::Display;
 
-use crate::{Batch, Context, Info, Outcome, Rng, Steps};
+use crate::cause::Cause;
+use crate::{Batch, Context, EnvError, Info, Outcome, Rng, Steps};
 
 /// A [`BatchEnv`](super::BatchEnv)'s connection to whatever is running it.
 #[derive(Debug)]
@@ -68,9 +68,9 @@ impl BatchContext<'_> {
 
     /// Reports a fault of one row. That row need write nothing more.
     #[cold]
-    pub fn fail(&mut self, row: usize, cause: impl Display) {
+    pub fn fail(&mut self, row: usize, cause: impl Into<EnvError>) {
         if !self.has_failed(row) {
-            self.steps.failures.push((self.first + row, cause.to_string()));
+            self.steps.failures.push((self.first + row, Cause::of(cause)));
         }
     }
 

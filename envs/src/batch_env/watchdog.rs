@@ -1,16 +1,9 @@
 //! Which env a thread is busy with, so that an error, a panic or a hang names the right one.
 
-use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::{EnvError, Fault};
-
-thread_local! {
-    static IS_INSIDE_ENV: Cell<bool> = const { Cell::new(false) };
-    static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
-}
 
 /// What the thread that steps some envs shares with those that wait for it. It fills a cache
 /// line, so that workers share none.
@@ -80,8 +73,8 @@ impl Watchdog {
         self.call().filter(|_| self.is_timed.load(Relaxed))
     }
 
-    pub fn fault(&self, cause: String) -> Fault {
-        Fault::Env { env: self.env(), step: self.step(), cause }
+    pub fn fault(&self, cause: impl Into<EnvError>) -> Fault {
+        Fault::of_env(self.env(), self.step(), cause)
     }
 
     /// Runs calls into envs, and turns an error or a panic into a fault of the env that had it.
@@ -91,19 +84,16 @@ impl Watchdog {
         step: u64,
         calls: impl FnOnce() -> Result<R, EnvError>,
     ) -> Result<R, Fault> {
-        static HOOK: Once = Once::new();
-        HOOK.call_once(keep_envs_panics_quiet);
         self.step.store(step, Relaxed);
         self.is_timed.store(false, Relaxed);
         self.is_busy.store(true, Relaxed);
-        let outer = IS_INSIDE_ENV.replace(true);
         let result = catching_panics(calls).flatten();
-        IS_INSIDE_ENV.set(outer);
         self.is_busy.store(false, Relaxed);
-        result.map_err(|error| self.fault(error.to_string()))
+        result.map_err(|error| self.fault(error))
     }
 }
 
+/// The program's panic hook has shown the place, and any backtrace, by the time this returns.
 #[inline(always)]
 pub(super) fn catching_panics<R>(call: impl FnOnce() -> R) -> Result<R, EnvError> {
     panic::catch_unwind(AssertUnwindSafe(call)).map_err(|panic| describe(&*panic))
@@ -113,17 +103,5 @@ pub(super) fn catching_panics<R>(call: impl FnOnce() -> R) -> Result<R, EnvError
 fn describe(panic: &dyn std::any::Any) -> EnvError {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or(panic.downcast_ref().copied()).unwrap_or("no message");
-    format!("it panicked: {text}{}", PANIC_PLACE.take().unwrap_or_default()).into()
-}
-
-/// A panic in an env becomes a fault, which would be reported a second time. Others are passed on.
-fn keep_envs_panics_quiet() {
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        if IS_INSIDE_ENV.try_with(Cell::get) == Ok(true) {
-            PANIC_PLACE.set(panic.location().map(|place| format!(" (at {place})")));
-        } else {
-            report(panic);
-        }
-    }));
+    format!("it panicked: {text}").into()
 }

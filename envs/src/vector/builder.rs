@@ -30,6 +30,7 @@ pub struct VecEnvBuilder {
     timeout: Option<Duration>,
     cores: Option<usize>,
     pub(super) parameters: Parameters,
+    pub(super) replaces_saved: bool,
     pub(super) common: Arc<Common>,
 }
 
@@ -45,6 +46,7 @@ impl VecEnvBuilder {
             timeout: None,
             cores: None,
             parameters: Vec::new(),
+            replaces_saved: false,
             common: Arc::default(),
         }
     }
@@ -112,6 +114,12 @@ impl VecEnvBuilder {
     /// See [`Copies::is_convolved`]; false by default.
     pub fn convolved(self, is_convolved: bool) -> Self {
         self.telling(|common| common.is_convolved = is_convolved)
+    }
+
+    /// Lets [`VecEnv::state`] load what other envs with the same spaces saved. Their episodes end
+    /// there, and each of these envs is then [restarted](VecEnv::restarted). False by default.
+    pub fn replacing_saved(self, replaces_saved: bool) -> Self {
+        Self { replaces_saved, ..self }
     }
 
     /// See [`Copies::recorded_space`].
@@ -251,11 +259,7 @@ pub(super) fn check_alike(
 ) -> Result<(), Fault> {
     let [others, chunk] = [others, chunk]
         .map(|(steps, actions)| [steps.observations.layout(), actions].map(Arc::clone));
-    Layout::check_alike(&others, &chunk).map_err(|cause| Fault::Env {
-        env,
-        step,
-        cause: cause.to_string(),
-    })
+    Layout::check_alike(&others, &chunk).map_err(|cause| Fault::of_env(env, step, cause))
 }
 
 /// What one more env adds to a step: the median of a few, less that of a step with no env in it.

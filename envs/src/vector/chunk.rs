@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::saving::SavedEnv;
 use super::{Episode, Fault, Steps};
+use crate::cause::Cause;
 use crate::{
     Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Mask, Outcome, Rng,
     SettingError, Snapshot, State,
@@ -62,7 +63,7 @@ pub(super) enum Remade {
     /// The batch can only be replaced as a whole.
     Unsupported,
     /// The new copy's first reset failed.
-    Failed(String),
+    Failed(Cause),
 }
 
 impl Chunk {
@@ -83,7 +84,7 @@ impl Chunk {
             };
             let layouts = Layout::of_env(batch.observation_space(), batch.action_space())?;
             let accepted = parameters.iter().try_for_each(|(name, value)| {
-                let refuse = |cause| SettingError::new(name, cause).within("parameters");
+                let refuse = |cause| SettingError::caused_by(name, cause).within("parameters");
                 batch.set_parameter(0, name, *value).map_err(refuse)
             });
             Ok(accepted.map(|()| (batch, layouts)))
@@ -196,19 +197,19 @@ impl Chunk {
             for (name, value) in &self.parameters {
                 self.copies.turn_to(row);
                 self.batch.set_parameter(row, name, *value).unwrap_or_else(|cause| {
-                    context.fail(row, format_args!("the parameter `{name}`: {cause}"));
+                    context.fail(row, Cause::of(cause).at(format_args!("the parameter `{name}`")));
                 });
             }
         }
         self.copies.turn_to(rows[0]);
-        self.batch.reset(rows, &mut context).map_err(|cause| format!("in reset: {cause}"))?;
+        self.batch.reset(rows, &mut context).map_err(|cause| Cause::of(cause).at("in reset"))?;
         for &row in rows {
             check_observation(row, &self.action_layout, context.steps)
                 .unwrap_or_else(|cause| context.fail(row, cause));
         }
         steps.failures[earlier..]
             .iter_mut()
-            .for_each(|failure| failure.1.insert_str(0, "in reset: "));
+            .for_each(|failure| failure.1.text.insert_str(0, "in reset: "));
         sort_infos(steps);
         Ok(())
     }
@@ -224,7 +225,7 @@ impl Chunk {
 
     fn first_failure(&self, steps: &mut Steps) -> Result<(), Fault> {
         let first = steps.failures.drain(..).min_by_key(|failure| failure.0);
-        first.map_or(Ok(()), |(env, cause)| Err(Fault::Env { env, step: self.steps_taken, cause }))
+        first.map_or(Ok(()), |(env, cause)| Err(Fault::of_env(env, self.steps_taken, cause)))
     }
 
     /// Replaces one env with a copy whose random numbers follow from `seed`.
@@ -287,6 +288,13 @@ impl Chunk {
         self.first_failure(steps)
     }
 
+    /// Takes over from saved envs of another kind: only their generators go on, in new episodes.
+    pub fn replace(&mut self, saved: &[SavedEnv], steps: &mut Steps) -> Result<(), Fault> {
+        self.rngs = saved.iter().map(|env| env.tally.rng.clone()).collect();
+        self.reset_quietly(&self.all_rows.clone(), steps)?;
+        self.first_failure(steps)
+    }
+
     /// A call about one row, other than a step or a reset.
     fn call<R>(
         &mut self,
@@ -297,7 +305,7 @@ impl Chunk {
         let Copies { watchdog, envs, .. } = &self.copies;
         watchdog.guard(self.steps_taken, || {
             watchdog.blame(envs.start + row);
-            call(&mut *self.batch).map_err(|cause| format!("{what}: {cause}").into())
+            call(&mut *self.batch).map_err(|cause| Cause::of(cause).at(what).into())
         })
     }
 }
@@ -336,5 +344,5 @@ fn check_step(row: usize, env: usize, actions: &Layout, steps: &mut Steps) -> bo
         check_observation(row, actions, steps)
     };
     let checked = observed.and_then(|()| outcome.check());
-    checked.map_err(|cause| steps.failures.push((env, cause.to_string()))).is_ok()
+    checked.map_err(|cause| steps.failures.push((env, Cause::of(cause)))).is_ok()
 }

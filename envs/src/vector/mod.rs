@@ -19,6 +19,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::cause::{Cause, Source};
 use crate::{Batch, Copies, Env, EnvConfig, EnvError, Frame, Layout, SettingError};
 use chunk::{Chunk, Parameters, Unmade};
 use dark::DarkImages;
@@ -64,7 +65,8 @@ impl Drop for Runner {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
-    /// An env returned an error, panicked, took too long, or gave something invalid.
+    /// An env returned an error, panicked, took too long, or gave something invalid. An error that
+    /// it returned is the [source](std::error::Error::source).
     #[error("env {env} failed at its step {step}: {cause}")]
     #[non_exhaustive]
     Env {
@@ -74,6 +76,8 @@ pub enum Fault {
         step: u64,
         /// What went wrong.
         cause: String,
+        #[doc(hidden)]
+        source: Source,
     },
     /// The vector env was used wrongly, or the system refused a thread.
     #[error("{0}")]
@@ -81,6 +85,13 @@ pub enum Fault {
     /// The env or a wrapper refused its settings, or the env has no parameter of some name.
     #[error(transparent)]
     Setting(SettingError),
+}
+
+impl Fault {
+    pub(crate) fn of_env(env: usize, step: u64, cause: impl Into<EnvError>) -> Self {
+        let Cause { text, source } = Cause::of(cause);
+        Self::Env { env, step, cause: text, source }
+    }
 }
 
 impl VecEnv {
@@ -100,7 +111,7 @@ impl VecEnv {
         factory: impl Fn() -> Result<E, Failure> + Send + Sync + 'static,
     ) -> VecEnvBuilder {
         let make = Arc::new(move || {
-            factory().map(boxed).map_err(|failure| SettingError::new("", failure.into()))
+            factory().map(boxed).map_err(|failure| SettingError::caused_by("", failure))
         });
         let factory = move |copies: &Copies| {
             let make = Arc::clone(&make);

@@ -28,7 +28,7 @@ impl VecEnv {
         }
         let single = |(env, cause)| Pending {
             env,
-            fault: Fault::Env { env, step, cause },
+            fault: Fault::of_env(env, step, cause),
             is_whole_chunk: false,
         };
         pending.extend(self.last.failures.drain(..).map(single));

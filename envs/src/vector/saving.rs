@@ -50,7 +50,17 @@ impl VecEnv {
     }
 
     fn load(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        let (mut own, is_replacing) =
+            (self.builder.parameters.clone(), self.builder.replaces_saved);
         self.stepping_state(state)?;
+        if is_replacing {
+            // These envs may not have the others' parameters.
+            for (name, value) in &mut own {
+                let saved = self.builder.parameters.iter().find(|saved| saved.0 == *name);
+                *value = saved.map_or(*value, |saved| saved.1);
+            }
+            self.builder.parameters = own;
+        }
         self.last.check(&self.action_layout).map_err(|error| state.refuse("last", error))?;
         let mut envs = Vec::<SavedEnv>::new();
         state.value("envs", &mut envs)?;
@@ -63,12 +73,16 @@ impl VecEnv {
             let mut saved: Vec<_> = envs.by_ref().take(share.len()).collect();
             Some(move |chunk: &mut Chunk, steps: &mut Steps| {
                 chunk.steps_taken = step;
-                chunk.load(&mut saved, steps).map(|()| saved)
+                match is_replacing {
+                    true => chunk.replace(&saved, steps).map(|()| Vec::new()),
+                    false => chunk.load(&mut saved, steps).map(|()| saved),
+                }
             })
         });
         let chunks = chunks.map_err(|fault| state.refuse("envs", fault))?;
         let envs: Vec<_> = chunks.into_iter().flatten().collect();
-        self.restarted = (0..envs.len()).filter(|&env| !envs[env].losses.is_empty()).collect();
+        let is_restarted = |&env: &usize| is_replacing || !envs[env].losses.is_empty();
+        self.restarted = (0..self.num_envs()).filter(is_restarted).collect();
         report_losses(&envs, state);
         Ok(())
     }

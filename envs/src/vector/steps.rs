@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cause::Cause;
 use crate::{Batch, Layout, Outcome};
 
 /// What one step of every env gave, in the order of the envs.
@@ -25,7 +26,7 @@ pub struct Steps {
     /// The envs whose next step will be [idle](Outcome::idle). Their observations mean nothing.
     pub waiting: Vec<bool>,
     /// The index of each env that failed, and the cause.
-    pub(crate) failures: Vec<(usize, String)>,
+    pub(crate) failures: Vec<(usize, Cause)>,
 }
 
 /// A finished episode.

@@ -177,7 +177,7 @@ fn a_fault_names_the_env_the_step_and_the_cause() {
             (1..10).for_each(|_| assert!(envs.step(&usual).is_ok()));
             let expected = format!("env 2 failed at its step 10: {cause}");
             let fault = envs.step(&faulty).unwrap_err();
-            assert_eq!(fault.to_string().split(" (at envs/tests/").next().unwrap(), expected);
+            assert_eq!(fault.to_string(), expected);
             assert_eq!(envs.step(&usual).unwrap_err(), fault);
         }
     }
