@@ -76,6 +76,7 @@ pub mod shapes;
 pub mod tensor;
 pub mod tensor_ops;
 
+#[allow(deprecated)]
 pub use backend::cpu::{flush_denormals_to_zero, keep_denormals};
 pub use error::Error;
 
@@ -89,6 +90,7 @@ pub mod prelude {
     pub use crate::{
         files::*, gradients::*, losses::*, optim::*, shapes::*, tensor::*, tensor_ops::*,
     };
+    #[allow(deprecated)]
     pub use crate::{flush_denormals_to_zero, keep_denormals, tensor_collection};
 }
 

@@ -18,15 +18,19 @@ mod tape;
 pub use pieces::{BatchGradients, Cut, RowPieces};
 pub use tape::{Merge, NoneTape, OwnedTape, Tape};
 
+use alloc::vec::Vec;
 use core::fmt;
 
+use crate::backend::{Buffer, Kernel, Kind};
 use crate::error::{Error, Result, or_panic};
+use crate::nn::{TensorCollection, TensorVisitor};
 use crate::raw::{LeafGradients, Raw};
 use crate::sealed::Sealed;
 use crate::shapes::{Dtype, Element, Rank0, Shape};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, Total};
 
-/// The result of a backward pass. It holds one buffer for each leaf, and nothing of the graph.
+/// The result of a backward pass. It holds one buffer for each leaf, the batch statistics of
+/// layers that ran in training mode, and nothing of the graph.
 #[derive(Default)]
 pub struct Gradients(pub(crate) LeafGradients);
 
@@ -60,6 +64,20 @@ impl Gradients {
     /// Fallible [`Self::accumulate`].
     pub fn try_accumulate(&mut self, other: Self) -> Result<()> {
         self.0.accumulate(other.0)
+    }
+
+    /// The sum of the squares of the gradients of `model`'s parameters. One that has none adds 0.
+    pub fn norm_squared(&self, model: &dyn TensorCollection) -> Result<Total> {
+        let parameters = TensorVisitor::unnamed_shared(model).into_iter();
+        let found: Vec<_> =
+            parameters.filter_map(|named| self.0.get(named.parameter.stored.leaf_id())).collect();
+        let Some(first) = found.first() else { return Ok(Total::default()) };
+        Total::of(&Buffer::computed(
+            first.place(),
+            Kind::F64,
+            1,
+            Kernel::SumSquares { of: &found },
+        )?)
     }
 
     /// A copy of a leaf's gradient, with the leaf's dims.

@@ -28,18 +28,29 @@ pub struct BatchGradients<E: Dtype, D, Report> {
 pub struct Cut {
     rows: usize,
     parameters: usize,
+    is_whole: bool,
 }
 
 impl Cut {
     /// For `rows` rows through a model with this many parameters. A small model gets fewer pieces,
     /// since each has a fixed cost that its arithmetic would not repay.
     pub fn new(rows: usize, parameters: usize) -> Self {
-        Self { rows, parameters }
+        Self { rows, parameters, is_whole: false }
     }
 
-    /// Below 64 rows a piece wastes the matrix kernels, and each costs a copy of the gradients.
-    /// So pieces have up to 64 rows until there are 8, then up to 256 rows until there are 64.
-    fn pieces(self) -> usize {
+    /// Keeps the batch in one piece if `condition` holds, as batch norm needs in training mode.
+    /// Its larger ops are then shared among the threads.
+    pub fn whole_if(self, condition: bool) -> Self {
+        Self { is_whole: self.is_whole || condition, ..self }
+    }
+
+    /// The number of pieces on a CPU.
+    pub fn pieces(self) -> usize {
+        if self.is_whole {
+            return self.rows.min(1);
+        }
+        // Below 64 rows a piece wastes the matrix kernels, and each costs a copy of the gradients.
+        // So pieces have up to 64 rows until there are 8, then up to 256 rows until there are 64.
         const PRODUCTS_WORTH_A_PIECE: usize = 1 << 20;
         let by_rows = self.rows.div_ceil(64).min(8).max(self.rows.div_ceil(256)).min(64);
         let by_work = (self.rows.saturating_mul(self.parameters) / PRODUCTS_WORTH_A_PIECE).max(2);
@@ -57,7 +68,8 @@ impl From<usize> for Cut {
 /// Runs work on a batch in pieces, each on whichever of the device's threads is free.
 ///
 /// The cuts depend on the [`Cut`] alone, and gradients are added in the order of the
-/// pieces, so the thread count never changes a result. On a GPU the batch is one piece.
+/// pieces, so the thread count never changes a result. That holds for random tensors and dropout
+/// too, which each piece draws from a stream of its own. On a GPU the batch is one piece.
 pub trait RowPieces: Device<f32> {
     /// `work` on the range of rows of each piece, with the results in the order of the rows.
     fn map_rows<R: Send>(
@@ -69,7 +81,8 @@ pub trait RowPieces: Device<f32> {
         let most = if self.place().is_gpu() { 1 } else { usize::MAX };
         let (rows, count) = (cut.rows, cut.pieces().min(most));
         let piece = |index: usize| work(index * rows / count..(index + 1) * rows / count);
-        self.host().threads.map(count, piece).into_iter().collect()
+        let host = self.host();
+        host.seeds.map_pieces(host.threads, count, piece).into_iter().collect()
     }
 
     /// The gradients of the mean loss over a batch.

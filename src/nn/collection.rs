@@ -108,6 +108,13 @@ impl<P> TensorVisitor<P> {
 }
 
 impl<'a> TensorVisitor<&'a AnyParameter> {
+    /// All of a model's parameters, with empty names.
+    pub(crate) fn unnamed_shared<M: TensorCollection + ?Sized>(
+        model: &'a M,
+    ) -> Vec<NamedParameter<&'a AnyParameter>> {
+        Self::gather(None, |visitor| model.visit(visitor))
+    }
+
     /// Visits a parameter or an inner module.
     pub fn field<M: TensorCollection + ?Sized>(
         &mut self,
@@ -164,7 +171,7 @@ pub trait TensorCollectionExt: TensorCollection {
     /// copy, and statistics are copied whatever it is. If the two models differ in structure,
     /// nothing changes.
     fn soft_update(&mut self, source: &Self, tau: f64) -> Result<()> {
-        let sources = TensorVisitor::gather(None, |visitor| source.visit(visitor));
+        let sources = TensorVisitor::unnamed_shared(source);
         let targets = TensorVisitor::unnamed(self);
         let alike = |(target, source): (&NamedParameter<&mut AnyParameter>, &NamedParameter<_>)| {
             target.parameter.is_laid_out_like(source.parameter)

@@ -16,8 +16,8 @@ pub mod builder {
     pub struct Dropout<const PERCENT: usize = 50>;
 }
 
-/// Applies [`Tensor::dropout`] in `forward_mut`, and nothing in `forward`. Its random numbers are
-/// those of the device that it was built on.
+/// Applies [`Tensor::dropout`] in `forward_mut` and `forward_training`, and nothing in `forward`.
+/// Its random numbers are those of the device that it was built on.
 #[derive(Clone, Debug)]
 pub struct Dropout<const PERCENT: usize = 50> {
     /// The probability that an element is zeroed. Building sets it to `PERCENT / 100`.
@@ -41,6 +41,10 @@ impl<const PERCENT: usize, S: Shape, E: Dtype, D, T: Tape> Module<Tensor<S, E, D
     fn try_forward(&self, input: Self::Output) -> Result<Self::Output> {
         Ok(input)
     }
+
+    fn try_forward_training(&self, input: Self::Output) -> Result<Self::Output> {
+        input.raw.dropout(self.p, self.source.next_kernel_seed()).map(Tensor::from_raw)
+    }
 }
 
 impl<const PERCENT: usize, S: Shape, E: Dtype, D, T: Tape> ModuleMut<Tensor<S, E, D, T>>
@@ -50,7 +54,7 @@ impl<const PERCENT: usize, S: Shape, E: Dtype, D, T: Tape> ModuleMut<Tensor<S, E
     type Error = Error;
 
     fn try_forward_mut(&mut self, input: Self::Output) -> Result<Self::Output> {
-        input.raw.dropout(self.p, self.source.next_kernel_seed()).map(Tensor::from_raw)
+        self.try_forward_training(input)
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod activations;
 mod attention;
+mod batch_norm;
 mod build;
 mod collection;
 mod conv;
@@ -57,22 +58,24 @@ mod either {
 /// Descriptions of layers, without a dtype or a device.
 pub mod builders {
     pub use super::attention::builder::MultiHeadAttention;
+    pub use super::batch_norm::builder::{BatchNorm1D, BatchNorm2D};
     pub use super::conv::builder::{Conv2D, UnbiasedConv2D};
     pub use super::dropout::builder::Dropout;
     pub use super::either::*;
     pub use super::embedding::builder::Embedding;
     pub use super::linear::builder::Linear;
-    pub use super::norm::builder::{BatchNorm2D, LayerNorm1D};
+    pub use super::norm::builder::LayerNorm1D;
 }
 
 /// Layers as they are built, with their parameters.
 pub mod modules {
     pub use super::attention::{Attention, MultiHeadAttention};
+    pub use super::batch_norm::{BatchNorm, BatchNorm1D, BatchNorm2D, FeatureBatchNorm};
     pub use super::conv::{Conv2D, Convolution, UnbiasedConv2D};
     pub use super::dropout::Dropout;
     pub use super::either::*;
     pub use super::embedding::{Embedding, EmbeddingTable};
     pub use super::linear::{Dense, Linear};
-    pub use super::norm::{BatchNorm, BatchNorm2D, LayerNorm, LayerNorm1D};
+    pub use super::norm::{LayerNorm, LayerNorm1D};
     pub use super::recurrent::{GruCell, LstmCell};
 }

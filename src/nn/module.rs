@@ -21,6 +21,20 @@ pub trait Module<Input> {
         or_panic(self.try_forward(input))
     }
 
+    /// Fallible [`Self::forward_training`]. A module of your own that holds dropout or batch norm
+    /// overrides this, and calls the same method of its parts.
+    fn try_forward_training(&self, input: Input) -> Result<Self::Output, Self::Error> {
+        self.try_forward(input)
+    }
+
+    /// Applies the module in training mode, through a reference that threads can share. Dropout
+    /// acts, and batch norm uses the batch's statistics. If the input has a tape, those go with the
+    /// gradients, and the optimiser's step blends them into the running ones.
+    #[track_caller]
+    fn forward_training(&self, input: Input) -> Self::Output {
+        or_panic(self.try_forward_training(input))
+    }
+
     #[doc(hidden)]
     fn role(&self) -> Role {
         Role::Other
@@ -30,6 +44,19 @@ pub trait Module<Input> {
     #[doc(hidden)]
     fn try_forward_fused(&self, input: Input, _: Fusion) -> Result<Self::Output, Self::Error> {
         self.try_forward(input)
+    }
+
+    /// No layer that fuses has a training mode of its own.
+    #[doc(hidden)]
+    fn try_forward_fused_training(
+        &self,
+        input: Input,
+        fusion: Fusion,
+    ) -> Result<Self::Output, Self::Error> {
+        match fusion.0 {
+            Some(_) => self.try_forward_fused(input, fusion),
+            None => self.try_forward_training(input),
+        }
     }
 }
 

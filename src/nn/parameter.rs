@@ -5,13 +5,13 @@ use core::{fmt, marker::PhantomData};
 
 use super::initial::Initial;
 use super::{Conversion, Convert, TensorCollection, TensorVisitor};
-use crate::backend::Kernel;
+use crate::backend::{Buffer, Kernel};
 use crate::error::{Error, Result, or_panic};
 use crate::gradients::{Gradients, Leaf, Tape};
 use crate::raw::{Dims, Lent, Raw};
 use crate::sealed::Sealed;
 use crate::shapes::{Dtype, Shape};
-use crate::tensor::{Cpu, Device, Tensor, Types};
+use crate::tensor::{ArrayShape, AsArray, Cpu, Device, Tensor, Types};
 
 /// A parameter of any shape, dtype and device, as a walk over a model finds it.
 ///
@@ -75,7 +75,10 @@ impl AnyParameter {
 
     /// Moves the fraction `weight` of the way to `stored`. A weight of 1 is an exact copy.
     pub(super) fn blend(&mut self, stored: &Raw, weight: f64) -> Result<()> {
-        let x = stored.buffer();
+        self.blend_buffer(stored.buffer(), weight)
+    }
+
+    pub(crate) fn blend_buffer(&mut self, x: &Buffer, weight: f64) -> Result<()> {
         let kernel = if weight == 1.0 { Kernel::Copy { x } } else { Kernel::Blend { x, weight } };
         self.stored.buffer_mut()?.run(kernel)
     }
@@ -99,6 +102,17 @@ impl AnyParameter {
 impl Clone for AnyParameter {
     fn clone(&self) -> Self {
         Self { stored: or_panic(self.stored.duplicate()), initial: self.initial.clone(), ..*self }
+    }
+}
+
+impl Sealed for AnyParameter {}
+
+impl Leaf for AnyParameter {
+    /// In the order of [`AnyParameter::values`].
+    type Gradient = Vec<f64>;
+
+    fn gradient_in(&self, gradients: &Gradients) -> Result<Vec<f64>> {
+        self.to_logical(gradients.of_raw(&self.stored)?)?.buffer().download()
     }
 }
 
@@ -161,6 +175,12 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
         fn on_tape / try_on_tape [T: Tape](self: &Self) -> Tensor<S, E, D, T> {
             self.any.to_logical(self.operand::<T>())
         }
+    }
+
+    /// The elements of [`Self::value`], in row-major order.
+    #[track_caller]
+    pub fn as_vec(&self) -> Vec<E::Host> {
+        self.value().as_vec()
     }
 
     /// Overwrites the value.
@@ -240,6 +260,14 @@ impl<S, E, D> Clone for Parameter<S, E, D> {
 impl<S, E, D> fmt::Debug for Parameter<S, E, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.any.fmt(f)
+    }
+}
+
+impl<S: ArrayShape, E: Dtype, D> AsArray for Parameter<S, E, D> {
+    type Array = S::Array<E::Host>;
+
+    fn array(&self) -> Self::Array {
+        self.value().array()
     }
 }
 

@@ -26,7 +26,7 @@ impl<M, const N: usize> Repeated<M, N> {
 
 /// The first layer may change the type, as a convolution does when it makes fixed dims run-time ones.
 macro_rules! forward {
-    ($trait:ident, $forward:ident, $split:ident, $($borrow:tt)*) => {
+    ($trait:ident, $receiver:ty, $split:ident, $($forward:ident: $again:ident),*) => {
         impl<X, Y, Failure: core::fmt::Display, M, const N: usize> $trait<X> for Repeated<M, N>
         where
             M: $trait<X, Output = Y, Error = Failure> + Again<Y, Failure>,
@@ -34,38 +34,38 @@ macro_rules! forward {
             type Output = Y;
             type Error = Failure;
 
-            fn $forward($($borrow)* self, x: X) -> Result<Y, Failure> {
+            $(fn $forward(self: $receiver, x: X) -> Result<Y, Failure> {
                 const { assert!(N > 0, "Repeated: N is 0") };
                 let (first, rest) = self.modules.$split().expect("N is not 0");
                 let mut y = first.$forward(x)?;
                 for module in rest {
-                    y = module.again(y)?;
+                    y = module.$again(y)?;
                 }
                 Ok(y)
-            }
+            })*
         }
 
         /// Names the later layers' bound apart from the first's, which the compiler would confuse with it.
         pub trait Again<Y, Failure> {
-            fn again($($borrow)* self, y: Y) -> Result<Y, Failure>;
+            $(fn $again(self: $receiver, y: Y) -> Result<Y, Failure>;)*
         }
 
         impl<Y, Failure, M: $trait<Y, Output = Y, Error = Failure>> Again<Y, Failure> for M {
-            fn again($($borrow)* self, y: Y) -> Result<Y, Failure> {
+            $(fn $again(self: $receiver, y: Y) -> Result<Y, Failure> {
                 self.$forward(y)
-            }
+            })*
         }
     };
 }
 
-mod evaluating {
+mod shared {
     use super::{Module, Repeated};
-    forward!(Module, try_forward, split_first, &);
+    forward!(Module, &Self, split_first, try_forward: again, try_forward_training: again_training);
 }
 
-mod training {
+mod exclusive {
     use super::{ModuleMut, Repeated};
-    forward!(ModuleMut, try_forward_mut, split_first_mut, &mut);
+    forward!(ModuleMut, &mut Self, split_first_mut, try_forward_mut: again);
 }
 
 impl<M: TensorCollection, const N: usize> TensorCollection for Repeated<M, N> {

@@ -31,7 +31,7 @@ fn add<S: FitsShape<Other>, Other, E, D, T>(
 }
 
 macro_rules! forward {
-    ($trait:ident, $forward:ident, $($borrow:tt)*) => {
+    ($trait:ident, $receiver:ty, $($forward:ident),*) => {
         impl<F, S: Shape, Out: FitsShape<S>, E: Dtype, D, T: Tape> $trait<Tensor<S, E, D, T>> for Residual<F>
         where
             F: $trait<Tensor<S, E, D, T>, Output = Tensor<Out, E, D, T>, Error: From<Error>>,
@@ -39,9 +39,9 @@ macro_rules! forward {
             type Output = F::Output;
             type Error = F::Error;
 
-            fn $forward($($borrow)* self, x: Tensor<S, E, D, T>) -> Result<F::Output, F::Error> {
+            $(fn $forward(self: $receiver, x: Tensor<S, E, D, T>) -> Result<F::Output, F::Error> {
                 Ok(add(self.0.$forward(x.clone())?, x)?)
-            }
+            })*
         }
 
         impl<F, R, X: Clone, Out: FitsShape<S>, S: Shape, E: Dtype, D, T: Tape> $trait<X> for GeneralizedResidual<F, R>
@@ -52,15 +52,15 @@ macro_rules! forward {
             type Output = F::Output;
             type Error = F::Error;
 
-            fn $forward($($borrow)* self, x: X) -> Result<F::Output, F::Error> {
+            $(fn $forward(self: $receiver, x: X) -> Result<F::Output, F::Error> {
                 Ok(add(self.f.$forward(x.clone())?, self.r.$forward(x)?)?)
-            }
+            })*
         }
     };
 }
 
-forward!(Module, try_forward, &);
-forward!(ModuleMut, try_forward_mut, &mut);
+forward!(Module, &Self, try_forward, try_forward_training);
+forward!(ModuleMut, &mut Self, try_forward_mut);
 
 /// All but the forward pass, for a layer whose one field is another.
 macro_rules! wrapper {

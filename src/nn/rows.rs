@@ -19,6 +19,11 @@ pub trait OnRows<T: Tape> {
 
     /// If it reads images, each row of `x` is one of the shape `image`, which becomes the output's.
     fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>>;
+
+    /// [`Self::forward_rows`] in training mode.
+    fn forward_rows_training(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.forward_rows(x, image)
+    }
 }
 
 impl<T: Tape, Width: Dim, M> OnRows<T> for M
@@ -29,6 +34,10 @@ where
 
     fn forward_rows(&self, x: Matrix<T>, _: &mut [usize; 3]) -> Result<Matrix<T>> {
         self.try_forward(x).map(|y| Tensor::from_raw(y.raw))
+    }
+
+    fn forward_rows_training(&self, x: Matrix<T>, _: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.try_forward_training(x).map(|y| Tensor::from_raw(y.raw))
     }
 }
 

@@ -13,9 +13,9 @@ use crate::tensor::Device;
 /// Each layer is given as `Layer[position]: Input => Output`.
 macro_rules! tuple {
     ($($layer:ident[$index:tt]: $input:ident => $output:ident),*; $last:ident) => {
-        tuple!(@forward Module, try_forward, role, try_forward_fused, [&];
+        tuple!(@forward Module, role, [&], [try_forward: try_forward_fused, try_forward_training: try_forward_fused_training];
             $($layer[$index]: $input => $output),*; $last);
-        tuple!(@forward ModuleMut, try_forward_mut, role_mut, try_forward_fused_mut, [&mut];
+        tuple!(@forward ModuleMut, role_mut, [&mut], [try_forward_mut: try_forward_fused_mut];
             $($layer[$index]: $input => $output),*; $last);
 
         impl<$($layer: TensorCollection),*> TensorCollection for ($($layer,)*) {
@@ -47,7 +47,7 @@ macro_rules! tuple {
         }
     };
     (
-        @forward $trait:ident, $forward:ident, $role:ident, $fused:ident, [$($borrow:tt)*];
+        @forward $trait:ident, $role:ident, $borrow:tt, $methods:tt;
         $($layer:ident[$index:tt]: $input:ident => $output:ident),*; $last:ident
     ) => {
         impl<X0, Failure: core::fmt::Display, $($layer, $output),*> $trait<X0> for ($($layer,)*)
@@ -57,11 +57,17 @@ macro_rules! tuple {
             type Output = $last;
             type Error = Failure;
 
-            fn $forward($($borrow)* self, x: X0) -> Result<$last, Failure> {
-                let roles = [$(self.$index.$role()),*];
-                $(let x = self.$index.$fused(x, Fusion::at($index, |i| roles.get(i).copied()))?;)*
-                Ok(x)
-            }
+            tuple!(@methods $role, $borrow, $methods, [$($index)*], $last);
+        }
+    };
+    (@methods $role:ident, $borrow:tt, [$($forward:ident: $fused:ident),*], $indices:tt, $last:ident) => {
+        $(tuple!(@method $role, $borrow, $forward, $fused, $indices, $last);)*
+    };
+    (@method $role:ident, [$($borrow:tt)*], $forward:ident, $fused:ident, [$($index:tt)*], $last:ident) => {
+        fn $forward($($borrow)* self, x: X0) -> Result<$last, Failure> {
+            let roles = [$(self.$index.$role()),*];
+            $(let x = self.$index.$fused(x, Fusion::at($index, |i| roles.get(i).copied()))?;)*
+            Ok(x)
         }
     };
 }
@@ -89,6 +95,12 @@ impl<X, M: Module<X, Output = X> + ?Sized> Module<X> for Vec<Box<M>> {
     fn try_forward(&self, input: X) -> Result<X, M::Error> {
         self.iter().enumerate().try_fold(input, |x, (index, layer)| {
             layer.try_forward_fused(x, Fusion::at(index, |i| Some(self.get(i)?.role())))
+        })
+    }
+
+    fn try_forward_training(&self, input: X) -> Result<X, M::Error> {
+        self.iter().enumerate().try_fold(input, |x, (index, layer)| {
+            layer.try_forward_fused_training(x, Fusion::at(index, |i| Some(self.get(i)?.role())))
         })
     }
 }

@@ -27,17 +27,24 @@ super::residual::wrapper!(SplitInto);
 
 macro_rules! heads {
     ($($head:ident $index:tt),*) => {
-        heads!(Module, try_forward, [&]; $($head $index),*);
-        heads!(ModuleMut, try_forward_mut, [&mut]; $($head $index),*);
-    };
-    ($trait:ident, $forward:ident, [$($borrow:tt)*]; $($head:ident $index:tt),*) => {
-        impl<X: Clone, Failure: Display, $($head: $trait<X, Error = Failure>),*> $trait<X> for SplitInto<($($head,)*)> {
+        impl<X: Clone, Failure: Display, $($head: Module<X, Error = Failure>),*> Module<X> for SplitInto<($($head,)*)> {
             type Output = ($($head::Output,)*);
             type Error = Failure;
 
-            fn $forward($($borrow)* self, x: X) -> Result<Self::Output, Failure> {
-                Ok(($(self.0.$index.$forward(x.clone())?,)*))
-            }
+            heads!(try_forward, [&]; $($index)*);
+            heads!(try_forward_training, [&]; $($index)*);
+        }
+
+        impl<X: Clone, Failure: Display, $($head: ModuleMut<X, Error = Failure>),*> ModuleMut<X> for SplitInto<($($head,)*)> {
+            type Output = ($($head::Output,)*);
+            type Error = Failure;
+
+            heads!(try_forward_mut, [&mut]; $($index)*);
+        }
+    };
+    ($forward:ident, [$($borrow:tt)*]; $($index:tt)*) => {
+        fn $forward($($borrow)* self, x: X) -> Result<Self::Output, Failure> {
+            Ok(($(self.0.$index.$forward(x.clone())?,)*))
         }
     };
 }

@@ -61,6 +61,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         if !ids.eq(self.parameters.iter().copied()) {
             return Err(Error::ModelMismatch { op: "update" });
         }
+        let all_gradients = gradients;
         let Some(gradients) = found else { return Err(unused_parameters(model, gradients)) };
 
         for gradient in &gradients[self.moments.len()..] {
@@ -109,6 +110,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             };
             named.parameter.stored.buffer_mut()?.run(rule(step, moments))?;
         }
+        blend_statistics(model, all_gradients)?;
         self.updates += 1;
         place.submit()
     }
@@ -206,6 +208,21 @@ fn trained(model: &dyn TensorCollection) -> Vec<NamedParameter<&AnyParameter>> {
     let mut parameters = model.named_parameters();
     parameters.retain(|named| !named.parameter.is_statistic());
     parameters
+}
+
+/// Moves the model's running statistics toward those of the batches behind `gradients`.
+fn blend_statistics(model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+    if gradients.0.statistics.is_empty() {
+        return Ok(());
+    }
+    let parameters = TensorVisitor::unnamed(model).into_iter().map(|named| named.parameter);
+    for running in parameters.filter(|parameter| parameter.is_statistic()) {
+        let leaf = running.stored.leaf_id();
+        for batch in gradients.0.statistics.iter().filter(|batch| batch.leaf == leaf) {
+            running.blend_buffer(&batch.value, batch.weight)?;
+        }
+    }
+    Ok(())
 }
 
 fn unused_parameters(model: &dyn TensorCollection, gradients: &Gradients) -> Error {

@@ -7,27 +7,40 @@ use super::{Raw, conv, normalize, reduce};
 use crate::backend::{Binary, Buffer, Kernel, Reduction, Side, Swap, Unary};
 use crate::error::Result;
 
-/// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
+/// What a backward pass finds.
 #[derive(Default)]
-pub(crate) struct LeafGradients(Vec<(LeafId, Buffer)>);
+pub(crate) struct LeafGradients {
+    /// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
+    gradients: Vec<(LeafId, Buffer)>,
+    /// In the order in which they are to be blended in.
+    pub statistics: Vec<BatchStatistic>,
+}
+
+/// A batch's value of the running statistic `leaf`.
+pub(crate) struct BatchStatistic {
+    pub leaf: LeafId,
+    pub value: Buffer,
+    pub weight: f64,
+}
 
 impl LeafGradients {
     pub fn get(&self, leaf: LeafId) -> Option<&Buffer> {
-        self.position(leaf).ok().map(|found| &self.0[found].1)
+        self.position(leaf).ok().map(|found| &self.gradients[found].1)
     }
 
     pub fn accumulate(&mut self, other: Self) -> Result<()> {
-        other.0.into_iter().try_for_each(|(leaf, gradient)| self.add(leaf, gradient))
+        self.statistics.extend(other.statistics);
+        other.gradients.into_iter().try_for_each(|(leaf, gradient)| self.add(leaf, gradient))
     }
 
     fn position(&self, leaf: LeafId) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&leaf, |entry| entry.0)
+        self.gradients.binary_search_by_key(&leaf, |entry| entry.0)
     }
 
     fn add(&mut self, leaf: LeafId, gradient: Buffer) -> Result<()> {
         match self.position(leaf) {
-            Ok(found) => self.0[found].1.run(Kernel::Accumulate { x: &gradient })?,
-            Err(place) => self.0.insert(place, (leaf, gradient)),
+            Ok(found) => self.gradients[found].1.run(Kernel::Accumulate { x: &gradient })?,
+            Err(place) => self.gradients.insert(place, (leaf, gradient)),
         }
         Ok(())
     }
@@ -74,7 +87,7 @@ impl<'graph> Walk<'graph> {
 impl Raw {
     /// The gradients of `weight * sum(self)`.
     pub fn backward(&self, weight: f64) -> Result<LeafGradients> {
-        let leaves = LeafGradients(Vec::with_capacity(16));
+        let leaves = LeafGradients { gradients: Vec::with_capacity(16), statistics: Vec::new() };
         let mut walk = Walk { pending: Vec::with_capacity(8), leaves };
         if self.tracked {
             walk.deliver(&self.value, self.buffer().sibling(Kernel::Fill { value: weight })?)?;
@@ -94,6 +107,11 @@ impl Raw {
                 }
                 Op::Dense(dense) if let Some(op) = dense.activation() => {
                     dy.run(Kernel::UnaryGradient { op, x: y, y })?;
+                }
+                Op::Statistic(weight) => {
+                    let running = origin.operands[1].as_ref().expect("the op has this operand");
+                    let (leaf, value) = (running.value.identify(), origin.operand(2).duplicate()?);
+                    walk.leaves.statistics.push(BatchStatistic { leaf, value, weight });
                 }
                 _ => {}
             }
@@ -122,6 +140,8 @@ impl Raw {
                 }
             }
         }
+        // The walk meets the last forward pass first.
+        walk.leaves.statistics.reverse();
         Ok(walk.leaves)
     }
 }
@@ -136,6 +156,7 @@ fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> R
             let side = if index == 0 { Side::Left } else { Side::Right };
             Kernel::BinaryGradient { op, side, a: origin.operand(0), b: origin.operand(1), dy }
         }
+        Op::Statistic(_) => Kernel::Copy { x: dy },
         Op::Cast => Kernel::Cast { x: dy },
         Op::Dense(dense) => dense.gradient(origin, index, dy),
         Op::Conv(patches) => return conv::gradient(patches, origin, index, dy),

@@ -75,6 +75,9 @@ pub(super) enum Op {
     /// Each operand's place in the result.
     Concat([Section; 2]),
     Pool(Pooling, Patches),
+    /// Passes `x` on. Operands: `x`, a running statistic, and a batch's value of it, which is to be
+    /// blended in with this weight.
+    Statistic(f64),
 }
 
 pub(super) struct Origin {

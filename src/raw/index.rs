@@ -1,5 +1,6 @@
 //! Ops that pick elements, or join tensors.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Dims, Op, Raw};
@@ -85,21 +86,28 @@ impl Raw {
         Ok(Self::derived(y, dims, Op::Concat(sections), [self, other]))
     }
 
-    /// Tensors of equal dims, along a new `axis`. Joining halves copies each only log N times.
-    pub fn stack(parts: &[Self], axis: usize) -> Result<Self> {
-        match parts {
-            [] => Err(Error::argument("stack", "there is no tensor to stack")),
-            [only] => {
-                let (before, after) = only.dims.split_at(axis);
-                only.clone().reshape(before.iter().chain(&[1]).chain(after).copied().collect())
-            }
-            _ => {
-                let (first, second) = parts.split_at(parts.len() / 2);
-                if first[0].dims != second[0].dims {
-                    return Err(Error::shapes("stack", &first[0].dims, &second[0].dims));
-                }
-                Self::stack(first, axis)?.concat(axis, Self::stack(second, axis)?)
+    /// All of `parts` along one axis. Joining halves copies each only log N times.
+    pub fn concat_all(parts: &[Self], axis: usize) -> Result<Self> {
+        match parts.split_at(parts.len() / 2) {
+            (_, []) => Err(Error::argument("concat", "there is no tensor to join")),
+            ([], [only]) => Ok(only.clone()),
+            (first, second) => {
+                Self::concat_all(first, axis)?.concat(axis, Self::concat_all(second, axis)?)
             }
         }
+    }
+
+    /// Tensors of equal dims, along a new `axis`.
+    pub fn stack(parts: &[Self], axis: usize) -> Result<Self> {
+        let Some(Self { dims, .. }) = parts.first() else {
+            return Err(Error::argument("stack", "there is no tensor to stack"));
+        };
+        if let Some(other) = parts.iter().find(|part| part.dims != *dims) {
+            return Err(Error::shapes("stack", dims, &other.dims));
+        }
+        let (before, after) = dims.split_at(axis);
+        let dims: Dims = before.iter().chain(&[1]).chain(after).copied().collect();
+        let parts: Result<Vec<_>> = parts.iter().map(|part| part.clone().reshape(dims)).collect();
+        Self::concat_all(&parts?, axis)
     }
 }

@@ -38,6 +38,23 @@ impl Raw {
         values.binary("normalize", Binary::Mul, scale)
     }
 
+    /// The same numbers. A backward pass through them also reports that the parameter `running`
+    /// should move the fraction `weight` of the way to `batch`.
+    pub fn with_statistic(self, running: &Self, batch: &Self, weight: f64) -> Result<Self> {
+        if !self.tracked {
+            return Ok(self);
+        }
+        let (y, dims) = (self.buffer().duplicate()?, self.dims);
+        // An update in place before the backward pass keeps only an identity that exists.
+        running.value.identify();
+        Ok(Self::derived(
+            y,
+            dims,
+            Op::Statistic(weight),
+            [self, running.clone(), batch.detached()?],
+        ))
+    }
+
     /// `x * scale + shift`, where both are vectors along `axis`.
     pub fn affine(self, op: &'static str, axis: usize, scale: Self, shift: Self) -> Result<Self> {
         for vector in [&scale, &shift] {

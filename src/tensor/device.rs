@@ -1,11 +1,10 @@
 //! Devices: where tensors live, and the source of their random numbers and threads.
 
-use alloc::sync::Arc;
 use core::fmt::{self, Debug};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rand::{Rng, SeedableRng, rngs::Xoshiro256PlusPlus};
 
+use super::seeds::Seeds;
 use crate::backend::cpu::{Host, Threads};
 use crate::backend::{Kind, Place};
 use crate::error::{Error, Result, or_panic};
@@ -51,17 +50,14 @@ impl<D: Device<f32>> Synchronize for D {}
 /// Clones share one sequence of random numbers. The default has seed 0.
 #[derive(Clone)]
 pub struct Cpu {
-    /// The seed of the next random tensor.
-    next_seed: Arc<AtomicU64>,
+    pub(crate) seeds: Seeds,
     pub(crate) threads: Threads,
 }
 
 impl Cpu {
     /// A device whose random tensors follow from `seed`.
     pub fn seed_from_u64(seed: u64) -> Self {
-        // Scrambled, so that the sequences of neighbouring seeds do not overlap.
-        let first = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();
-        Self { next_seed: Arc::new(AtomicU64::new(first)), threads: Threads::default() }
+        Self { seeds: Seeds::new(seed), threads: Threads::default() }
     }
 
     /// Gives each op at most `threads` threads, counting the caller's, instead of one for each core.
@@ -73,7 +69,7 @@ impl Cpu {
 
     /// The generator for one random tensor.
     pub(crate) fn next_generator(&self) -> Xoshiro256PlusPlus {
-        Xoshiro256PlusPlus::seed_from_u64(self.next_seed.fetch_add(1, Relaxed))
+        Xoshiro256PlusPlus::seed_from_u64(self.seeds.next())
     }
 
     /// The seed for one random tensor that a kernel draws.
@@ -217,12 +213,12 @@ impl AnyDevice {
 
     /// How far the device and its clones are in their sequence of random tensors.
     pub fn random_state(&self) -> u64 {
-        self.cpu.next_seed.load(Relaxed)
+        self.cpu.seeds.position()
     }
 
     /// Takes the device and its clones to a [`Self::random_state`].
     pub fn set_random_state(&self, state: u64) {
-        self.cpu.next_seed.store(state, Relaxed);
+        self.cpu.seeds.set_position(state);
     }
 }
 

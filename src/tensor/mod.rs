@@ -5,6 +5,7 @@ mod create;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod seeds;
 mod total;
 
 pub use arrays::{ArrayShape, AsArray, NestedArray, TensorFrom};
@@ -13,6 +14,7 @@ pub use create::{OnesTensor, SampleTensor, ZerosTensor};
 #[cfg(feature = "cblas")]
 pub use device::Blas;
 pub use device::{AnyDevice, Cpu, Device, Synchronize};
+pub(crate) use seeds::is_within_piece;
 pub use total::Total;
 #[cfg(feature = "cuda")]
 pub use {crate::backend::cuda::CudaActivity, cuda::Cuda};

@@ -47,7 +47,7 @@ impl<S, E, D, T> Tensor<S, E, D, T> {
 }
 
 impl Total {
-    fn of(buffer: &Buffer) -> Result<Self> {
+    pub(crate) fn of(buffer: &Buffer) -> Result<Self> {
         let (known, elsewhere) = buffer.total()?;
         let part = elsewhere.map(|sum| Part { sum: Arc::new(sum), weight: 1.0 });
         Ok(Self { known, parts: part.into_iter().collect() })

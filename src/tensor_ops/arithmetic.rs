@@ -5,7 +5,7 @@ use core::ops::{Add, Div, Mul, Neg, Sub};
 use crate::backend::{Binary, Unary};
 use crate::error::{Result, or_panic};
 use crate::gradients::{Merge, Tape};
-use crate::shapes::{Dtype, Scalar, Shape};
+use crate::shapes::{AnyFloat, Dtype, Scalar, Shape};
 use crate::tensor::Tensor;
 
 /// A plain number on the right of an operator. It is rounded to the tensor's dtype.
@@ -75,6 +75,31 @@ operator!(Add::add, TryAdd::try_add, "+", |number| Unary::Add(number));
 operator!(Sub::sub, TrySub::try_sub, "-", |number| Unary::Add(-number));
 operator!(Mul::mul, TryMul::try_mul, "*", |number| Unary::Mul(number));
 operator!(Div::div, TryDiv::try_div, "/", |number| Unary::Div(number));
+
+/// A number on the left. Each dtype takes one type of number, so that a literal needs no suffix.
+macro_rules! number_first {
+    ($($number:ty: $dtype:ty),*) => {$(
+        number_first!($number, $dtype, Add::add, |n, x| x + n);
+        number_first!($number, $dtype, Sub::sub, |n, x| -x + n);
+        number_first!($number, $dtype, Mul::mul, |n, x| x * n);
+        number_first!($number, $dtype, Div::div, |n, x| {
+            Tensor::<S, $dtype, D>::from_raw(or_panic(x.raw.filled_like(n.into()))) / x
+        });
+    )*};
+    ($number:ty, $dtype:ty, $operator:ident::$method:ident, |$n:ident, $x:ident| $body:expr) => {
+        impl<S: Shape, D, T: Tape> $operator<Tensor<S, $dtype, D, T>> for $number {
+            type Output = Tensor<S, $dtype, D, T>;
+
+            #[track_caller]
+            fn $method(self, $x: Self::Output) -> Self::Output {
+                let $n = self;
+                $body
+            }
+        }
+    };
+}
+
+number_first!(f32: f32, f64: f64, f64: AnyFloat);
 
 impl<S: Shape, E: Dtype, D, T: Tape> Neg for Tensor<S, E, D, T> {
     type Output = Self;

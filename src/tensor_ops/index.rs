@@ -1,9 +1,11 @@
 //! Ops that pick elements, or join tensors.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::error::Error;
+use crate::error::{Error, Result, or_panic};
 use crate::gradients::{Merge, Tape};
+use crate::raw::Raw;
 use crate::shapes::{
     Axis, Dtype, Element, GatherShape, HasRows, LastDim, ResizeShape, SelectShape, Shape,
     SliceShape,
@@ -133,5 +135,34 @@ impl<S: HasRows + LastDim, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
             let last = self.raw.dims().len() - 1;
             self.raw.concat(last, other.raw)
         }
+    }
+}
+
+impl<E: Element, D, T: Tape> Tensor<(usize, usize), E, D, T> {
+    /// All of these matrices, of which there must be at least one, one below another.
+    #[track_caller]
+    pub fn concat_all_rows(parts: &[Self]) -> Self {
+        or_panic(Self::try_concat_all_rows(parts))
+    }
+
+    /// Fallible [`Self::concat_all_rows`].
+    pub fn try_concat_all_rows(parts: &[Self]) -> Result<Self> {
+        Self::concat_all(parts, 0)
+    }
+
+    /// All of these matrices, of which there must be at least one, side by side.
+    #[track_caller]
+    pub fn concat_all_columns(parts: &[Self]) -> Self {
+        or_panic(Self::try_concat_all_columns(parts))
+    }
+
+    /// Fallible [`Self::concat_all_columns`].
+    pub fn try_concat_all_columns(parts: &[Self]) -> Result<Self> {
+        Self::concat_all(parts, 1)
+    }
+
+    fn concat_all(parts: &[Self], axis: usize) -> Result<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| part.raw.clone()).collect();
+        Raw::concat_all(&parts, axis).map(Self::from_raw)
     }
 }

@@ -11,4 +11,5 @@ mod ops;
 mod optimizers;
 mod properties;
 mod tensors;
+mod training_mode;
 mod whole_models;

@@ -121,3 +121,44 @@ fn sums_of_every_length_and_width_are_right() {
         assert_eq!(x.transpose().sum::<_, Axis<1>>().as_vec(), down);
     }
 }
+
+#[test]
+fn a_number_may_stand_on_the_left_of_an_operator() {
+    let dev = TestDevice::default();
+    let x: Tensor<_, TestDtype, _> = dev.tensor([2.0, 4.0]);
+    let y = (1.0 - x.trace()) * (8.0 / x.trace()) + (1.0 + 3.0 * x.trace());
+    assert_eq!(y.array(), [3.0, 7.0]);
+    assert_eq!(y.sum::<Rank0, _>().backward().get(&x).array(), [1.0, 2.5]);
+    let any: Tensor<Rank1<1>, AnyFloat, _> = crate::device::any_device(0, Precision::F32).ones();
+    assert_eq!((3.0 - any).square().as_vec(), [4.0]);
+}
+
+#[test]
+fn a_parameter_and_its_gradient_are_read_in_pytorchs_layout() {
+    let dev = TestDevice::default();
+    let mut layer = dev.build_module::<Linear<3, 2>, TestDtype>();
+    layer.weight.set(&dev.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]));
+    assert_eq!(layer.weight.array(), [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+    assert_eq!(layer.weight.as_vec(), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    let x: Tensor<_, TestDtype, _> = dev.tensor([1.0, 2.0, 3.0]);
+    let gradients = layer.forward(x.taped()).sum::<Rank0, _>().backward();
+    let weight = layer.named_parameters()[0].parameter;
+    assert_eq!(gradients.get(weight), [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]);
+    assert_eq!(gradients.norm_squared(&layer).unwrap().read().unwrap(), 30.0);
+}
+
+#[test]
+fn any_number_of_matrices_are_joined_and_each_gets_its_gradient() {
+    let dev = TestDevice::default();
+    let column = |values: &[TestDtype]| -> Tensor<_, TestDtype, _> {
+        dev.tensor_from_slice(values, (values.len(), 1))
+    };
+    let parts = [column(&[1.0]), column(&[2.0, 3.0]), column(&[4.0])];
+    let joined = Tensor::concat_all_rows(&parts.each_ref().map(Tensor::trace));
+    assert_eq!(joined.as_vec(), [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(joined.square().sum::<Rank0, _>().backward().get(&parts[1]).as_vec(), [4.0, 6.0]);
+    let wide = Tensor::concat_all_columns(&[&parts[1]; 3].map(Tensor::clone));
+    assert_eq!(wide.as_vec(), [2.0, 2.0, 2.0, 3.0, 3.0, 3.0]);
+    assert!(Tensor::try_concat_all_columns(&parts).is_err());
+    assert!(Tensor::try_concat_all_rows(&parts[..0]).is_err());
+}

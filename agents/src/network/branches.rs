@@ -6,7 +6,7 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
 use super::inputs::Inputs;
-use super::layer::export;
+use super::layer::{Mode, export};
 use super::{Layer, LayerSpec, Runs, Site};
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
@@ -59,7 +59,7 @@ impl Branches {
     }
 
     #[inline]
-    pub fn forward<T: Runs>(&self, mut x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+    pub fn forward<T: Runs>(&self, mut x: Matrix<T>, mode: Mode) -> Result<Matrix<T>, EngineError> {
         if let Some(order) = &self.order {
             // Transposed, one list of indices serves all rows.
             x = x.try_transpose()?.try_gather(order.clone())?.try_transpose()?;
@@ -70,7 +70,8 @@ impl Branches {
         let beside = self.inputs.beside_grids().start..x.shape().1;
         let beside = (!beside.is_empty()).then(|| x.try_columns(beside));
         let branches = self.layers.iter().zip(self.inputs.grid_columns());
-        let outputs = branches.map(|(layers, columns)| T::run(layers, x.try_columns(columns)?));
+        let outputs =
+            branches.map(|(layers, columns)| T::run(layers, x.try_columns(columns)?, mode));
         let joined = outputs.chain(beside).reduce(|left, right| left?.try_concat_columns(right?));
         joined.unwrap_or(Ok(x))
     }

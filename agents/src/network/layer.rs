@@ -15,7 +15,8 @@ use crate::{Matrix, Named};
 /// is one flat row here; a layer that cares about the shape learns it from its [`Site`].
 ///
 /// [`Site::module`] makes one from any suitable module, so this rarely needs implementing.
-/// A type that implements it must also be `Clone`.
+/// A type that implements it must also be `Clone`. One that behaves otherwise in training mode
+/// overrides [`Module::try_forward_training`].
 pub trait Layer:
     Module<Matrix, Output = Matrix, Error = EngineError>
     + Module<Matrix<OwnedTape>, Output = Matrix<OwnedTape>, Error = EngineError>
@@ -79,14 +80,26 @@ pub trait Runs: Tape {
     /// A trait object cannot be generic over the tape, so each tape picks its own method.
     #[doc(hidden)]
     #[allow(clippy::ptr_arg, reason = "the engine's sequence is the Vec itself")]
-    fn run(layers: &Vec<Box<dyn Layer>>, x: Matrix<Self>) -> Result<Matrix<Self>, EngineError>;
+    fn run(layers: &Layers, x: Matrix<Self>, mode: Mode) -> Result<Matrix<Self>, EngineError>;
+}
+
+type Layers = Vec<Box<dyn Layer>>;
+
+/// Whether dropout acts, and batch norm uses the batch's own statistics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Evaluation,
+    Training,
 }
 
 macro_rules! runs {
     ($($tape:ty),*) => {$(
         impl Runs for $tape {
-            fn run(layers: &Vec<Box<dyn Layer>>, x: Matrix<Self>) -> Result<Matrix<Self>, EngineError> {
-                layers.try_forward(x)
+            fn run(layers: &Layers, x: Matrix<Self>, mode: Mode) -> Result<Matrix<Self>, EngineError> {
+                match mode {
+                    Mode::Evaluation => layers.try_forward(x),
+                    Mode::Training => layers.try_forward_training(x),
+                }
             }
         }
     )*};
@@ -120,6 +133,10 @@ impl<T: Tape, M: RowModule<T>> Module<Matrix<T>> for Adapted<M, AsRows> {
 
     fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
         self.module.forward_rows(x, &mut { self.how.image })
+    }
+
+    fn try_forward_training(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        self.module.forward_rows_training(x, &mut { self.how.image })
     }
 }
 

@@ -1,8 +1,10 @@
 //! Networks whose layers and sizes are chosen at run time. They are made of the engine's own layers.
 
+mod batch_norm;
 mod branches;
 mod conv;
 mod conv1d;
+mod dropout;
 mod dueling;
 mod inputs;
 mod layer;
@@ -16,8 +18,10 @@ mod site;
 mod spec;
 mod window;
 
+pub use batch_norm::BatchNorm;
 pub use conv::{Conv, Flatten};
 pub use conv1d::Conv1d;
+pub use dropout::Dropout;
 pub(crate) use inputs::CHANNELS_SETTING;
 pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
 pub use layers::{Gelu, LayerNorm, Linear, Relu, Sigmoid, Tanh};
@@ -40,6 +44,7 @@ use crate::error::Result;
 use crate::onnx::{Graph, Value};
 use branches::Branches;
 use inputs::Inputs;
+use layer::Mode;
 
 const MOST_LAYERS: usize = 1000;
 
@@ -52,6 +57,12 @@ pub fn mlp(widths: &[usize], activation: LayerSpec) -> Vec<LayerSpec> {
 ///
 /// Its parameters have the names that PyTorch's `Sequential` gives the same layers and head.
 /// A layer with a copy for each size of grid is named as a `ModuleList` of them: `0.1.weight`.
+///
+/// # Training mode
+///
+/// An input with a tape runs in training mode: [`Dropout`] acts, and [`BatchNorm`] uses the batch's
+/// own statistics, which the optimiser's step then blends into the running ones. An input without
+/// a tape runs in evaluation mode. [`Module::forward_training`] and [`Self::set_training`] override that.
 #[derive(Clone)]
 pub struct Network {
     spec: NetworkSpec,
@@ -60,6 +71,10 @@ pub struct Network {
     stages: Vec<Stage>,
     activations_per_row: usize,
     summary: Arc<[LayerSummary]>,
+    /// For an input with a tape.
+    taped_mode: Mode,
+    has_dropout: bool,
+    has_batch_statistics: bool,
 }
 
 /// One layer of a network, as a table would show it.
@@ -149,7 +164,42 @@ impl Network {
             stages,
             activations_per_row: site.activations_per_row(),
             summary: summaries.into_iter().map(|(_, summary)| summary).collect(),
+            taped_mode: Mode::Training,
+            has_dropout: site.has_dropout,
+            has_batch_statistics: site.has_batch_statistics,
         })
+    }
+
+    /// With `false`, an input with a tape runs in evaluation mode too, as in a policy's network.
+    #[doc(alias = "train", alias = "eval")]
+    pub fn set_training(&mut self, training: bool) {
+        self.taped_mode = if training { Mode::Training } else { Mode::Evaluation };
+    }
+
+    /// Whether a layer draws random numbers in training mode.
+    pub fn has_dropout(&self) -> bool {
+        self.has_dropout
+    }
+
+    /// Whether a layer has running statistics. A row's output then depends on the other rows in
+    /// training mode, so a batch must not be cut into pieces, and needs at least two rows.
+    pub fn has_batch_statistics(&self) -> bool {
+        self.has_batch_statistics
+    }
+
+    /// How to cut `rows` for `batch_gradients`: not at all, if the network has batch statistics.
+    pub fn cut(&self, rows: usize) -> Cut {
+        Cut::from(rows).whole_if(self.has_batch_statistics)
+    }
+
+    fn mode<T: Tape>(&self) -> Mode {
+        if T::RECORDS { self.taped_mode } else { Mode::Evaluation }
+    }
+
+    /// A recurrent layer refuses a row that comes without its hidden state.
+    fn run<T: Runs>(&self, features: Matrix<T>, mode: Mode) -> Result<Matrix<T>, EngineError> {
+        let x = self.branches.forward(features, mode)?;
+        self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x, mode))
     }
 
     /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
@@ -165,18 +215,19 @@ impl Network {
         features: Matrix<T>,
         memory: &Memory,
     ) -> Result<Unrolled<T>, EngineError> {
-        let mut x = self.branches.forward(features)?;
+        let mode = self.mode::<T>();
+        let mut x = self.branches.forward(features, mode)?;
         let (mut remembered, mut column) = (memory.start.try_columns(0..0)?, 0);
         for stage in &self.stages {
             x = match stage.recurrence {
                 Some(Recurrence { state, output }) => {
                     let (outputs, last) =
-                        memory.unroll(&stage.layers, x, column..column + state, output)?;
+                        memory.unroll(&stage.layers, x, column..column + state, output, mode)?;
                     remembered = remembered.try_concat_columns(last)?;
                     column += state;
                     outputs
                 }
-                None => T::run(&stage.layers, x)?,
+                None => T::run(&stage.layers, x, mode)?,
             };
         }
         Ok(Unrolled { outputs: x, memory: remembered })
@@ -223,9 +274,11 @@ impl<T: Runs> Module<Matrix<T>> for Network {
     type Error = EngineError;
 
     fn try_forward(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        // A recurrent layer refuses a row that comes without its state.
-        let x = self.branches.forward(features)?;
-        self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x))
+        self.run(features, self.mode::<T>())
+    }
+
+    fn try_forward_training(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        self.run(features, Mode::Training)
     }
 }
 

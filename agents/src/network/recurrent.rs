@@ -7,7 +7,7 @@ use thorndike_engine::nn::modules::{GruCell, LstmCell};
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
-use super::layer::{Adapted, Runs};
+use super::layer::{Adapted, Mode, Runs};
 use super::{Layer, LayerConfig, Site};
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
@@ -138,6 +138,7 @@ impl Memory {
         inputs: Matrix<T>,
         columns: Range<usize>,
         output: usize,
+        mode: Mode,
     ) -> Result<(Matrix<T>, Matrix), EngineError> {
         let sequences = self.start.shape().0;
         let mut state = self.start.try_columns(columns)?.with_tape::<T>();
@@ -149,19 +150,11 @@ impl Memory {
                     continues.try_rows(rows.clone())?.try_broadcast_like::<_, Axis<1>>(&state)?;
                 state = state.try_mul(kept)?;
             }
-            state = T::run(layer, inputs.try_rows(rows)?.try_concat_columns(state)?)?;
+            state = T::run(layer, inputs.try_rows(rows)?.try_concat_columns(state)?, mode)?;
             outputs.push(state.try_columns(0..output)?);
         }
-        Ok((join(&outputs).unwrap_or(Ok(inputs))?, state.try_detach()?))
+        let outputs =
+            if outputs.is_empty() { inputs } else { Matrix::try_concat_all_rows(&outputs)? };
+        Ok((outputs, state.try_detach()?))
     }
-}
-
-/// Joins halves, so that each row is copied a logarithmic number of times.
-fn join<T: Tape>(parts: &[Matrix<T>]) -> Option<Result<Matrix<T>, EngineError>> {
-    if parts.len() < 2 {
-        return parts.first().cloned().map(Ok);
-    }
-    let (first, second) = parts.split_at(parts.len() / 2);
-    let (first, second) = (join(first)?, join(second)?);
-    Some(first.and_then(|first| first.try_concat_rows(second?)))
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Rng, SettingError};
 
-use super::layer::export_all;
+use super::layer::{Mode, export_all};
 use super::{Layer, LayerConfig, LayerSpec, Runs, Site};
 use crate::Matrix;
 use crate::error::Result;
@@ -59,7 +59,11 @@ impl<T: Runs> Module<Matrix<T>> for Skipped {
     type Error = EngineError;
 
     fn try_forward(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        T::run(&self.0, x.clone())?.try_add(x)
+        T::run(&self.0, x.clone(), Mode::Evaluation)?.try_add(x)
+    }
+
+    fn try_forward_training(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        T::run(&self.0, x.clone(), Mode::Training)?.try_add(x)
     }
 }
 

@@ -42,6 +42,10 @@ pub struct Site<'a> {
     activations_per_row: usize,
     /// By the layer that is being built.
     reserved_parameters: usize,
+    /// Whether any layer so far draws random numbers in training mode.
+    pub(super) has_dropout: bool,
+    /// Whether any layer so far has running statistics. A stand-in cannot show that.
+    pub(super) has_batch_statistics: bool,
 }
 
 impl<'a> Site<'a> {
@@ -70,6 +74,8 @@ impl<'a> Site<'a> {
             need: None,
             activations_per_row: inputs.len(),
             reserved_parameters: 0,
+            has_dropout: false,
+            has_batch_statistics: false,
         }
     }
 
@@ -84,6 +90,8 @@ impl<'a> Site<'a> {
             Some(spec) => (spec.name(), spec.build(self).map_err(|error| error.within(index))?),
             None => ("head", self.head()?),
         };
+        self.has_batch_statistics |=
+            layer.named_parameters().iter().any(|named| named.parameter.is_statistic());
         let reserved = std::mem::take(&mut self.reserved_parameters);
         let parameters = if self.budget.is_rehearsal { reserved } else { layer.num_parameters() };
         let parts = if self.is_in_branch() { &self.inputs.grids()[branch].names[..] } else { &[] };
@@ -203,6 +211,8 @@ impl<'a> Site<'a> {
     ///
     /// A module that keeps the width of its row, such as an activation, may come between two
     /// convolutions. It then sees the grid alone, which keeps its shape.
+    ///
+    /// Updates run it by [`Module::try_forward_training`], so the engine's dropout and batch norm act.
     pub fn module<M>(&mut self, module: M) -> Result<Box<dyn Layer>>
     where
         M: RowModule<NoneTape>
@@ -213,7 +223,7 @@ impl<'a> Site<'a> {
             + Sync
             + 'static,
     {
-        let mut how = AsRows::default();
+        let (mut how, mut len) = (AsRows::default(), elements(self.shape()));
         if <M as OnRows<NoneTape>>::READS_IMAGES {
             let (channels, [height, width]) = self.grid("a convolution")?;
             how.image = [channels, height, width];
@@ -230,13 +240,26 @@ impl<'a> Site<'a> {
             ]);
             self.count_activations(&output);
         } else if self.keeps_grid(&module)? {
-            self.count_activations(&[elements(self.shape())]);
+            self.count_activations(&[len]);
         } else {
-            let len = self.flatten();
+            len = self.flatten();
             let output = module.forward_rows(self.row(len)?, &mut how.image);
             self.set_shape(&[output.map_err(|error| SettingError::new("", error))?.shape().1]);
         }
+        if !<M as OnRows<NoneTape>>::READS_IMAGES {
+            self.has_dropout |= self.draws_in_training(&module, len)?;
+        }
         Ok(Box::new(Adapted { module, how }))
+    }
+
+    /// Whether `module` takes random numbers from the device in training mode. They are put back.
+    fn draws_in_training(&self, module: &impl RowModule<NoneTape>, len: usize) -> Result<bool> {
+        let (before, rows) = (self.device.random_state(), self.device.try_zeros_like(&(2, len))?);
+        let ran = module.forward_rows_training(rows, &mut [0; 3]);
+        let has_drawn = self.device.random_state() != before;
+        self.device.set_random_state(before);
+        ran.map_err(|error| SettingError::new("", error))?;
+        Ok(has_drawn)
     }
 
     /// Whether a later layer needs the grid, and `module` maps it to a row of the same width.

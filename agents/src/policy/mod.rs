@@ -51,6 +51,7 @@ impl Policy {
             action_layout: collector.action_layout().clone(),
         };
         policy.network.set_noise(None)?;
+        policy.network.set_training(false);
         check_finite(&policy.arrays()?)?;
         Ok(policy)
     }

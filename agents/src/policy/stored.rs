@@ -132,6 +132,7 @@ impl Policy {
             other => other,
         })?;
         arrays.fill("", &mut network)?;
+        network.set_training(false);
         Ok(Self {
             device: device.clone(),
             encoder,

@@ -51,6 +51,8 @@ impl Registry {
             .layer::<network::Sigmoid>()
             .layer::<network::Gelu>()
             .layer::<network::LayerNorm>()
+            .layer::<network::BatchNorm>()
+            .layer::<network::Dropout>()
             .layer::<network::Residual>()
             .layer::<network::Conv>()
             .layer::<network::Conv1d>()

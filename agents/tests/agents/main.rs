@@ -5,3 +5,4 @@ mod grids;
 mod ppo;
 mod probes;
 mod sac;
+mod training_mode;

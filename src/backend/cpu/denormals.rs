@@ -5,6 +5,11 @@
 ///
 /// The threads that help this one with a kernel follow it. The mode affects all code on the thread,
 /// and results in it may differ between processors.
+#[deprecated(
+    since = "0.2.0",
+    note = "Rust assumes the default floating-point environment, and calls changing it undefined \
+            behaviour; the optimisers zero their own tiny moments"
+)]
 pub fn flush_denormals_to_zero() {
     set_flushing(true);
 }

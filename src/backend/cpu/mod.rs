@@ -24,6 +24,7 @@ mod threads;
 mod tile;
 mod transpose;
 
+#[allow(deprecated)]
 pub use denormals::{flush_denormals_to_zero, keep_denormals};
 pub(super) use memory::Memory;
 pub(crate) use threads::Threads;

@@ -31,15 +31,15 @@ thread_local! {
 
 #[derive(Default)]
 struct ThreadPool {
-    board: Arc<Board>,
+    queue: Arc<JobQueue>,
     /// Started as they are needed.
     helpers: Vec<Thread>,
 }
 
-/// Where the caller posts a job for the helpers.
+/// Holds one job at a time, which the caller posts for the helpers.
 #[derive(Default)]
 #[repr(align(128))]
-struct Board {
+struct JobQueue {
     /// Points to a live job for as long as any of its tasks is unfinished.
     job: AtomicPtr<Job<'static>>,
     unclaimed: AtomicUsize,
@@ -94,10 +94,10 @@ fn run(helpers: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
 
 impl ThreadPool {
     /// If the system refuses a thread, the others do its share and the results are the same.
-    fn hire(&mut self, wanted: usize) {
+    fn spawn_helpers(&mut self, wanted: usize) {
         while self.helpers.len() < wanted {
-            let board = Arc::clone(&self.board);
-            match thread::Builder::new().name("compute".into()).spawn(move || board.serve()) {
+            let queue = Arc::clone(&self.queue);
+            match thread::Builder::new().name("compute".into()).spawn(move || queue.serve()) {
                 Ok(handle) => self.helpers.push(handle.thread().clone()),
                 Err(_) => return,
             }
@@ -105,21 +105,21 @@ impl ThreadPool {
     }
 
     fn run(&mut self, helpers: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.hire(helpers);
-        let board = &*self.board;
+        self.spawn_helpers(helpers);
+        let queue = &*self.queue;
         let job =
             Job { task, caller: thread::current(), flushes_denormals: denormals::is_flushing() };
-        board.job.store(core::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
-        board.unfinished.store(count, Relaxed);
-        board.unclaimed.store(count, Release);
+        queue.job.store(core::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+        queue.unfinished.store(count, Relaxed);
+        queue.unclaimed.store(count, Release);
         self.helpers.iter().take(helpers).for_each(Thread::unpark);
 
-        while let Some(index) = board.claim() {
+        while let Some(index) = queue.claim() {
             task(index);
-            board.unfinished.fetch_sub(1, Release);
+            queue.unfinished.fetch_sub(1, Release);
         }
         let waiting_since = Instant::now();
-        while board.unfinished.load(Acquire) > 0 {
+        while queue.unfinished.load(Acquire) > 0 {
             if waiting_since.elapsed() < CALLER_PARKS_AFTER {
                 core::hint::spin_loop();
             } else {
@@ -129,7 +129,7 @@ impl ThreadPool {
     }
 }
 
-impl Board {
+impl JobQueue {
     fn claim(&self) -> Option<usize> {
         let before = self.unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1));
         before.ok().map(|left| left - 1)
@@ -167,7 +167,7 @@ impl Board {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.board.closed.store(true, Relaxed);
+        self.queue.closed.store(true, Relaxed);
         self.helpers.iter().for_each(Thread::unpark);
     }
 }
@@ -184,7 +184,7 @@ mod tests {
         let both_running = Barrier::new(2);
         let halve =
             |_| (both_running.wait(), core::hint::black_box(f32::MIN_POSITIVE) / 2.0).1.to_bits();
-        denormals::flush_denormals_to_zero();
+        denormals::set_flushing(true);
         assert_eq!(Threads(2).map(2, halve), [0; 2]);
         denormals::keep_denormals();
         assert_eq!(Threads(2).map(2, halve), [1 << 22; 2]);
