@@ -79,6 +79,11 @@ pub mod tensor_ops;
 #[allow(deprecated)]
 pub use backend::cpu::{flush_denormals_to_zero, keep_denormals};
 pub use error::Error;
+/// Shared with the packages that store policies and checkpoints.
+#[doc(hidden)]
+pub mod safetensors_header {
+    pub use crate::files::header::{data_start, parse, parse_whole};
+}
 
 /// Everything that a program usually needs, with layers in their [`nn::builders`] spelling.
 pub mod prelude {

@@ -40,6 +40,7 @@ mod schedule;
 mod setup;
 #[cfg(test)]
 mod stable_baselines_tests;
+mod standard;
 mod state;
 mod tensors;
 mod trainer;

@@ -25,9 +25,9 @@ pub enum OptimizerConfig {
 pub struct AdamSettings {
     /// The learning rate; 1e-3 by default.
     pub lr: Schedule,
-    /// 0.9 and 0.999 by default.
+    /// The decay rates of the first and second moments; 0.9 and 0.999 by default.
     pub betas: [f64; 2],
-    /// 1e-8 by default.
+    /// Added to the root mean square in the denominator; 1e-8 by default.
     pub eps: f64,
     /// Decoupled, as in AdamW; 0 by default.
     pub weight_decay: f64,
@@ -40,7 +40,7 @@ pub struct AdamSettings {
 pub struct SgdSettings {
     /// The learning rate; 1e-2 by default.
     pub lr: Schedule,
-    /// 0 by default.
+    /// How much of the last step is kept; 0 by default.
     pub momentum: f64,
     /// Whether the momentum is Nesterov's.
     pub nesterov: bool,
@@ -57,9 +57,9 @@ pub struct RmsPropSettings {
     pub lr: Schedule,
     /// How much of the running mean square is kept; 0.99 by default.
     pub alpha: f64,
-    /// 1e-8 by default.
+    /// Added to the root mean square in the denominator; 1e-8 by default.
     pub eps: f64,
-    /// 0 by default.
+    /// How much of the last step is kept; 0 by default.
     pub momentum: f64,
     /// Whether it divides by the gradient's standard deviation, and not by its root mean square.
     pub centered: bool,
@@ -98,7 +98,8 @@ impl OptimizerConfig {
         Self::Adam(AdamSettings { lr: lr.into(), ..AdamSettings::default() })
     }
 
-    pub(crate) fn lr(&self) -> Schedule {
+    /// The learning rate.
+    pub fn lr(&self) -> Schedule {
         let (Self::Adam(AdamSettings { lr, .. })
         | Self::Sgd(SgdSettings { lr, .. })
         | Self::RmsProp(RmsPropSettings { lr, .. })) = self;

@@ -6,6 +6,8 @@ use std::ops::{Bound, RangeInclusive};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use thorndike_envs::SettingError;
 
+use crate::registry::Identifier;
+
 /// How far a run has come, in env steps.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -121,9 +123,19 @@ impl Serialize for Schedule {
 }
 
 impl<'de> Deserialize<'de> for Schedule {
-    /// Relies on the experiment reader, which offers a name with its brackets as an enum.
+    /// Formats differ in what they make of `Linear(..)` where a number could stand as well: an
+    /// enum in an experiment file, a map of one entry in JSON, and its contents alone in RON.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct NumberOrRamp;
+
+        impl NumberOrRamp {
+            fn check_name<E: de::Error>(&self, name: &str) -> Result<(), E> {
+                if name.eq_ignore_ascii_case("Linear") {
+                    return Ok(());
+                }
+                Err(E::invalid_value(de::Unexpected::Other(&format!("`{name}`")), self))
+            }
+        }
 
         impl<'de> de::Visitor<'de> for NumberOrRamp {
             type Value = Schedule;
@@ -144,14 +156,37 @@ impl<'de> Deserialize<'de> for Schedule {
                 Ok(Schedule::Constant(value as f64))
             }
 
-            fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Schedule, A::Error> {
-                let (name, variant): (String, _) = access.variant()?;
-                if !name.eq_ignore_ascii_case("Linear") {
-                    return Err(de::Error::invalid_value(
-                        de::Unexpected::Other(&format!("`{name}`")),
-                        &self,
-                    ));
+            fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Schedule, A::Error> {
+                match (items.next_element()?, items.next_element::<de::IgnoredAny>()?) {
+                    (Some(ramp), None) => Ok(Schedule::Linear(ramp)),
+                    _ => Err(de::Error::invalid_type(de::Unexpected::Seq, &self)),
                 }
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Schedule, A::Error> {
+                let (mut start, mut end, mut fraction, mut steps) = (None, None, None, None);
+                while let Some(Identifier(key)) = map.next_key()? {
+                    match &*key {
+                        "start" => start = Some(map.next_value()?),
+                        "end" => end = Some(map.next_value()?),
+                        "fraction" => fraction = map.next_value()?,
+                        "steps" => steps = map.next_value()?,
+                        _ => {
+                            self.check_name(&key)?;
+                            let ramp: Ramp = map.next_value()?;
+                            (start, end) = (Some(ramp.start), Some(ramp.end));
+                            (fraction, steps) = (ramp.fraction, ramp.steps);
+                        }
+                    }
+                }
+                let start = start.ok_or_else(|| de::Error::missing_field("start"))?;
+                let end = end.ok_or_else(|| de::Error::missing_field("end"))?;
+                Ok(Schedule::Linear(Ramp { start, end, fraction, steps }))
+            }
+
+            fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Schedule, A::Error> {
+                let (Identifier(name), variant) = access.variant()?;
+                self.check_name(&name)?;
                 de::VariantAccess::newtype_variant(variant).map(Schedule::Linear)
             }
         }

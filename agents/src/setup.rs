@@ -83,7 +83,7 @@ impl Setup {
         let start_from = settings
             .start_from
             .as_ref()
-            .map(|policy| Start::new(policy, envs, settings))
+            .map(|policy| Start::new(policy, envs, settings.frame_stack, normalize))
             .transpose()?;
         let (moments, return_moments) = match &settings.start_from {
             Some(policy) => (policy.encoder.moments.clone(), policy.return_moments.clone()),

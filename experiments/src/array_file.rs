@@ -2,12 +2,10 @@
 //! first, so no file can ask for more memory than it has bytes.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use safetensors::tensor::Metadata;
-
-/// The format's own limit.
-const MOST_HEADER_BYTES: u64 = 100_000_000;
+use thorndike_engine::safetensors_header;
 
 pub(crate) type Cause = Box<dyn std::error::Error>;
 
@@ -30,10 +28,11 @@ impl ArrayFile {
         self.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
-    pub fn bytes(&mut self, name: &str) -> io::Result<Vec<u8>> {
-        let (start, end) = self.header.info(name).ok_or(io::ErrorKind::NotFound)?.data_offsets;
-        let mut bytes = vec![0; end - start];
-        self.read(name, &mut bytes).map(|()| bytes)
+    /// The whole file, whose size the header has been checked against.
+    pub fn into_bytes(mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.data_start as usize + self.header.data_len()];
+        self.file.rewind()?;
+        self.file.read_exact(&mut bytes).map(|()| bytes)
     }
 
     /// `bytes` has the size of the array.
@@ -45,30 +44,12 @@ impl ArrayFile {
 }
 
 fn read_header(file: &mut impl Read, size: u64) -> Result<(Metadata, u64), Cause> {
-    let damaged = |problem| format!("it is damaged, or not safetensors: {problem}").into();
-    let Some(room) = size.checked_sub(8) else {
-        return Err(damaged(format!("it has only {size} bytes")));
-    };
-    let mut length = [0; 8];
-    file.read_exact(&mut length)?;
-    if length.starts_with(b"PK\x03\x04") {
-        let problem = "it is a zip archive, as Stable-Baselines3 and `torch.save` write, and \
-                       Thorndike reads only its own safetensors files";
-        return Err(problem.into());
-    }
-    let length = u64::from_le_bytes(length);
-    if length > MOST_HEADER_BYTES.min(room) {
-        return Err(damaged(format!("a header of {length} bytes is not possible in {size}")));
-    }
-    let header: Metadata = match serde_json::from_reader(BufReader::new(file.take(length))) {
-        Ok(header) => header,
-        Err(error) if error.is_io() => return Err(io::Error::from(error).into()),
-        Err(error) => return Err(damaged(error.to_string())),
-    };
-    match (8 + length).saturating_add(header.data_len() as u64) {
-        expected if expected == size => Ok((header, 8 + length)),
-        expected => Err(damaged(format!("it has {size} bytes, and its header lists {expected}"))),
-    }
+    let mut start = vec![0; size.min(8) as usize];
+    file.read_exact(&mut start)?;
+    let (read, len) = (start.len(), safetensors_header::data_start(&start, size)?);
+    start.resize(len, 0);
+    file.read_exact(&mut start[read..])?;
+    Ok((safetensors_header::parse_whole(&start, size)?, len as u64))
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@
 
 #[cfg(feature = "std")]
 mod disk;
+pub(crate) mod header;
 #[cfg(feature = "numpy")]
 mod npy;
 #[cfg(feature = "numpy")]

@@ -3,8 +3,9 @@
 use alloc::string::{String, ToString};
 use alloc::{borrow::Cow, collections::BTreeMap, format, vec::Vec};
 
-use safetensors::{Dtype, View, tensor::Metadata};
+use safetensors::{Dtype, View};
 
+use super::header;
 use super::saved::{Class, Saved};
 use crate::error::{Error, Result};
 
@@ -37,14 +38,9 @@ pub(super) fn write(tensors: &BTreeMap<String, Saved<'_>>) -> Result<Vec<u8>> {
 /// Takes the header apart from the body, since the crate's own reader would refuse a truncated
 /// file without naming a tensor.
 pub(super) fn read(bytes: &[u8]) -> Result<BTreeMap<String, Saved<'_>>> {
-    let parts = bytes
-        .split_first_chunk()
-        .and_then(|(len, rest)| rest.split_at_checked(u64::from_le_bytes(*len).try_into().ok()?));
-    let (header, body) = parts.ok_or_else(|| {
-        Error::argument(FORMAT, "this is another format, or its header is cut short")
-    })?;
-    let metadata: Metadata = serde_json::from_slice(header)
-        .map_err(|error| Error::argument(FORMAT, format!("the header is damaged: {error}")))?;
+    let refuse = |problem| Error::argument(FORMAT, problem);
+    let start = header::data_start(bytes, bytes.len() as u64).map_err(refuse)?;
+    let (metadata, body) = (header::parse(&bytes[..start]).map_err(refuse)?, &bytes[start..]);
     if let Some(extra @ 1..) = body.len().checked_sub(metadata.data_len()) {
         return Err(Error::argument(FORMAT, format!("{extra} bytes follow the last tensor")));
     }

@@ -66,18 +66,14 @@ impl Gradients {
         self.0.accumulate(other.0)
     }
 
-    /// The sum of the squares of the gradients of `model`'s parameters. One that has none adds 0.
-    pub fn norm_squared(&self, model: &dyn TensorCollection) -> Result<Total> {
+    /// The L2 norm of the gradients of all of `model`'s parameters. One that has none adds 0.
+    pub fn norm(&self, model: &dyn TensorCollection) -> Result<Total> {
         let parameters = TensorVisitor::unnamed_shared(model).into_iter();
         let found: Vec<_> =
             parameters.filter_map(|named| self.0.get(named.parameter.stored.leaf_id())).collect();
         let Some(first) = found.first() else { return Ok(Total::default()) };
-        Total::of(&Buffer::computed(
-            first.place(),
-            Kind::F64,
-            1,
-            Kernel::SumSquares { of: &found },
-        )?)
+        let squares = Kernel::SumSquares { of: &found };
+        Total::root_of(&Buffer::computed(first.place(), Kind::F64, 1, squares)?)
     }
 
     /// A copy of a leaf's gradient, with the leaf's dims.

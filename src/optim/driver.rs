@@ -16,6 +16,9 @@ use crate::tensor::Total;
 /// Runs a rule that keeps `MOMENTS` running values for each element of a parameter.
 pub(super) struct Driver<const MOMENTS: usize> {
     pub max_grad_norm: Option<f64>,
+    pub tracks_norm: bool,
+    /// Of the last update's gradients, if it is tracked.
+    pub norm: Option<Total>,
     pub updates: u64,
     names: [&'static str; MOMENTS],
     weight_decay: Option<WeightDecay>,
@@ -35,6 +38,8 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         let parameters = parameters.iter().map(|named| named.parameter.stored.leaf_id()).collect();
         Self {
             max_grad_norm: None,
+            tracks_norm: false,
+            norm: None,
             updates: 0,
             names,
             weight_decay,
@@ -53,6 +58,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         rates: &[f64],
         rule: impl for<'a> Fn(Step<'a>, &'a mut [Buffer; MOMENTS]) -> Kernel<'a>,
     ) -> Result<()> {
+        self.norm = None;
         let found =
             self.parameters.iter().map(|&id| gradients.0.get(id)).collect::<Option<Vec<_>>>();
         let mut parameters = TensorVisitor::unnamed(model);
@@ -81,8 +87,11 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             return Ok(());
         }
         let squares =
-            |_| Buffer::computed(place, Kind::F64, 1, Kernel::SumSquares { of: &gradients });
-        let squares = self.max_grad_norm.map(squares).transpose()?;
+            || Buffer::computed(place, Kind::F64, 1, Kernel::SumSquares { of: &gradients });
+        let squares =
+            (self.tracks_norm || self.max_grad_norm.is_some()).then(squares).transpose()?;
+        self.norm =
+            squares.as_ref().filter(|_| self.tracks_norm).map(Total::root_of).transpose()?;
         let clip = squares.as_ref().zip(self.max_grad_norm);
         let rates = match &mut self.rates {
             Some(buffer) => {
@@ -186,6 +195,14 @@ macro_rules! shared_methods {
 
         fn set_max_grad_norm(&mut self, limit: Option<f64>) {
             self.driver.max_grad_norm = limit;
+        }
+
+        fn track_gradient_norm(&mut self, on: bool) {
+            self.driver.tracks_norm = on;
+        }
+
+        fn gradient_norm(&self) -> Option<crate::tensor::Total> {
+            self.driver.norm.clone()
         }
 
         fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {

@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::{fmt, iter::Sum, ops};
 
 use super::Tensor;
-use crate::backend::{Buffer, Kernel};
+use crate::backend::{Buffer, Kernel, Unary};
 use crate::error::{Result, or_panic};
 
 /// A number in f64 that may still be on a GPU, such as a loss that is to be logged.
@@ -47,7 +47,12 @@ impl<S, E, D, T> Tensor<S, E, D, T> {
 }
 
 impl Total {
-    pub(crate) fn of(buffer: &Buffer) -> Result<Self> {
+    /// The square root of a buffer's one number.
+    pub(crate) fn root_of(square: &Buffer) -> Result<Self> {
+        Self::of(&square.sibling(Kernel::Unary { op: Unary::Sqrt, x: square })?)
+    }
+
+    fn of(buffer: &Buffer) -> Result<Self> {
         let (known, elsewhere) = buffer.total()?;
         let part = elsewhere.map(|sum| Part { sum: Arc::new(sum), weight: 1.0 });
         Ok(Self { known, parts: part.into_iter().collect() })

@@ -144,7 +144,16 @@ fn a_parameter_and_its_gradient_are_read_in_pytorchs_layout() {
     let gradients = layer.forward(x.taped()).sum::<Rank0, _>().backward();
     let weight = layer.named_parameters()[0].parameter;
     assert_eq!(gradients.get(weight), [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]);
-    assert_eq!(gradients.norm_squared(&layer).unwrap().read().unwrap(), 30.0);
+    assert_eq!(gradients.norm(&layer).unwrap().read().unwrap(), 30f64.sqrt());
+
+    let mut sgd = Sgd::new(&layer, Default::default());
+    sgd.set_max_grad_norm(Some(1.0));
+    for is_tracked in [true, false] {
+        sgd.track_gradient_norm(is_tracked);
+        sgd.update(&mut layer, &gradients).unwrap();
+        let norm = sgd.gradient_norm().map(|norm| norm.read().unwrap());
+        assert_eq!(norm, is_tracked.then_some(30f64.sqrt()));
+    }
 }
 
 #[test]

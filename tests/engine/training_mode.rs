@@ -123,7 +123,7 @@ fn draws_within_pieces_are_all_different_and_the_same_on_any_number_of_threads()
                 Ok((y.sum::<(usize,), _>(), drawn))
             });
             let batch = batch.unwrap();
-            draws.push(batch.gradients.norm_squared(&model).unwrap().read().unwrap().to_bits());
+            draws.push(batch.gradients.norm(&model).unwrap().read().unwrap().to_bits());
             draws.extend(batch.reports.concat().into_iter().map(f64::to_bits));
         }
         draws

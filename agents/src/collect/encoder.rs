@@ -1,14 +1,17 @@
 //! From raw observations to the row of numbers that a network reads.
 
+mod critic_only;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use thorndike_envs::{Layout, Row, Space};
+use thorndike_envs::{Layout, Leaf, Row, Space};
 
 use super::Moments;
+use critic_only::CriticOnly;
 
 /// A row is the pixels of each frame over 255, and then, for each frame, its floats and a one-hot
-/// for each of its discrete entries. A mask is not a feature.
+/// for each of its discrete entries. A mask is not a feature. [`Features::blocks`] gives that order.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoder {
     layout: Arc<Layout>,
@@ -17,31 +20,62 @@ pub(crate) struct Encoder {
     images: Vec<Range<usize>>,
     one_hots: usize,
     pub moments: Option<Moments>,
+    critic_only: Option<Arc<CriticOnly>>,
 }
 
-/// The row that a network is given.
+/// The features that a network reads.
 #[derive(Clone, Debug)]
 pub(crate) struct Features {
     pub layout: Arc<Layout>,
     pub len: usize,
     depth: usize,
-    /// In one frame.
-    pixels: usize,
+    /// Where they are in the row that the network is given, if that has others too.
+    pub selection: Option<Arc<Selection>>,
+}
+
+/// Some of the columns of a row of `row_len` features.
+#[derive(Debug)]
+pub(crate) struct Selection {
+    pub columns: Vec<Range<usize>>,
+    pub row_len: usize,
 }
 
 impl Features {
-    /// The first column of an image or a box in each frame, oldest first. `leaf` is its position
-    /// among the layout's leaves.
-    pub fn starts(&self, leaf: usize) -> impl Iterator<Item = usize> + use<> {
-        let (leaves, all_pixels) = (self.layout.leaves(), self.depth * self.pixels);
-        let (first, stride) = match leaves[leaf].space {
-            Space::Image(_) => {
-                let images = leaves[..leaf].iter().filter(|it| matches!(it.space, Space::Image(_)));
-                (images.map(|image| image.range.len()).sum(), self.pixels)
+    /// The leaves in the two blocks of a row, by their positions in the layout: the images, and then
+    /// the boxes followed by the discrete parts. A block has all of its frames, oldest first.
+    pub fn blocks(&self) -> [Vec<usize>; 2] {
+        let leaves = self.layout.leaves();
+        let those =
+            |is: fn(&Space) -> bool| (0..leaves.len()).filter(move |&at| is(&leaves[at].space));
+        let boxes = those(|space| matches!(space, Space::Box(_)));
+        let discrete = those(|space| matches!(space, Space::Discrete(_) | Space::MultiDiscrete(_)));
+        [those(|space| matches!(space, Space::Image(_))).collect(), boxes.chain(discrete).collect()]
+    }
+
+    /// The number of a leaf's features in one frame.
+    pub fn width(&self, leaf: usize) -> usize {
+        let Leaf { space, range, .. } = &self.layout.leaves()[leaf];
+        match space {
+            Space::Box(_) | Space::Image(_) => range.len(),
+            Space::Mask(_) => 0,
+            _ => {
+                self.layout.discrete_sizes()[range.clone()].iter().map(|&size| size as usize).sum()
             }
-            _ => (all_pixels + leaves[leaf].range.start, (self.len - all_pixels) / self.depth),
-        };
-        (0..self.depth).map(move |frame| first + frame * stride)
+        }
+    }
+
+    /// Each frame of each leaf with its columns, in the order of the row.
+    fn segments(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let leaves = self.blocks().into_iter().flat_map(|block| block.repeat(self.depth));
+        leaves.scan(0, |end, leaf| {
+            let start = std::mem::replace(end, *end + self.width(leaf));
+            Some((leaf, start..*end))
+        })
+    }
+
+    /// The first column of a leaf in each frame, oldest first.
+    pub fn starts(&self, leaf: usize) -> impl Iterator<Item = usize> {
+        self.segments().filter(move |segment| segment.0 == leaf).map(|segment| segment.1.start)
     }
 }
 
@@ -53,7 +87,8 @@ impl Encoder {
             Space::Image(_) => Some(leaf.range.clone()),
             _ => None,
         });
-        Self { layout: layout.clone(), depth, images: images.collect(), one_hots, moments }
+        let images = images.collect();
+        Self { layout: layout.clone(), depth, images, one_hots, moments, critic_only: None }
     }
 
     pub fn layout(&self) -> &Arc<Layout> {
@@ -74,9 +109,8 @@ impl Encoder {
     }
 
     pub fn features(&self) -> Features {
-        let (depth, pixels) = (self.depth, self.pixels());
-        let len = depth * (pixels + self.layout.width::<f32>() + self.one_hots);
-        Features { layout: self.layout.clone(), len, depth, pixels }
+        let len = self.depth * (self.pixels() + self.layout.width::<f32>() + self.one_hots);
+        Features { layout: self.layout.clone(), len, depth: self.depth, selection: None }
     }
 
     /// Whether an observation is a single frame of floats alone, as most are.
@@ -86,10 +120,15 @@ impl Encoder {
 
     /// [`Self::encode`] for many observations that are each [one vector](Self::is_one_vector).
     pub fn encode_vectors<'a>(&self, frames: impl Iterator<Item = Row<'a>>, out: &mut Vec<f32>) {
-        let (start, width) = (out.len(), self.layout.width::<f32>());
-        frames.for_each(|frame| out.extend_from_slice(frame.all()));
+        frames.for_each(|frame| self.encode_floats(frame, out));
+    }
+
+    #[inline]
+    fn encode_floats(&self, frame: Row<'_>, out: &mut Vec<f32>) {
+        let start = out.len();
+        out.extend(frame.all::<f32>().iter().copied());
         if let Some(moments) = &self.moments {
-            out[start..].chunks_exact_mut(width).for_each(|row| moments.standardize(row));
+            moments.standardize(&mut out[start..]);
         }
     }
 
@@ -104,12 +143,7 @@ impl Encoder {
             }
         }
         for frame in stack {
-            let start = out.len();
-            // For a handful of floats, a loop is faster than a call to copy memory.
-            frame.all::<f32>().iter().for_each(|&value| out.push(value));
-            if let Some(moments) = &self.moments {
-                moments.standardize(&mut out[start..]);
-            }
+            self.encode_floats(frame, out);
             if self.one_hots > 0 {
                 let mut start = out.len();
                 out.resize(start + self.one_hots, 0.0);

@@ -24,7 +24,7 @@ pub(super) struct Mirror {
     pixels: Table<u8>,
     floats: Table<f32>,
     discrete: Table<u32>,
-    /// For each one-hot feature: which discrete entry it looks at, and the value that lights it.
+    /// For each one-hot feature: which discrete entry it looks at, and the value that makes it 1.
     one_hots: [Tensor<(usize,), u32, AnyDevice>; 2],
     /// How many of the newest rows have not been sent.
     unsent: usize,
@@ -134,14 +134,14 @@ impl Mirror {
             .clone()
             .try_gather(rows)?
             .try_gather(entries.try_broadcast_like::<_, Axis<0>>(&wide)?)?;
-        let lit =
+        let one_hots =
             entries.try_eq(&values.try_broadcast_like::<_, Axis<0>>(&wide)?)?.try_to_dtype()?;
 
         let stacked = |x: Table<f32>| {
             let width = encoder.depth() * x.shape().1;
             x.try_reshape_like(&(count, width))
         };
-        let features = join(stacked(pixels)?, stacked(join(floats, lit)?)?)?;
+        let features = join(stacked(pixels)?, stacked(join(floats, one_hots)?)?)?;
         Ok(features.try_to_any_float(&self.device)?)
     }
 }

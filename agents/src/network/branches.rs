@@ -29,6 +29,9 @@ impl Branches {
         site: &mut Site<'_>,
     ) -> Result<Self> {
         let (len, mut order) = (inputs.len(), None);
+        if inputs.selection().is_some() {
+            site.count_activations(&[2, len]);
+        }
         if !inputs.is_in_order() {
             site.reserve_bytes(&[len, 16])?;
             if u32::try_from(len).is_err() {
@@ -60,6 +63,11 @@ impl Branches {
 
     #[inline]
     pub fn forward<T: Runs>(&self, mut x: Matrix<T>, mode: Mode) -> Result<Matrix<T>, EngineError> {
+        if let Some((columns, row_len)) = self.inputs.selection() {
+            let extra = Some(row_len..x.shape().1).filter(|extra| !extra.is_empty());
+            let parts = columns.iter().cloned().chain(extra).map(|columns| x.try_columns(columns));
+            x = Matrix::try_concat_all_columns(&parts.collect::<Result<Vec<_>, _>>()?)?;
+        }
         if let Some(order) = &self.order {
             // Transposed, one list of indices serves all rows.
             x = x.try_transpose()?.try_gather(order.clone())?.try_transpose()?;

@@ -85,6 +85,12 @@ impl Inputs {
         self.features.len.saturating_add(self.extra_inputs)
     }
 
+    /// The columns to take from a row that has more features than the network reads, and the
+    /// column at which that row's extra inputs begin.
+    pub fn selection(&self) -> Option<(&[Range<usize>], usize)> {
+        self.features.selection.as_ref().map(|it| (&it.columns[..], it.row_len))
+    }
+
     pub fn grids(&self) -> &[Grid] {
         &self.grids
     }

@@ -13,6 +13,7 @@ mod noisy;
 mod orthogonal;
 mod pool;
 mod recurrent;
+mod registered;
 mod residual;
 mod site;
 mod spec;
@@ -202,12 +203,13 @@ impl Network {
         self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x, mode))
     }
 
-    /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
+    /// The size of its hidden state for one env; 0 if it has no recurrent layer.
+    #[doc(alias = "hidden_size", alias = "hidden_state")]
     pub fn memory_len(&self) -> usize {
         self.stages.iter().filter_map(|stage| stage.recurrence).map(|it| it.state).sum()
     }
 
-    /// Runs several sequences at once, from what it remembers of each.
+    /// Runs several sequences at once, each from its own hidden state.
     ///
     /// `features` is time-major: a row for each sequence, then their next rows, and so on.
     pub fn forward_sequences<T: Runs>(
@@ -217,20 +219,20 @@ impl Network {
     ) -> Result<Unrolled<T>, EngineError> {
         let mode = self.mode::<T>();
         let mut x = self.branches.forward(features, mode)?;
-        let (mut remembered, mut column) = (memory.start.try_columns(0..0)?, 0);
+        let (mut hidden_state, mut column) = (memory.start.try_columns(0..0)?, 0);
         for stage in &self.stages {
             x = match stage.recurrence {
                 Some(Recurrence { state, output }) => {
                     let (outputs, last) =
                         memory.unroll(&stage.layers, x, column..column + state, output, mode)?;
-                    remembered = remembered.try_concat_columns(last)?;
+                    hidden_state = hidden_state.try_concat_columns(last)?;
                     column += state;
                     outputs
                 }
                 None => T::run(&stage.layers, x, mode)?,
             };
         }
-        Ok(Unrolled { outputs: x, memory: remembered })
+        Ok(Unrolled { outputs: x, memory: hidden_state })
     }
 
     /// Draws new noise for its noisy layers or, with `None`, switches it off.
@@ -240,7 +242,9 @@ impl Network {
         layers.try_for_each(|layer| layer.set_noise(rng.as_deref_mut()))
     }
 
+    /// `features` are those that it reads, without any that it leaves out.
     pub(crate) fn export(&self, graph: &mut Graph, features: &Value) -> Result<Value> {
+        graph.add_parameters(self)?;
         let layers = &self.spec.layers;
         let x = self.branches.export(layers, graph, features)?;
         let hidden = layer::export_all(layers, self.branches.depth()..layers.len(), graph, &x)?;
@@ -254,6 +258,11 @@ impl Network {
     /// Whether the two read the same features as grids, in the same order.
     pub(crate) fn reads_grids_like(&self, other: &Self) -> bool {
         self.branches.inputs().grids() == other.branches.inputs().grids()
+    }
+
+    /// Whether it leaves out the parts of an observation that only critics see.
+    pub(crate) fn skips_critic_only(&self) -> bool {
+        self.branches.inputs().selection().is_some()
     }
 
     pub(crate) fn spec(&self) -> &NetworkSpec {

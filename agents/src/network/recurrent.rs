@@ -1,4 +1,4 @@
-//! Layers with memory, and running them along sequences.
+//! Recurrent layers, and running them along sequences.
 
 use std::ops::Range;
 
@@ -32,13 +32,13 @@ macro_rules! recurrent_layer {
             }
 
             fn export(&self, graph: &mut Graph, x: &Value) -> Result<Option<Value>> {
-                let (x, state) = (graph.flatten(x), graph.recall($states * self.0));
+                let (x, state) = (graph.flatten(x), graph.read_hidden_state($states * self.0));
                 let output = graph.columns(&state, 0..self.0);
-                let seen = graph.affine(&x, ["weight_ih", "bias_ih"])?;
-                let recalled = graph.affine(&output, ["weight_hh", "bias_hh"])?;
-                let state = $export(graph, [&seen, &recalled], &state, self.0);
+                let from_input = graph.affine(&x, ["weight_ih", "bias_ih"])?;
+                let from_hidden = graph.affine(&output, ["weight_hh", "bias_hh"])?;
+                let state = $export(graph, [&from_input, &from_hidden], &state, self.0);
                 let output = graph.columns(&state, 0..self.0);
-                graph.remember(state);
+                graph.write_hidden_state(state);
                 Ok(Some(output))
             }
         }
@@ -55,30 +55,36 @@ recurrent_layer! {
     Lstm: LstmCell, gates: 4, states: 2, lstm_step
 }
 
-/// The next state, from the gates' parts that come from the input and from the last output.
-fn gru_step(graph: &mut Graph, [seen, recalled]: [&Value; 2], state: &Value, n: usize) -> Value {
-    let sums = graph.op("Add", &[seen, recalled]);
-    let [reset, keep] = [0, 1].map(|index| gate(graph, &sums, index, n, "Sigmoid"));
-    let [seen, recalled] = [seen, recalled].map(|part| graph.columns(part, 2 * n..3 * n));
-    let recalled = graph.op("Mul", &[&reset, &recalled]);
-    let candidate = graph.op("Add", &[&seen, &recalled]);
+/// The next hidden state, from the input's and the last hidden state's terms of the gates.
+fn gru_step(
+    graph: &mut Graph,
+    [from_input, from_hidden]: [&Value; 2],
+    state: &Value,
+    n: usize,
+) -> Value {
+    let sums = graph.op("Add", &[from_input, from_hidden]);
+    let [reset_gate, update_gate] = [0, 1].map(|index| gate(graph, &sums, index, n, "Sigmoid"));
+    let [from_input, from_hidden] =
+        [from_input, from_hidden].map(|part| graph.columns(part, 2 * n..3 * n));
+    let from_hidden = graph.op("Mul", &[&reset_gate, &from_hidden]);
+    let candidate = graph.op("Add", &[&from_input, &from_hidden]);
     let candidate = graph.op("Tanh", &[&candidate]);
     let change = graph.op("Sub", &[state, &candidate]);
-    let kept = graph.op("Mul", &[&change, &keep]);
+    let kept = graph.op("Mul", &[&change, &update_gate]);
     graph.op("Add", &[&kept, &candidate])
 }
 
 fn lstm_step(graph: &mut Graph, parts: [&Value; 2], state: &Value, n: usize) -> Value {
-    let (sums, contents) = (graph.op("Add", &parts), graph.columns(state, n..2 * n));
-    let [write, keep, candidate, show] =
+    let (sums, cell) = (graph.op("Add", &parts), graph.columns(state, n..2 * n));
+    let [input_gate, forget_gate, candidate, output_gate] =
         [(0, "Sigmoid"), (1, "Sigmoid"), (2, "Tanh"), (3, "Sigmoid")]
             .map(|(index, activation)| gate(graph, &sums, index, n, activation));
     let (kept, written) =
-        (graph.op("Mul", &[&keep, &contents]), graph.op("Mul", &[&write, &candidate]));
-    let contents = graph.op("Add", &[&kept, &written]);
-    let squashed = graph.op("Tanh", &[&contents]);
-    let output = graph.op("Mul", &[&show, &squashed]);
-    graph.concat(&[output, contents])
+        (graph.op("Mul", &[&forget_gate, &cell]), graph.op("Mul", &[&input_gate, &candidate]));
+    let cell = graph.op("Add", &[&kept, &written]);
+    let squashed = graph.op("Tanh", &[&cell]);
+    let output = graph.op("Mul", &[&output_gate, &squashed]);
+    graph.concat(&[output, cell])
 }
 
 fn gate(graph: &mut Graph, sums: &Value, index: usize, n: usize, activation: &str) -> Value {
@@ -104,10 +110,11 @@ where
     }
 }
 
-/// What a network remembers as it starts on some sequences, and where it must forget.
+/// A recurrent network's hidden state at the start of some sequences, and where episodes reset it.
+#[doc(alias = "HiddenState", alias = "hidden_state", alias = "recurrent")]
 #[derive(Clone, Debug)]
 pub struct Memory {
-    /// `[sequences, memory]`.
+    /// `[sequences, hidden state]`.
     pub(super) start: Matrix,
     continues: Option<Vector>,
 }
@@ -118,7 +125,8 @@ pub struct Memory {
 pub struct Unrolled<T> {
     /// A row for each row of the features.
     pub outputs: Matrix<T>,
-    /// `[sequences, memory]`: what is remembered after the last step. No gradient flows through it.
+    /// The hidden state after the last step, with a row for each sequence. No gradient flows through it.
+    #[doc(alias = "hidden_state")]
     pub memory: Matrix,
 }
 
@@ -130,7 +138,7 @@ impl Memory {
         Self { start, continues }
     }
 
-    /// The outputs of one recurrent layer, whose state is `columns` of the memory, and its last state.
+    /// The outputs of one recurrent layer, whose state is `columns` of the hidden state, and its last state.
     #[allow(clippy::ptr_arg, reason = "the engine's sequence is the Vec itself")]
     pub(super) fn unroll<T: Runs>(
         &self,

@@ -319,8 +319,10 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Declares the layer recurrent. Its input is then a flat row followed by `state` numbers, and
-    /// its output is the next state, of which the first `output` go on to the next layer.
+    /// Declares the layer recurrent. Its input is then a flat row followed by a hidden state of
+    /// `state` numbers, and its output is the next hidden state, of which the first `output` go on
+    /// to the next layer.
+    #[doc(alias = "recurrent", alias = "hidden_state")]
     pub fn remember(&mut self, state: usize, output: usize) -> Result<()> {
         if !self.spec.may_remember {
             return Err(SettingError::new(

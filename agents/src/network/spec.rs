@@ -62,6 +62,11 @@ impl NetworkSpec {
         self.outputs
     }
 
+    /// Whether it maps an observation alone to one number.
+    pub(crate) fn is_state_value(&self) -> bool {
+        self.outputs == 1 && self.extra_inputs == 0
+    }
+
     /// Reads this many more numbers after the observation's features, as a critic reads an action.
     pub fn extra_inputs(self, extra_inputs: usize) -> Self {
         Self { extra_inputs, ..self }
@@ -77,7 +82,8 @@ impl NetworkSpec {
         Self { noisy, ..self }
     }
 
-    /// Allows recurrent layers. The agent must then carry the network's memory from step to step.
+    /// Allows recurrent layers. The agent must then carry the hidden state from step to step.
+    #[doc(alias = "recurrent")]
     pub fn may_remember(self) -> Self {
         Self { may_remember: true, ..self }
     }

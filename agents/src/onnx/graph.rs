@@ -8,10 +8,9 @@ use thorndike_engine::prelude::*;
 
 use super::proto::{GraphProto, NodeProto, Port, TensorProto, Type};
 use crate::error::{Error, Result};
-use crate::network::Network;
 use crate::state::join;
 
-const MEMORY: &str = "memory";
+const HIDDEN_STATE: &str = "memory";
 
 /// A tensor in a [`Graph`], whose first axis is the batch.
 #[derive(Clone, Debug)]
@@ -38,9 +37,9 @@ pub struct Graph {
     is_flat: bool,
     /// Whether a later layer needs the grid.
     keeps_grid: bool,
-    /// What is handed to the next step, in the order of the columns that were recalled.
-    next_memory: Vec<Value>,
-    memory_len: usize,
+    /// What is handed to the next step, in the order of the columns that were read.
+    next_hidden_state: Vec<Value>,
+    hidden_state_len: usize,
 }
 
 impl Graph {
@@ -88,21 +87,27 @@ impl Graph {
         self.concat(&parts)
     }
 
-    pub(super) fn new(network: &Network) -> Result<Self> {
-        let parameters = network.named_parameters().into_iter().map(|named| {
-            let values = named.parameter.values()?.into_iter().map(|value| value as f32);
-            Ok((named.name, TensorProto::floats(named.parameter.dims(), values)))
-        });
-        Ok(Self {
+    pub(crate) fn new() -> Self {
+        Self {
             proto: GraphProto::default(),
-            parameters: parameters.collect::<Result<_>>()?,
+            parameters: BTreeMap::new(),
             layer: String::new(),
             waiting: Vec::new(),
             is_flat: true,
             keeps_grid: false,
-            next_memory: Vec::new(),
-            memory_len: 0,
-        })
+            next_hidden_state: Vec::new(),
+            hidden_state_len: 0,
+        }
+    }
+
+    /// Makes a model's parameters known, as parts of the present layer.
+    pub(crate) fn add_parameters(&mut self, model: &dyn TensorCollection) -> Result<()> {
+        for named in model.named_parameters() {
+            let values = named.parameter.values()?.into_iter().map(|value| value as f32);
+            let constant = TensorProto::floats(named.parameter.dims(), values);
+            self.parameters.insert(join(&self.layer, &named.name), constant);
+        }
+        Ok(())
     }
 
     /// Runs `export` for the part `name` of the present layer.
@@ -160,25 +165,29 @@ impl Graph {
         self.op("Reshape", &[x, &shape])
     }
 
-    /// The next `width` columns of the memory. [`Self::remember`] must follow, with their successor.
-    pub(crate) fn recall(&mut self, width: usize) -> Value {
-        self.memory_len += width;
-        self.columns(&Value(MEMORY.into()), self.memory_len - width..self.memory_len)
+    /// The next `width` columns of the hidden state. [`Self::write_hidden_state`] must follow, with
+    /// their values for the next step.
+    pub(crate) fn read_hidden_state(&mut self, width: usize) -> Value {
+        self.hidden_state_len += width;
+        self.columns(
+            &Value(HIDDEN_STATE.into()),
+            self.hidden_state_len - width..self.hidden_state_len,
+        )
     }
 
-    pub(crate) fn remember(&mut self, state: Value) {
-        self.next_memory.push(state);
+    pub(crate) fn write_hidden_state(&mut self, state: Value) {
+        self.next_hidden_state.push(state);
     }
 
     pub(crate) fn integers(&mut self, values: impl IntoIterator<Item = i64>) -> Value {
         self.constant(TensorProto::integers(values))
     }
 
-    pub(super) fn floats(&mut self, values: impl ExactSizeIterator<Item = f32>) -> Value {
+    pub(crate) fn floats(&mut self, values: impl ExactSizeIterator<Item = f32>) -> Value {
         self.constant(TensorProto::floats(vec![values.len()], values))
     }
 
-    pub(super) fn cast(&mut self, x: &Value, to: Type) -> Value {
+    pub(crate) fn cast(&mut self, x: &Value, to: Type) -> Value {
         if to != Type::INT64 {
             return self.op_with("Cast", &[x], &[("to", to.0.into())]);
         }
@@ -187,12 +196,12 @@ impl Graph {
         self.op("CastLike", &[x, &like])
     }
 
-    pub(super) fn input(&mut self, port: &Port) -> Value {
+    pub(crate) fn input(&mut self, port: &Port) -> Value {
         self.proto.input.push(port.into());
         Value(port.name.clone())
     }
 
-    pub(super) fn output(&mut self, port: &Port, x: &Value) {
+    pub(crate) fn output(&mut self, port: &Port, x: &Value) {
         self.proto.node.push(NodeProto::new("Identity", &[x], &port.name, &[]));
         self.proto.output.push(port.into());
     }
@@ -211,20 +220,21 @@ impl Graph {
         self.reshape_like(&y, x)
     }
 
-    pub(super) fn finish(mut self) -> GraphProto {
-        if self.memory_len > 0 {
+    /// The bytes of the model's file.
+    pub(crate) fn finish(mut self) -> Result<Vec<u8>> {
+        if self.hidden_state_len > 0 {
             let port = |name: &str| Port {
                 name: name.into(),
                 kind: Type::FLOAT,
-                item: vec![self.memory_len],
+                item: vec![self.hidden_state_len],
             };
-            let (before, after) = (port(MEMORY), port("next_memory"));
+            let (before, after) = (port(HIDDEN_STATE), port("next_memory"));
             self.input(&before);
-            let parts = std::mem::take(&mut self.next_memory);
-            let memory = self.concat(&parts);
-            self.output(&after, &memory);
+            let parts = std::mem::take(&mut self.next_hidden_state);
+            let state = self.concat(&parts);
+            self.output(&after, &state);
         }
-        self.proto
+        self.proto.into_model_bytes()
     }
 
     fn constant(&mut self, constant: TensorProto) -> Value {

@@ -12,7 +12,7 @@ const MOST_BYTES: usize = i32::MAX as usize;
 
 /// `TensorProto.DataType`.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Type(pub i32);
+pub(crate) struct Type(pub i32);
 
 impl Type {
     pub const FLOAT: Self = Self(1);
@@ -29,7 +29,7 @@ impl Type {
 }
 
 /// An input or an output: a batch of items of this shape.
-pub(super) struct Port {
+pub(crate) struct Port {
     pub name: String,
     pub kind: Type,
     pub item: Vec<usize>,

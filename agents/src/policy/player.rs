@@ -1,77 +1,173 @@
 //! A policy in play.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Mask, Rng};
 
-use super::Policy;
 use super::sampling::Sampler;
+use super::{Output, Policy};
 use crate::collect::{Frames, ObservationUpload};
 use crate::error::{Error, Result};
-use crate::network::{Memory, Unrolled};
+use crate::network::{Memory, Network, Unrolled};
 use crate::{Matrix, actions};
 
-/// A [`Policy`] in play, with what it remembers of each env's episode.
+/// A [`Policy`] in play, with the recent frames and the hidden state of each env's episode.
+///
+/// [`Policy::player`] borrows the policy. [`Player::new`] owns it, or shares it with other players.
 pub struct Player<'a> {
-    policy: &'a Policy,
+    policy: Held<'a>,
+    episodes: Episodes,
+}
+
+enum Held<'a> {
+    Borrowed(&'a Policy),
+    Shared(Arc<Policy>),
+}
+
+impl Deref for Held<'_> {
+    type Target = Policy;
+
+    fn deref(&self) -> &Policy {
+        match self {
+            Self::Borrowed(policy) => policy,
+            Self::Shared(policy) => policy,
+        }
+    }
+}
+
+/// All that changes in play.
+struct Episodes {
     frames: Frames,
-    memory: Option<Matrix>,
+    /// The hidden states of the policy's network and of its critic.
+    hidden_states: [Option<Matrix>; 2],
     /// 0 for each env whose next observation starts an episode, and 1 for the others.
     continues: Vec<f64>,
+    /// Room for observations that come without the parts that only critics see.
+    widened: Option<Batch>,
     upload: ObservationUpload,
     actions: Batch,
     env_actions: Batch,
     sampler: Option<Sampler>,
+    /// Those that are wanted, with their values at the last step.
+    outputs: Vec<(Output, Vec<f64>)>,
+}
+
+impl Player<'static> {
+    /// Starts playing a `Policy` or an `Arc<Policy>` in `envs` envs at once, each at the start of
+    /// an episode.
+    pub fn new(policy: impl Into<Arc<Policy>>, envs: usize) -> Self {
+        Self::of(Held::Shared(policy.into()), envs)
+    }
 }
 
 impl<'a> Player<'a> {
-    pub(super) fn new(policy: &'a Policy, envs: usize) -> Self {
+    pub(super) fn borrowing(policy: &'a Policy, envs: usize) -> Self {
+        Self::of(Held::Borrowed(policy), envs)
+    }
+
+    fn of(policy: Held<'a>, envs: usize) -> Self {
         let actions = Batch::zeros(policy.action_layout(), envs);
-        Self {
-            policy,
-            frames: Frames::new(policy.observation_layout(), envs, 1, policy.encoder.depth()),
-            memory: None,
+        let episodes = Episodes {
+            frames: Frames::new(policy.encoder.layout(), envs, 1, policy.encoder.depth()),
+            hidden_states: [None, None],
             continues: vec![0.0; envs],
+            widened: None,
             upload: ObservationUpload::default(),
             env_actions: actions.clone(),
             actions,
             sampler: None,
-        }
+            outputs: Vec::new(),
+        };
+        Self { policy, episodes }
     }
 
     /// Draws its actions from the policy's distribution, as in training. It fails for a policy
     /// that has none, such as DQN's.
-    pub fn sampling(self, rng: Rng) -> Result<Self> {
-        Ok(Self { sampler: Some(Sampler::new(self.policy, rng)?), ..self })
+    #[doc(alias = "stochastic")]
+    pub fn sampling(mut self, rng: Rng) -> Result<Self> {
+        self.episodes.sampler = Some(Sampler::new(&self.policy, rng)?);
+        Ok(self)
     }
 
-    /// The action for each env's raw observation, ready for the env's `step`.
-    pub fn act(&mut self, observations: &Batch) -> Result<&Batch> {
-        let device = &self.policy.device;
-        device.catching_gpu_errors(move || self.choose(observations))?
-    }
-
-    fn choose(&mut self, observations: &Batch) -> Result<&Batch> {
-        self.check(observations)?;
-        let (Policy { device, encoder, network, greedy, .. }, envs) =
-            (self.policy, self.continues.len());
-        self.frames.push(observations, |env| self.continues[env] == 0.0);
-        let observations = self.upload.send_newest(&self.frames, encoder, device)?;
-        let features = observations.features.clone();
-        let outputs = match network.memory_len() {
-            0 => network.try_forward(features)?,
-            len => {
-                let start =
-                    self.memory.take().map_or_else(|| device.try_zeros_like(&(envs, len)), Ok)?;
-                let continues = device.try_tensor_from_slice(&self.continues, (envs,))?;
-                let Unrolled { outputs, memory } =
-                    network.forward_sequences(features, &Memory::new(start, Some(continues)))?;
-                self.memory = Some(memory);
-                outputs
+    /// Has each step also compute these, for [`Self::output`]. One that the policy does not have is
+    /// refused by name. Every env starts a new episode, since a recurrent critic has seen none of it.
+    pub fn with_outputs(mut self, outputs: &[Output]) -> Result<Self> {
+        for &output in outputs {
+            self.policy.check_output(output)?;
+            if !self.episodes.wants(output) {
+                self.episodes.outputs.push((output, Vec::new()));
             }
+        }
+        self.episodes.continues.fill(0.0);
+        Ok(self)
+    }
+
+    /// The policy that it plays.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The action for each env's raw observation, ready for the env's `step`. The parts that only
+    /// critics see may be left out, unless [`Output::Value`] is wanted.
+    #[doc(alias = "predict")]
+    pub fn act(&mut self, observations: &Batch) -> Result<&Batch> {
+        let (policy, episodes) = (&*self.policy, &mut self.episodes);
+        policy.device.catching_gpu_errors(move || episodes.step(policy, observations))?
+    }
+
+    /// An output for the observations of the last [`Self::act`], env after env. It must have been
+    /// asked for with [`Self::with_outputs`].
+    pub fn output(&self, output: Output) -> Result<&[f64]> {
+        self.policy.check_output(output)?;
+        let problem = match self.episodes.outputs.iter().find(|wanted| wanted.0 == output) {
+            Some((_, values)) if !values.is_empty() => return Ok(values),
+            Some(_) => "the player has not acted yet",
+            None => "it was not asked for with `with_outputs`",
         };
+        Err(Error::Other(format!("there is no `{output}`: {problem}")))
+    }
+
+    /// Says that this env's next observation starts a new episode.
+    pub fn restart(&mut self, env: usize) {
+        self.episodes.continues[env] = 0.0;
+    }
+}
+
+impl Episodes {
+    fn wants(&self, output: Output) -> bool {
+        self.outputs.iter().any(|wanted| wanted.0 == output)
+    }
+
+    fn step(&mut self, policy: &Policy, observations: &Batch) -> Result<&Batch> {
+        let Policy { device, encoder, network, greedy, .. } = policy;
+        self.push(policy, observations)?;
+        let observations = self.upload.send_newest(&self.frames, encoder, device)?;
+        let critic = policy.critic().filter(|_| self.wants(Output::Value));
+        let [hidden_state, critic_state] = &mut self.hidden_states;
+        let run = |network: &Network, hidden_state: &mut Option<Matrix>| {
+            let features = observations.features.clone();
+            let (envs, len) = (self.continues.len(), network.memory_len());
+            if len == 0 {
+                return network.try_forward(features);
+            }
+            let start =
+                hidden_state.take().map_or_else(|| device.try_zeros_like(&(envs, len)), Ok)?;
+            let continues = device.try_tensor_from_slice(&self.continues, (envs,))?;
+            let Unrolled { outputs, memory } =
+                network.forward_sequences(features, &Memory::new(start, Some(continues)))?;
+            *hidden_state = Some(memory);
+            Ok(outputs)
+        };
+        let outputs = run(network, hidden_state)?;
+        let values = critic.map(|critic| run(critic, critic_state)).transpose()?;
         self.continues.fill(1.0);
+        for (output, numbers) in &mut self.outputs {
+            let source = values.as_ref().filter(|_| *output == Output::Value).unwrap_or(&outputs);
+            *numbers = policy.read_output(*output, source, &observations)?.try_as_vec()?;
+        }
         match &mut self.sampler {
             Some(sampler) => sampler.draw(&outputs, &observations, &mut self.actions, device)?,
             None => greedy.choose(outputs, &observations, &mut self.actions)?,
@@ -79,32 +175,41 @@ impl<'a> Player<'a> {
         Ok(actions::to_env_scale(&self.actions, &mut self.env_actions))
     }
 
-    /// Says that this env's next observation starts a new episode.
-    pub fn restart(&mut self, env: usize) {
-        self.continues[env] = 0.0;
-    }
-
-    fn check(&self, observations: &Batch) -> Result<()> {
-        let (expected, given) = (self.policy.observation_layout(), observations.layout());
+    /// Checks the observations, and makes them the newest frames.
+    fn push(&mut self, policy: &Policy, observations: &Batch) -> Result<()> {
+        let (whole, given) = (policy.encoder.layout(), observations.layout());
         let (envs, rows) = (self.continues.len(), observations.rows());
-        if rows != envs || envs == 0 || !(expected == given || expected.has_the_form_of(given)) {
-            let (expected, given) = (expected.space(), given.space());
+        let is_whole = whole == given || whole.has_the_form_of(given);
+        if rows != envs || envs == 0 || !(is_whole || policy.accepts(given)) {
+            let (expected, given) = (policy.observation_layout().space(), given.space());
             return Err(Error::Other(format!(
                 "the policy plays {envs} envs that observe {expected}, but was given {rows} of {given}"
             )));
         }
-        (0..envs).try_for_each(|env| {
+        for env in 0..envs {
             let row = observations.row(env);
             let valid = given
                 .check("observation", row)
-                .and_then(|()| Mask::check_choice(row, self.policy.action_layout()));
-            valid.map_err(|cause| Error::Other(format!("env {env}: {cause}")))
-        })
+                .and_then(|()| Mask::check_choice(row, policy.action_layout()));
+            valid.map_err(|cause| Error::Other(format!("env {env}: {cause}")))?;
+        }
+        let observations = if is_whole {
+            observations
+        } else {
+            if self.wants(Output::Value) {
+                policy.check_value_without_critic_only("which these observations lack")?;
+            }
+            let widened = self.widened.get_or_insert_with(|| Batch::zeros(whole, envs));
+            policy.encoder.widen(observations, widened);
+            widened
+        };
+        self.frames.push(observations, |env| self.continues[env] == 0.0);
+        Ok(())
     }
 }
 
 impl fmt::Debug for Player<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Player").field("policy", self.policy).finish_non_exhaustive()
+        f.debug_struct("Player").field("policy", self.policy()).finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Rng};
 
 use super::Policy;
-use super::stored::{KEPT, Unclaimed};
+use super::stored::KEPT;
 use crate::actions::continuous_columns;
 use crate::error::{Error, Result};
 use crate::sac::squashed::Squashed;
@@ -16,32 +16,48 @@ pub(super) struct Sampler {
     rng: Rng,
 }
 
+/// Where the standard deviations of continuous actions come from.
+pub(super) enum Spread {
+    /// Their logarithms, which are the same for every observation.
+    Fixed(Vec<f64>),
+    /// Their logarithms follow the means among the outputs.
+    Squashed,
+}
+
+impl Policy {
+    /// `None` for a squashed Gaussian.
+    fn distribution(&self) -> Result<Option<Distribution>> {
+        let refuse = |reason| Error::Other(format!("the policy has no distribution: {reason}"));
+        match self.greedy {
+            Greedy::Values(_) => Err(refuse("its outputs are action values")),
+            Greedy::Squashed => {
+                let columns = continuous_columns(&self.action_layout);
+                if columns.start > 0 || self.network.spec().outputs() < 2 * columns.end {
+                    return Err(refuse("its outputs have no standard deviations"));
+                }
+                Ok(None)
+            }
+            Greedy::Mode => {
+                let mut distribution = Distribution::new(&self.action_layout, 1.0, &self.device)?;
+                let lack = "its agent did not keep standard deviations with it, as `distribution`";
+                let kept = self.kept_part("distribution")?;
+                kept.fill(&format!("{KEPT}distribution"), &mut distribution)
+                    .map_err(|_| refuse(lack))?;
+                Ok(Some(distribution))
+            }
+        }
+    }
+
+    pub(super) fn spread(&self) -> Result<Spread> {
+        let Some(distribution) = self.distribution()? else { return Ok(Spread::Squashed) };
+        let log_std = distribution.named_parameters().pop().map(|named| named.parameter.values());
+        Ok(Spread::Fixed(log_std.transpose()?.unwrap_or_default()))
+    }
+}
+
 impl Sampler {
     pub fn new(policy: &Policy, rng: Rng) -> Result<Self> {
-        let layout = policy.action_layout();
-        let refuse = |reason| Error::Other(format!("the policy has no distribution: {reason}"));
-        let distribution =
-            match policy.greedy {
-                Greedy::Values(_) => return Err(refuse("its outputs are action values")),
-                Greedy::Squashed => {
-                    let (columns, outputs) =
-                        (continuous_columns(layout), policy.network.spec().outputs());
-                    if columns.start > 0 || outputs < 2 * columns.end {
-                        return Err(refuse("its outputs have no standard deviations"));
-                    }
-                    None
-                }
-                Greedy::Mode => {
-                    let mut distribution = Distribution::new(layout, 1.0, &policy.device)?;
-                    let name = format!("{KEPT}distribution");
-                    let kept = policy.kept.iter().filter(|array| array.name.starts_with(&name));
-                    Unclaimed(kept.cloned().collect()).fill(&name, &mut distribution).map_err(|_| {
-                    refuse("its agent did not keep standard deviations with it, as `distribution`")
-                })?;
-                    Some(distribution)
-                }
-            };
-        Ok(Self { distribution, rng })
+        Ok(Self { distribution: policy.distribution()?, rng })
     }
 
     /// Writes an action for each row of `outputs`, on the agent's scale.

@@ -8,7 +8,7 @@ use super::Policy;
 use super::stored::{KEPT, Unclaimed, arrays_of};
 use crate::error::Result;
 use crate::network::{CHANNELS_SETTING, Network};
-use crate::{Greedy, TrainerSettings};
+use crate::{Greedy, Normalize};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Start {
@@ -54,9 +54,14 @@ fn refusal(problem: String) -> crate::Error {
 }
 
 impl Start {
-    pub fn new(policy: &Policy, envs: &VecEnv, settings: &TrainerSettings) -> Result<Self> {
+    pub fn new(
+        policy: &Policy,
+        envs: &VecEnv,
+        frame_stack: usize,
+        wanted: Normalize,
+    ) -> Result<Self> {
         for (what, old, new) in [
-            ("observations", policy.observation_layout(), envs.observation_layout()),
+            ("observations", policy.training_observation_layout(), envs.observation_layout()),
             ("actions", policy.action_layout(), envs.action_layout()),
         ] {
             if !old.has_the_form_of(new) {
@@ -68,10 +73,10 @@ impl Start {
             }
         }
         let (depth, normalize) = (policy.encoder.depth(), policy.normalize());
-        if depth != settings.frame_stack {
+        if depth != frame_stack {
             return Err(refusal(format!("it needs `frame_stack: {depth}`")));
         }
-        if normalize != settings.normalize {
+        if normalize != wanted {
             let (observations, rewards) = (normalize.observations, normalize.rewards);
             return Err(refusal(format!(
                 "it needs `normalize: (observations: {observations}, rewards: {rewards})`"
@@ -80,7 +85,10 @@ impl Start {
         Ok(Self {
             policy: policy.clone(),
             problem: Some("this agent cannot start from a policy".into()),
-            reordered: Reordered::between(policy.observation_layout(), envs.observation_layout()),
+            reordered: Reordered::between(
+                policy.training_observation_layout(),
+                envs.observation_layout(),
+            ),
         })
     }
 
@@ -102,17 +110,12 @@ impl Start {
 
     /// Returns whether the policy kept a part of this name and form.
     pub fn give_kept(&self, name: &str, part: &mut dyn TensorCollection) -> bool {
-        let prefix = format!("{KEPT}{name}");
-        let belongs = |name: &str| {
-            name.strip_prefix(&prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        let arrays: Vec<_> =
-            self.policy.kept.iter().filter(|array| belongs(&array.name)).cloned().collect();
+        let Ok(arrays) = self.policy.kept_part(name) else { return false };
         // A convolution's weight has one more axis than a box whose channels it reads.
         let reads = |it: &Reordered| {
-            it.axes > 1 && arrays.iter().any(|array| array.dims.len() == it.axes + 1)
+            it.axes > 1 && arrays.0.iter().any(|array| array.dims.len() == it.axes + 1)
         };
-        !self.reordered.iter().any(reads) && Unclaimed(arrays).fill(&prefix, part).is_ok()
+        !self.reordered.iter().any(reads) && arrays.fill(&format!("{KEPT}{name}"), part).is_ok()
     }
 
     /// `first` is the new agent's policy, before any training.
@@ -127,6 +130,10 @@ impl Start {
         let meaning = (old != new).then(|| {
             format!("its outputs are {}, and the agent's are {}", describe(old), describe(new))
         });
-        meaning.or(self.problem).map_or(Ok(()), |problem| Err(refusal(problem)))
+        let is_seen_alike =
+            self.policy.observation_layout().has_the_form_of(first.observation_layout());
+        let critic_only = self.policy.encoder.critic_only();
+        let parts = (!is_seen_alike).then(|| format!("it needs `critic_only: {critic_only:?}`"));
+        meaning.or(parts).or(self.problem).map_or(Ok(()), |problem| Err(refusal(problem)))
     }
 }

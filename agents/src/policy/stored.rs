@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Layout, Mask, SettingError, Space};
 
+use super::outputs::StateValue;
 use super::{Policy, limits};
 use crate::actions::continuous_columns;
 use crate::budget::Budget;
-use crate::collect::{Encoder, Frames, Moments};
+use crate::collect::{Encoder, Features, Frames, Moments};
 use crate::error::{Error, Result};
 use crate::network::{Network, NetworkSpec};
 use crate::state::join;
@@ -15,7 +16,7 @@ use crate::{Greedy, Normalize};
 
 const OBSERVATIONS: &str = "observations";
 const RETURNS: &str = "returns";
-/// Begins the name of each array that only fine-tuning reads.
+/// Begins the name of each array that a greedy player does not read.
 pub(super) const KEPT: &str = "training.";
 
 /// All of a [`Policy`] but its numbers.
@@ -27,6 +28,17 @@ pub struct PolicySpec {
     normalize: Normalize,
     network: NetworkSpec,
     greedy: Greedy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<ValueSpec>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    critic_only: Vec<String>,
+}
+
+/// The stored form of a [`StateValue`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum ValueSpec {
+    LastOutput,
+    Critic { name: String, network: NetworkSpec },
 }
 
 /// Some of a [`Policy`]'s numbers, in PyTorch's layout.
@@ -54,12 +66,19 @@ impl Policy {
     /// The policy's structure, to be stored beside its [`Self::arrays`].
     pub fn spec(&self) -> PolicySpec {
         PolicySpec {
-            observation_space: limits::shortened(self.observation_layout().space()),
+            observation_space: limits::shortened(self.training_observation_layout().space()),
             action_space: limits::shortened(self.action_layout.space()),
             frame_stack: self.encoder.depth(),
             normalize: self.normalize(),
             network: self.network.spec().clone(),
             greedy: self.greedy,
+            value: self.value.as_ref().map(|value| match value {
+                StateValue::LastOutput => ValueSpec::LastOutput,
+                StateValue::Critic { name, network } => {
+                    ValueSpec::Critic { name: name.clone(), network: network.spec().clone() }
+                }
+            }),
+            critic_only: self.encoder.critic_only().to_vec(),
         }
     }
 
@@ -74,6 +93,7 @@ impl Policy {
     pub fn arrays(&self) -> Result<Vec<StoredArray>> {
         let mut arrays = arrays_of("", &self.network, self.device.precision())?;
         arrays.extend_from_slice(&self.kept);
+        arrays.extend(self.critic_arrays()?);
         for (owner, moments) in
             [(OBSERVATIONS, &self.encoder.moments), (RETURNS, &self.return_moments)]
         {
@@ -87,6 +107,19 @@ impl Policy {
             }));
         }
         Ok(arrays)
+    }
+
+    fn critic_arrays(&self) -> Result<Vec<StoredArray>> {
+        let Some(StateValue::Critic { name, network }) = &self.value else { return Ok(Vec::new()) };
+        arrays_of(&format!("{KEPT}{name}"), network, self.device.precision())
+    }
+
+    /// The arrays of the part that is kept under `name`.
+    pub(super) fn kept_part(&self, name: &str) -> Result<Unclaimed> {
+        let mut arrays = self.critic_arrays()?;
+        arrays.retain(|array| is_kept_under(name, array));
+        arrays.extend(self.kept.iter().filter(|array| is_kept_under(name, array)).cloned());
+        Ok(Unclaimed(arrays))
     }
 
     /// The policy that gave this [`Self::spec`] and these [`Self::arrays`].
@@ -121,28 +154,48 @@ impl Policy {
             .normalize
             .observations
             .then(|| arrays.moments(OBSERVATIONS, layout.width::<f32>()));
-        let encoder = Encoder::new(&layout, spec.frame_stack, moments.transpose()?);
+        let encoder = Encoder::new(&layout, spec.frame_stack, moments.transpose()?)
+            .with_critic_only(&spec.critic_only)
+            .map_err(|error| Error::Other(error.to_string()))?;
         let return_moments =
             spec.normalize.rewards.then(|| arrays.moments(RETURNS, 1)).transpose()?;
-        let build = |mut budget| {
-            Network::build(spec.network.clone(), encoder.features(), device, &mut budget)
+        let build = |what: &str, spec: &NetworkSpec, features: Features| {
+            let build =
+                |mut budget| Network::build(spec.clone(), features.clone(), device, &mut budget);
+            let mut network = Budget::rehearsed(limit, build).map_err(|error| match error {
+                Error::Setting(error) => {
+                    Error::Other(format!("its {what} cannot be built: {error}"))
+                }
+                other => other,
+            })?;
+            network.set_training(false);
+            Ok::<_, Error>(network)
         };
-        let mut network = Budget::rehearsed(limit, build).map_err(|error| match error {
-            Error::Setting(error) => Error::Other(format!("its network cannot be built: {error}")),
-            other => other,
-        })?;
+        let mut network = build("network", &spec.network, encoder.policy_features())?;
         arrays.fill("", &mut network)?;
-        network.set_training(false);
-        Ok(Self {
-            device: device.clone(),
-            encoder,
-            return_moments,
-            kept,
-            network,
-            greedy: spec.greedy,
-            action_layout,
-        })
+        let value = match spec.value {
+            Some(ValueSpec::LastOutput) => Some(StateValue::LastOutput),
+            // A file may have been stripped of what acting does not need.
+            Some(ValueSpec::Critic { name, network })
+                if kept.iter().any(|it| is_kept_under(&name, it)) =>
+            {
+                let mut network = build("critic", &network, encoder.features())?;
+                let arrays = kept.extract_if(.., |array| is_kept_under(&name, array)).collect();
+                Unclaimed(arrays).fill(&format!("{KEPT}{name}"), &mut network)?;
+                Some(StateValue::Critic { name, network })
+            }
+            _ => None,
+        };
+        let (device, greedy) = (device.clone(), spec.greedy);
+        let policy =
+            Self { device, encoder, return_moments, kept, network, value, greedy, action_layout };
+        policy.check_value().map(|()| policy)
     }
+}
+
+fn is_kept_under(name: &str, array: &StoredArray) -> bool {
+    let rest = array.name.strip_prefix(KEPT).and_then(|rest| rest.strip_prefix(name));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 pub(super) fn arrays_of(

@@ -5,7 +5,7 @@ use thorndike_envs::{native, wrappers};
 use super::Registry;
 
 impl Registry {
-    pub(super) fn with_standard_envs(self) -> Self {
+    pub(crate) fn with_standard_envs(self) -> Self {
         let registry = self
             .env::<native::CartPole>()
             .env::<native::Acrobot>()

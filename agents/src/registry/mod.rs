@@ -2,21 +2,24 @@
 
 mod envs;
 mod named;
+mod ron_text;
 mod serde_name;
+mod sorted;
 
+pub(crate) use named::{Identifier, Kind};
 pub use named::{Named, Settings};
+pub(crate) use ron_text::from_ron;
+pub use ron_text::to_ron;
 
 use std::any::Any;
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
+use std::thread::LocalKey;
 
+use serde::Serialize;
 use thorndike_envs::EnvConfig;
 use thorndike_envs::wrappers::WrapperConfig;
-
-use crate::network::{self, LayerConfig};
-use crate::{AgentConfig, dqn, ppo, sac};
-use named::Kind;
 
 /// The envs, wrappers, agents and layers that experiment files may name.
 ///
@@ -25,42 +28,26 @@ use named::Kind;
 #[derive(Clone)]
 #[must_use]
 pub struct Registry {
-    /// Each is an `Entry<T>`, for one of the four kinds `T`.
+    /// Each is an `Entry<T>`, for some kind `T`.
     entries: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 struct Entry<T: ?Sized> {
     name: &'static str,
     read: fn(&mut dyn erased_serde::Deserializer<'_>) -> erased_serde::Result<Named<T>>,
+    /// The settings, if they have no fields and so are written as the name alone.
+    unit: fn() -> Option<Named<T>>,
 }
 
-// Derived `Deserialize` has no argument to carry a registry down to a nested layer.
-thread_local!(static IN_SCOPE: RefCell<Option<Registry>> = const { RefCell::new(None) });
+// Derived serde code has no argument to carry a registry to a nested layer.
+thread_local! {
+    static IN_SCOPE: RefCell<Option<Registry>> = const { RefCell::new(None) };
+    static GATHERING: RefCell<Option<Registry>> = const { RefCell::new(None) };
+}
 
 impl Registry {
-    /// Everything that is built in.
-    pub fn standard() -> Self {
+    pub(crate) fn empty() -> Self {
         Self { entries: Vec::new() }
-            .with_standard_envs()
-            .agent::<dqn::Dqn>()
-            .agent::<ppo::Ppo>()
-            .agent::<sac::Sac>()
-            .layer::<network::Linear>()
-            .layer::<network::Relu>()
-            .layer::<network::Tanh>()
-            .layer::<network::Sigmoid>()
-            .layer::<network::Gelu>()
-            .layer::<network::LayerNorm>()
-            .layer::<network::BatchNorm>()
-            .layer::<network::Dropout>()
-            .layer::<network::Residual>()
-            .layer::<network::Conv>()
-            .layer::<network::Conv1d>()
-            .layer::<network::MaxPool>()
-            .layer::<network::AvgPool>()
-            .layer::<network::Flatten>()
-            .layer::<network::Gru>()
-            .layer::<network::Lstm>()
     }
 
     /// Adds an env.
@@ -73,14 +60,13 @@ impl Registry {
         self.with::<dyn WrapperConfig, C>()
     }
 
-    /// Adds an agent.
-    pub fn agent<C: AgentConfig + Settings>(self) -> Self {
-        self.with::<dyn AgentConfig, C>()
-    }
-
-    /// Adds a layer.
-    pub fn layer<C: LayerConfig + Settings>(self) -> Self {
-        self.with::<dyn LayerConfig, C>()
+    /// A copy that also knows the type of each [`Named`] part anywhere within `settings`, so that
+    /// it can read back what they write.
+    pub fn including(&self, settings: &impl Serialize) -> Self {
+        // Settings that cannot be written are refused where their text is needed.
+        let walk = || drop(to_ron(settings));
+        within(&GATHERING, self.clone(), || (walk(), GATHERING.take()).1)
+            .unwrap_or_else(|| self.clone())
     }
 
     /// The names of one kind, such as `dyn EnvConfig`, in the order of their registration.
@@ -91,30 +77,30 @@ impl Registry {
     /// Runs `read`, within which a [`Named`] deserialises to this registry's types.
     /// Outside any such call, it deserialises to the standard ones.
     pub fn reading<R>(&self, read: impl FnOnce() -> R) -> R {
-        struct Restore(Option<Registry>);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                IN_SCOPE.set(self.0.take());
-            }
-        }
-
-        let _restore = Restore(IN_SCOPE.replace(Some(self.clone())));
-        read()
+        within(&IN_SCOPE, self.clone(), read)
     }
 
-    fn in_scope() -> Self {
-        IN_SCOPE.with_borrow(Clone::clone).unwrap_or_default()
+    fn in_scope<T: ?Sized + 'static>() -> Self {
+        IN_SCOPE.with_borrow(Clone::clone).unwrap_or_else(Self::standard_for::<T>)
     }
 
-    fn with<T: Kind<C> + ?Sized + 'static, C: Settings>(mut self) -> Self {
+    /// Applies `register` to the registry that [`Self::including`] is making, if it is.
+    fn gather(register: fn(Self) -> Self) {
+        GATHERING.set(GATHERING.take().map(register));
+    }
+
+    pub(crate) fn with<T: Kind<C> + ?Sized + 'static, C: Settings>(mut self) -> Self {
         let name = serde_name::of::<C>();
         let same = |entry: &Entry<T>| entry.name.eq_ignore_ascii_case(name);
         self.entries.retain(|entry| !entry.downcast_ref().is_some_and(same));
         let read = |from: &mut dyn erased_serde::Deserializer<'_>| {
             erased_serde::deserialize::<C>(from).map(Named::new)
         };
-        self.entries.push(Arc::new(Entry::<T> { name, read }));
+        self.entries.push(Arc::new(Entry::<T> {
+            name,
+            read,
+            unit: || named::unit::<C>().map(Named::new),
+        }));
         self
     }
 
@@ -123,10 +109,20 @@ impl Registry {
     }
 }
 
-impl Default for Registry {
-    fn default() -> Self {
-        Self::standard()
+type Slot = LocalKey<RefCell<Option<Registry>>>;
+
+/// Runs `work` with `registry` in `slot`.
+fn within<R>(slot: &'static Slot, registry: Registry, work: impl FnOnce() -> R) -> R {
+    struct Restore(&'static Slot, Option<Registry>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            self.0.set(self.1.take());
+        }
     }
+
+    let _restore = Restore(slot, slot.replace(Some(registry)));
+    work()
 }
 
 impl fmt::Debug for Registry {

@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::de::value::{self, MapDeserializer, UnitDeserializer};
 use serde::de::{self, DeserializeOwned, VariantAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use thorndike_envs::EnvConfig;
 use thorndike_envs::wrappers::WrapperConfig;
 
+use super::sorted::SortedSettings;
 use super::{Entry, Registry, serde_name};
-use crate::AgentConfig;
-use crate::network::LayerConfig;
 
 /// A struct that derives `Serialize` and `Deserialize`. Give it `#[serde(default)]` to make its
 /// fields optional.
@@ -27,10 +27,12 @@ pub struct Named<T: ?Sized> {
     config: Arc<T>,
     /// The same value again, unless it has no fields to write.
     fields: Option<Arc<dyn erased_serde::Serialize + Send + Sync>>,
+    /// Adds the value's type to a registry.
+    register: fn(Registry) -> Registry,
 }
 
 /// A kind of which `C` is one.
-pub trait Kind<C> {
+pub trait Kind<C>: 'static {
     fn erase(config: Arc<C>) -> Arc<Self>;
 }
 
@@ -44,7 +46,7 @@ macro_rules! kinds {
     )*};
 }
 
-kinds!(EnvConfig, WrapperConfig, AgentConfig, LayerConfig);
+kinds!(EnvConfig, WrapperConfig);
 
 impl<T: ?Sized> Named<T> {
     /// These settings, under their type's name.
@@ -53,8 +55,9 @@ impl<T: ?Sized> Named<T> {
         T: Kind<C>,
     {
         let config = Arc::new(config);
-        let fields = (size_of::<C>() > 0).then(|| Arc::clone(&config) as _);
-        Self { name: serde_name::of::<C>(), config: T::erase(config), fields }
+        let fields = unit::<C>().is_none().then(|| Arc::new(SortedSettings(config.clone())) as _);
+        let (name, register) = (serde_name::of::<C>(), Registry::with::<T, C>);
+        Self { name, config: T::erase(config), fields, register }
     }
 
     /// The name, such as `CartPole`.
@@ -68,6 +71,17 @@ impl<T: ?Sized> Named<T> {
     }
 }
 
+/// The one value of a type that has no fields, such as `Relu`.
+pub(super) fn unit<C: Settings>() -> Option<C> {
+    if size_of::<C>() > 0 {
+        return None;
+    }
+    let no_fields = MapDeserializer::<_, value::Error>::new(std::iter::empty::<((), ())>());
+    C::deserialize(UnitDeserializer::<value::Error>::new())
+        .or_else(|_| C::deserialize(no_fields))
+        .ok()
+}
+
 impl<T: ?Sized> Deref for Named<T> {
     type Target = T;
 
@@ -78,7 +92,7 @@ impl<T: ?Sized> Deref for Named<T> {
 
 impl<T: ?Sized> Clone for Named<T> {
     fn clone(&self) -> Self {
-        Self { name: self.name, config: self.config.clone(), fields: self.fields.clone() }
+        Self { config: self.config.clone(), fields: self.fields.clone(), ..*self }
     }
 }
 
@@ -94,6 +108,7 @@ impl<T: ?Sized> fmt::Debug for Named<T> {
 
 impl<T: ?Sized> Serialize for Named<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Registry::gather(self.register);
         match &self.fields {
             Some(fields) => serializer.serialize_newtype_variant("Named", 0, self.name, &**fields),
             None => serializer.serialize_unit_variant("Named", 0, self.name),
@@ -104,7 +119,7 @@ impl<T: ?Sized> Serialize for Named<T> {
 /// To a deserializer, a kind looks like an enum with a variant for each registered name.
 impl<'de, T: ?Sized + 'static> Deserialize<'de> for Named<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let registry = Registry::in_scope();
+        let registry = Registry::in_scope::<T>();
         let names = intern(registry.of_kind::<T>().map(|entry| entry.name).collect());
         deserializer.deserialize_enum("Named", names, Lookup { registry, names, kind: PhantomData })
     }
@@ -135,11 +150,38 @@ impl<'de, T: ?Sized + 'static> de::Visitor<'de> for Lookup<T> {
     }
 
     fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Named<T>, A::Error> {
-        let (name, variant): (String, _) = access.variant()?;
-        match self.registry.of_kind::<T>().find(|entry| entry.name == name) {
-            Some(entry) => variant.newtype_variant_seed(entry),
-            None => Err(de::Error::unknown_variant(&name, self.names)),
+        let (Identifier(name), variant) = access.variant()?;
+        let Some(entry) = self.registry.of_kind::<T>().find(|entry| entry.name == name) else {
+            let allowed = self.names.join("`, `");
+            return Err(de::Error::custom(format!("unknown name `{name}`; allowed: `{allowed}`")));
+        };
+        match (entry.unit)() {
+            Some(unit) => variant.unit_variant().map(|()| unit),
+            None => variant.newtype_variant_seed(entry),
         }
+    }
+}
+
+/// The name of a variant or a field. RON does not read those as a `String`.
+pub(crate) struct Identifier(pub String);
+
+impl<'de> Deserialize<'de> for Identifier {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+
+        impl de::Visitor<'_> for Text {
+            type Value = Identifier;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a name")
+            }
+
+            fn visit_str<E>(self, name: &str) -> Result<Identifier, E> {
+                Ok(Identifier(name.into()))
+            }
+        }
+
+        deserializer.deserialize_identifier(Text)
     }
 }
 

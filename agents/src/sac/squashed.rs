@@ -6,7 +6,7 @@ use crate::distribution::LOG_ROOT_TAU;
 use crate::{Matrix, Vector};
 
 /// These two are Stable-Baselines3's.
-const LOG_STD_LIMITS: [f64; 2] = [-20.0, 2.0];
+pub(crate) const LOG_STD_LIMITS: [f64; 2] = [-20.0, 2.0];
 const SLOPE_FLOOR: f64 = 1e-6;
 
 pub(crate) struct Squashed<T> {

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use thorndike_agents::{Registry, Scores};
+use thorndike_agents::{OnnxOptions, Output, Registry, Scores};
 
 use super::print;
 use crate::error::{Error, Result};
 use crate::file::{Document, Override};
 use crate::progress::say;
+use crate::trained::export_onnx;
 use crate::{Device, Experiment, Status, Summary, Trained, Which};
 
 /// The settings that decide what an evaluation plays, and how.
@@ -29,8 +30,9 @@ const EVAL_EXAMPLES: &str = "Examples:
   thorndike eval runs/shop-1 --set env.args.split='\"test\"'
   thorndike eval runs/dqn-1 --gif cartpole.gif";
 
-const EXPORT_EXAMPLES: &str = "Example:
-  thorndike export runs/dqn-1 --best --onnx policy.onnx";
+const EXPORT_EXAMPLES: &str = "Examples:
+  thorndike export runs/dqn-1 --best --onnx policy.onnx
+  thorndike export runs/ppo-1 --onnx policy.onnx --outputs probabilities,value";
 
 #[derive(Debug, clap::Args)]
 struct RunPolicy {
@@ -76,17 +78,23 @@ pub(super) struct Export {
     /// The ONNX file to write
     #[arg(long, value_name = "FILE")]
     onnx: PathBuf,
+    /// Adds outputs beside the action: probabilities, value or q_values
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    outputs: Vec<Output>,
+    /// Draws the action from the policy, by the uniform numbers in the input `noise`
+    #[arg(long)]
+    sample: bool,
 }
 
 impl RunPolicy {
-    fn open(&self, registry: &Registry) -> Result<Trained> {
-        Trained::open(&self.run, if self.best { Which::Best } else { Which::Last }, registry)
+    fn which(&self) -> Which {
+        if self.best { Which::Best } else { Which::Last }
     }
 }
 
 impl Eval {
     pub fn run(&self, registry: &Registry) -> Result<u8> {
-        let mut trained = self.policy.open(registry)?;
+        let mut trained = Trained::open(&self.policy.run, self.policy.which(), registry)?;
         let document = self.edited(&mut trained.experiment, registry)?;
         self.score(trained).map_err(|error| match (error, document) {
             (Error::Setting(error), Some(document)) => document.locate(&error),
@@ -203,7 +211,8 @@ impl Eval {
 
 impl Export {
     pub fn run(&self, registry: &Registry) -> Result<u8> {
-        self.policy.open(registry)?.export_onnx(&self.onnx)?;
+        let options = OnnxOptions::default().outputs(&self.outputs).sample(self.sample);
+        export_onnx(&self.policy.run, self.policy.which(), registry, &self.onnx, &options)?;
         print(format_args!("Wrote {}", self.onnx.display()))
     }
 }

@@ -24,7 +24,6 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use ron::extensions::Extensions;
 use serde::{Serialize, de::DeserializeOwned};
 use thorndike_agents::Registry;
 use thorndike_envs::SettingError;
@@ -80,9 +79,5 @@ impl Document {
 
 /// The text that [`Document::read`] turns back into `value`.
 pub(crate) fn write(value: &impl Serialize) -> Result<String> {
-    let extensions = Extensions::IMPLICIT_SOME | Extensions::UNWRAP_VARIANT_NEWTYPES;
-    let style = ron::ser::PrettyConfig::new().depth_limit(2).compact_arrays(true).new_line("\n");
-    let text =
-        ron::Options::default().with_default_extension(extensions).to_string_pretty(value, style);
-    text.map_err(|error| Error::Input(format!("the settings cannot be written as RON: {error}")))
+    thorndike_agents::to_ron(value).map_err(Error::Input)
 }

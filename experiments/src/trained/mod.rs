@@ -7,7 +7,7 @@ pub use recording::Recording;
 
 use std::path::{Path, PathBuf};
 
-use thorndike_agents::{Policy, Registry, Scores};
+use thorndike_agents::{OnnxOptions, Policy, Registry, Scores};
 use thorndike_envs::Supervisor;
 
 use crate::error::{Error, Result};
@@ -39,26 +39,15 @@ impl Trained {
     /// Reads from a run's folder. The run may still be going on.
     pub fn open(run: impl AsRef<Path>, which: Which, registry: &Registry) -> Result<Self> {
         let run = run.as_ref();
-        let (file, when) = match which {
-            Which::Last => (folder::POLICY, "checkpoint"),
-            Which::Best => (folder::BEST_POLICY, "evaluation"),
-        };
         let read = || {
-            let refuse = |problem| Err(Error::Input(format!("{} {problem}", run.display())));
-            if !run.join(folder::EXPERIMENT).exists() {
-                let name = folder::EXPERIMENT;
-                return refuse(format!("is not a run's folder: there is no {name} in it"));
-            }
-            if !run.join(file).exists() {
-                return refuse(format!("has no {file}, which a run writes at its first {when}"));
-            }
+            let file = policy_file_of(run, which)?;
             let document = Document::load(&run.join(folder::EXPERIMENT))?;
             let mut experiment: Experiment = document.read(registry)?;
             // A run writes every setting out, so only one of format 1 lacks this.
             if document.part("evaluation").is_some_and(|it| it.part("num_envs").is_none()) {
                 experiment.keep_format_1_evaluation();
             }
-            Ok(Self { experiment, policy: load_policy(run.join(file), registry)?, run: run.into() })
+            Ok(Self { experiment, policy: load_policy(file, registry)?, run: run.into() })
         };
         read().map_err(|error| damage::with_remedy(error, run))
     }
@@ -81,13 +70,50 @@ impl Trained {
 
     /// Writes [`Policy::to_onnx`] to a file.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
-        let refuse = |error| Error::Input(format!("cannot export the policy: {error}"));
-        self.write(path.as_ref(), || self.policy.to_onnx().map_err(refuse))
+        self.export_onnx_with(path, &OnnxOptions::default())
     }
 
-    /// The path is checked before the work. It is written through, since it may be a link or a pipe.
-    fn write(&self, path: &Path, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        folder::check_output(path, [&*self.run])?;
-        std::fs::write(path, contents()?).map_err(Error::writing(path))
+    /// Writes [`Policy::to_onnx_with`] to a file.
+    pub fn export_onnx_with(&self, path: impl AsRef<Path>, options: &OnnxOptions) -> Result<()> {
+        write_onnx(&self.policy, &self.run, path.as_ref(), options)
     }
+}
+
+/// Exports a run's policy without reading its experiment, so `registry` need know only its layers.
+pub(crate) fn export_onnx(
+    run: &Path,
+    which: Which,
+    registry: &Registry,
+    path: &Path,
+    options: &OnnxOptions,
+) -> Result<()> {
+    let policy = policy_file_of(run, which).and_then(|file| load_policy(file, registry));
+    write_onnx(&policy.map_err(|error| damage::with_remedy(error, run))?, run, path, options)
+}
+
+/// The path of one of a run's policies, if the folder is a run's and has it.
+fn policy_file_of(run: &Path, which: Which) -> Result<PathBuf> {
+    let (file, when) = match which {
+        Which::Last => (folder::POLICY, "checkpoint"),
+        Which::Best => (folder::BEST_POLICY, "evaluation"),
+    };
+    let problem = if !run.join(folder::EXPERIMENT).exists() {
+        format!("is not a run's folder: there is no {} in it", folder::EXPERIMENT)
+    } else if !run.join(file).exists() {
+        format!("has no {file}, which a run writes at its first {when}")
+    } else {
+        return Ok(run.join(file));
+    };
+    Err(Error::Input(format!("{} {problem}", run.display())))
+}
+
+fn write_onnx(policy: &Policy, run: &Path, path: &Path, options: &OnnxOptions) -> Result<()> {
+    let refuse = |error| Error::Input(format!("cannot export the policy: {error}"));
+    write(run, path, || policy.to_onnx_with(options).map_err(refuse))
+}
+
+/// The path is checked before the work. It is written through, since it may be a link or a pipe.
+fn write(run: &Path, path: &Path, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+    folder::check_output(path, [run])?;
+    std::fs::write(path, contents()?).map_err(Error::writing(path))
 }

@@ -44,7 +44,7 @@ impl Trained {
             )));
         }
         let mut recording = Recording { steps: 0, is_whole: false };
-        self.write(path, || self.film(&mut recording))?;
+        super::write(&self.run, path, || self.film(&mut recording))?;
         Ok(recording)
     }
 
