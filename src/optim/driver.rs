@@ -16,6 +16,9 @@ use crate::tensor::Total;
 /// Runs a rule that keeps `MOMENTS` running values for each element of a parameter.
 pub(super) struct Driver<const MOMENTS: usize> {
     pub max_grad_norm: Option<f64>,
+    pub tracks_norm: bool,
+    /// Of the last update's gradients, if it is tracked.
+    pub norm: Option<Total>,
     pub updates: u64,
     names: [&'static str; MOMENTS],
     weight_decay: Option<WeightDecay>,
@@ -35,6 +38,8 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         let parameters = parameters.iter().map(|named| named.parameter.stored.leaf_id()).collect();
         Self {
             max_grad_norm: None,
+            tracks_norm: false,
+            norm: None,
             updates: 0,
             names,
             weight_decay,
@@ -53,6 +58,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         rates: &[f64],
         rule: impl for<'a> Fn(Step<'a>, &'a mut [Buffer; MOMENTS]) -> Kernel<'a>,
     ) -> Result<()> {
+        self.norm = None;
         let found =
             self.parameters.iter().map(|&id| gradients.0.get(id)).collect::<Option<Vec<_>>>();
         let mut parameters = TensorVisitor::unnamed(model);
@@ -61,6 +67,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
         if !ids.eq(self.parameters.iter().copied()) {
             return Err(Error::ModelMismatch { op: "update" });
         }
+        let all_gradients = gradients;
         let Some(gradients) = found else { return Err(unused_parameters(model, gradients)) };
 
         for gradient in &gradients[self.moments.len()..] {
@@ -80,8 +87,11 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             return Ok(());
         }
         let squares =
-            |_| Buffer::computed(place, Kind::F64, 1, Kernel::SumSquares { of: &gradients });
-        let squares = self.max_grad_norm.map(squares).transpose()?;
+            || Buffer::computed(place, Kind::F64, 1, Kernel::SumSquares { of: &gradients });
+        let squares =
+            (self.tracks_norm || self.max_grad_norm.is_some()).then(squares).transpose()?;
+        self.norm =
+            squares.as_ref().filter(|_| self.tracks_norm).map(Total::root_of).transpose()?;
         let clip = squares.as_ref().zip(self.max_grad_norm);
         let rates = match &mut self.rates {
             Some(buffer) => {
@@ -109,6 +119,7 @@ impl<const MOMENTS: usize> Driver<MOMENTS> {
             };
             named.parameter.stored.buffer_mut()?.run(rule(step, moments))?;
         }
+        blend_statistics(model, all_gradients)?;
         self.updates += 1;
         place.submit()
     }
@@ -186,6 +197,14 @@ macro_rules! shared_methods {
             self.driver.max_grad_norm = limit;
         }
 
+        fn track_gradient_norm(&mut self, on: bool) {
+            self.driver.tracks_norm = on;
+        }
+
+        fn gradient_norm(&self) -> Option<crate::tensor::Total> {
+            self.driver.norm.clone()
+        }
+
         fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState> {
             self.driver.state(model)
         }
@@ -206,6 +225,21 @@ fn trained(model: &dyn TensorCollection) -> Vec<NamedParameter<&AnyParameter>> {
     let mut parameters = model.named_parameters();
     parameters.retain(|named| !named.parameter.is_statistic());
     parameters
+}
+
+/// Moves the model's running statistics toward those of the batches behind `gradients`.
+fn blend_statistics(model: &mut dyn TensorCollection, gradients: &Gradients) -> Result<()> {
+    if gradients.0.statistics.is_empty() {
+        return Ok(());
+    }
+    let parameters = TensorVisitor::unnamed(model).into_iter().map(|named| named.parameter);
+    for running in parameters.filter(|parameter| parameter.is_statistic()) {
+        let leaf = running.stored.leaf_id();
+        for batch in gradients.0.statistics.iter().filter(|batch| batch.leaf == leaf) {
+            running.blend_buffer(&batch.value, batch.weight)?;
+        }
+    }
+    Ok(())
 }
 
 fn unused_parameters(model: &dyn TensorCollection, gradients: &Gradients) -> Error {

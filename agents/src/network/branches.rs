@@ -6,7 +6,7 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
 use super::inputs::Inputs;
-use super::layer::export;
+use super::layer::{Mode, export};
 use super::{Layer, LayerSpec, Runs, Site};
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
@@ -29,6 +29,9 @@ impl Branches {
         site: &mut Site<'_>,
     ) -> Result<Self> {
         let (len, mut order) = (inputs.len(), None);
+        if inputs.selection().is_some() {
+            site.count_activations(&[2, len]);
+        }
         if !inputs.is_in_order() {
             site.reserve_bytes(&[len, 16])?;
             if u32::try_from(len).is_err() {
@@ -59,7 +62,12 @@ impl Branches {
     }
 
     #[inline]
-    pub fn forward<T: Runs>(&self, mut x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+    pub fn forward<T: Runs>(&self, mut x: Matrix<T>, mode: Mode) -> Result<Matrix<T>, EngineError> {
+        if let Some((columns, row_len)) = self.inputs.selection() {
+            let extra = Some(row_len..x.shape().1).filter(|extra| !extra.is_empty());
+            let parts = columns.iter().cloned().chain(extra).map(|columns| x.try_columns(columns));
+            x = Matrix::try_concat_all_columns(&parts.collect::<Result<Vec<_>, _>>()?)?;
+        }
         if let Some(order) = &self.order {
             // Transposed, one list of indices serves all rows.
             x = x.try_transpose()?.try_gather(order.clone())?.try_transpose()?;
@@ -70,7 +78,8 @@ impl Branches {
         let beside = self.inputs.beside_grids().start..x.shape().1;
         let beside = (!beside.is_empty()).then(|| x.try_columns(beside));
         let branches = self.layers.iter().zip(self.inputs.grid_columns());
-        let outputs = branches.map(|(layers, columns)| T::run(layers, x.try_columns(columns)?));
+        let outputs =
+            branches.map(|(layers, columns)| T::run(layers, x.try_columns(columns)?, mode));
         let joined = outputs.chain(beside).reduce(|left, right| left?.try_concat_columns(right?));
         joined.unwrap_or(Ok(x))
     }

@@ -1,8 +1,10 @@
 //! Networks whose layers and sizes are chosen at run time. They are made of the engine's own layers.
 
+mod batch_norm;
 mod branches;
 mod conv;
 mod conv1d;
+mod dropout;
 mod dueling;
 mod inputs;
 mod layer;
@@ -11,13 +13,16 @@ mod noisy;
 mod orthogonal;
 mod pool;
 mod recurrent;
+mod registered;
 mod residual;
 mod site;
 mod spec;
 mod window;
 
+pub use batch_norm::BatchNorm;
 pub use conv::{Conv, Flatten};
 pub use conv1d::Conv1d;
+pub use dropout::Dropout;
 pub(crate) use inputs::CHANNELS_SETTING;
 pub use layer::{Layer, LayerConfig, LayerSpec, RowModule, Runs};
 pub use layers::{Gelu, LayerNorm, Linear, Relu, Sigmoid, Tanh};
@@ -40,6 +45,7 @@ use crate::error::Result;
 use crate::onnx::{Graph, Value};
 use branches::Branches;
 use inputs::Inputs;
+use layer::Mode;
 
 const MOST_LAYERS: usize = 1000;
 
@@ -52,6 +58,12 @@ pub fn mlp(widths: &[usize], activation: LayerSpec) -> Vec<LayerSpec> {
 ///
 /// Its parameters have the names that PyTorch's `Sequential` gives the same layers and head.
 /// A layer with a copy for each size of grid is named as a `ModuleList` of them: `0.1.weight`.
+///
+/// # Training mode
+///
+/// An input with a tape runs in training mode: [`Dropout`] acts, and [`BatchNorm`] uses the batch's
+/// own statistics, which the optimiser's step then blends into the running ones. An input without
+/// a tape runs in evaluation mode. [`Module::forward_training`] and [`Self::set_training`] override that.
 #[derive(Clone)]
 pub struct Network {
     spec: NetworkSpec,
@@ -60,6 +72,10 @@ pub struct Network {
     stages: Vec<Stage>,
     activations_per_row: usize,
     summary: Arc<[LayerSummary]>,
+    /// For an input with a tape.
+    taped_mode: Mode,
+    has_dropout: bool,
+    has_batch_statistics: bool,
 }
 
 /// One layer of a network, as a table would show it.
@@ -149,15 +165,51 @@ impl Network {
             stages,
             activations_per_row: site.activations_per_row(),
             summary: summaries.into_iter().map(|(_, summary)| summary).collect(),
+            taped_mode: Mode::Training,
+            has_dropout: site.has_dropout,
+            has_batch_statistics: site.has_batch_statistics,
         })
     }
 
-    /// The numbers that it remembers for each env; 0 if it has no recurrent layer.
+    /// With `false`, an input with a tape runs in evaluation mode too, as in a policy's network.
+    #[doc(alias = "train", alias = "eval")]
+    pub fn set_training(&mut self, training: bool) {
+        self.taped_mode = if training { Mode::Training } else { Mode::Evaluation };
+    }
+
+    /// Whether a layer draws random numbers in training mode.
+    pub fn has_dropout(&self) -> bool {
+        self.has_dropout
+    }
+
+    /// Whether a layer has running statistics. A row's output then depends on the other rows in
+    /// training mode, so a batch must not be cut into pieces, and needs at least two rows.
+    pub fn has_batch_statistics(&self) -> bool {
+        self.has_batch_statistics
+    }
+
+    /// How to cut `rows` for `batch_gradients`: not at all, if the network has batch statistics.
+    pub fn cut(&self, rows: usize) -> Cut {
+        Cut::from(rows).whole_if(self.has_batch_statistics)
+    }
+
+    fn mode<T: Tape>(&self) -> Mode {
+        if T::RECORDS { self.taped_mode } else { Mode::Evaluation }
+    }
+
+    /// A recurrent layer refuses a row that comes without its hidden state.
+    fn run<T: Runs>(&self, features: Matrix<T>, mode: Mode) -> Result<Matrix<T>, EngineError> {
+        let x = self.branches.forward(features, mode)?;
+        self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x, mode))
+    }
+
+    /// The size of its hidden state for one env; 0 if it has no recurrent layer.
+    #[doc(alias = "hidden_size", alias = "hidden_state")]
     pub fn memory_len(&self) -> usize {
         self.stages.iter().filter_map(|stage| stage.recurrence).map(|it| it.state).sum()
     }
 
-    /// Runs several sequences at once, from what it remembers of each.
+    /// Runs several sequences at once, each from its own hidden state.
     ///
     /// `features` is time-major: a row for each sequence, then their next rows, and so on.
     pub fn forward_sequences<T: Runs>(
@@ -165,21 +217,22 @@ impl Network {
         features: Matrix<T>,
         memory: &Memory,
     ) -> Result<Unrolled<T>, EngineError> {
-        let mut x = self.branches.forward(features)?;
-        let (mut remembered, mut column) = (memory.start.try_columns(0..0)?, 0);
+        let mode = self.mode::<T>();
+        let mut x = self.branches.forward(features, mode)?;
+        let (mut hidden_state, mut column) = (memory.start.try_columns(0..0)?, 0);
         for stage in &self.stages {
             x = match stage.recurrence {
                 Some(Recurrence { state, output }) => {
                     let (outputs, last) =
-                        memory.unroll(&stage.layers, x, column..column + state, output)?;
-                    remembered = remembered.try_concat_columns(last)?;
+                        memory.unroll(&stage.layers, x, column..column + state, output, mode)?;
+                    hidden_state = hidden_state.try_concat_columns(last)?;
                     column += state;
                     outputs
                 }
-                None => T::run(&stage.layers, x)?,
+                None => T::run(&stage.layers, x, mode)?,
             };
         }
-        Ok(Unrolled { outputs: x, memory: remembered })
+        Ok(Unrolled { outputs: x, memory: hidden_state })
     }
 
     /// Draws new noise for its noisy layers or, with `None`, switches it off.
@@ -189,7 +242,9 @@ impl Network {
         layers.try_for_each(|layer| layer.set_noise(rng.as_deref_mut()))
     }
 
+    /// `features` are those that it reads, without any that it leaves out.
     pub(crate) fn export(&self, graph: &mut Graph, features: &Value) -> Result<Value> {
+        graph.add_parameters(self)?;
         let layers = &self.spec.layers;
         let x = self.branches.export(layers, graph, features)?;
         let hidden = layer::export_all(layers, self.branches.depth()..layers.len(), graph, &x)?;
@@ -203,6 +258,11 @@ impl Network {
     /// Whether the two read the same features as grids, in the same order.
     pub(crate) fn reads_grids_like(&self, other: &Self) -> bool {
         self.branches.inputs().grids() == other.branches.inputs().grids()
+    }
+
+    /// Whether it leaves out the parts of an observation that only critics see.
+    pub(crate) fn skips_critic_only(&self) -> bool {
+        self.branches.inputs().selection().is_some()
     }
 
     pub(crate) fn spec(&self) -> &NetworkSpec {
@@ -223,9 +283,11 @@ impl<T: Runs> Module<Matrix<T>> for Network {
     type Error = EngineError;
 
     fn try_forward(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        // A recurrent layer refuses a row that comes without its state.
-        let x = self.branches.forward(features)?;
-        self.stages.iter().try_fold(x, |x, stage| T::run(&stage.layers, x))
+        self.run(features, self.mode::<T>())
+    }
+
+    fn try_forward_training(&self, features: Matrix<T>) -> Result<Matrix<T>, EngineError> {
+        self.run(features, Mode::Training)
     }
 }
 
