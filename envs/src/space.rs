@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A set of observations or actions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,8 +50,10 @@ pub struct Bounds {
     /// The array's dims.
     pub shape: Vec<usize>,
     /// May be infinite.
+    #[serde(deserialize_with = "lows")]
     pub low: Vec<f32>,
     /// May be infinite.
+    #[serde(deserialize_with = "highs")]
     pub high: Vec<f32>,
     /// Whether the last axis holds the channels. Otherwise the first does, as in PyTorch.
     ///
@@ -59,6 +61,30 @@ pub struct Bounds {
     /// two. The values keep their row-major order in a batch either way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub channels_last: bool,
+}
+
+fn lows<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<f32>, D::Error> {
+    limits(from, f32::NEG_INFINITY)
+}
+
+fn highs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<f32>, D::Error> {
+    limits(from, f32::INFINITY)
+}
+
+/// JSON has no infinity, and writes `null` for one.
+fn limits<'de, D: Deserializer<'de>>(from: D, infinity: f32) -> Result<Vec<f32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number")]
+    enum Limit {
+        Number(f32),
+        Null,
+    }
+
+    if !from.is_human_readable() {
+        return Vec::deserialize(from);
+    }
+    let limits = Vec::<Limit>::deserialize(from)?.into_iter();
+    Ok(limits.map(|limit| if let Limit::Number(it) = limit { it } else { infinity }).collect())
 }
 
 impl Bounds {

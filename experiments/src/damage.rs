@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, RunResult};
 use crate::file::{self, Document};
 use crate::folder::{self, Directory};
 use crate::policy_file;
@@ -12,7 +12,7 @@ pub(crate) type Damage = (&'static str, String);
 
 /// Looks at `experiment.ron`, and at each policy that the run is known to have written. A file
 /// that the system fails to read may be sound, so that is an error.
-pub(crate) fn find(run: &Directory, has_best_policy: bool) -> Result<Vec<Damage>> {
+pub(crate) fn find(run: &Directory, has_best_policy: bool) -> RunResult<Vec<Damage>> {
     let best = has_best_policy.then_some(folder::BEST_POLICY);
     let mut found = Vec::new();
     for name in [folder::EXPERIMENT, folder::POLICY].into_iter().chain(best) {

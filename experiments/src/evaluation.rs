@@ -9,10 +9,11 @@ use thorndike_agents::{
 };
 use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
 use thorndike_envs::{
-    BatchEnv, Copies, Env, EnvConfig, Fault, Rng, SettingError, Supervisor, VecEnv, VecEnvBuilder,
+    BatchEnv, Copies, Env, EnvConfig, Fault, Layout, Rng, SettingError, Supervisor, VecEnv,
+    VecEnvBuilder,
 };
 
-use crate::error::{Error, Result};
+use crate::error::{Result, RunError, RunResult};
 use crate::launch::{check_parameters, check_wrappers};
 use crate::{Every, Experiment};
 
@@ -84,7 +85,7 @@ impl Evaluation {
     }
 
     /// Names a setting that was refused as evaluation's, if that is whose it is.
-    fn blame(&self, fault: Fault) -> Error {
+    fn blame(&self, fault: Fault) -> RunError {
         let Fault::Setting(error) = fault else { return fault.into() };
         let is_own = match error.path().split('.').next() {
             Some("env") => self.env.is_some(),
@@ -130,7 +131,9 @@ impl Experiment {
             .num_envs(copies.min(evaluation.episodes))
             .seed(Rng::stream(self.seed, "evaluation", 0).bits())
             .evaluating(self.num_envs)
-            .recorded_space(Some(policy.observation_layout().space().clone()));
+            .recorded_space(Some(policy.training_observation_layout().space().clone()));
+        let set_by_caller = policy.parameters().filter(|_| evaluation.parameters.is_none());
+        let envs = set_by_caller.fold(envs, |envs, (name, value)| envs.parameter(name, value));
         let progress = Progress::new(policy.steps().unwrap_or(self.steps), self.steps);
         let parameters = evaluation.parameters.as_ref().unwrap_or(&self.parameters);
         parameters.iter().fold(envs, |envs, (name, rate)| envs.parameter(name, rate.at(progress)))
@@ -141,20 +144,11 @@ impl Experiment {
         &self,
         policy: &Policy,
         start: impl FnOnce() -> Result<VecEnv, Fault>,
-    ) -> Result<VecEnv> {
+    ) -> RunResult<VecEnv> {
         let envs = start().map_err(|fault| self.evaluation.blame(fault))?;
-        let (observations, actions) = (envs.observation_layout(), envs.action_layout());
-        let (what, trained, found) = if !policy.observation_layout().has_the_form_of(observations) {
-            ("observations", policy.observation_layout(), observations)
-        } else if policy.action_layout() != actions {
-            ("actions", policy.action_layout(), actions)
-        } else {
+        let Some(problem) = misfit(policy, [envs.observation_layout(), envs.action_layout()])
+        else {
             return Ok(envs);
-        };
-        let [trained, found] = [trained, found].map(|layout| layout.space().to_string());
-        let problem = match trained == found {
-            true => format!("its {what}, {found}, have other limits or types than the policy's"),
-            false => format!("its {what} are {found}, and the policy's are {trained}"),
         };
         let is_wrappers = self.evaluation.env.is_none() && self.evaluation.wrappers.is_some();
         let setting = SettingError::new(if is_wrappers { "wrappers" } else { "env" }, problem);
@@ -164,9 +158,9 @@ impl Experiment {
     /// Refuses, before any training, an evaluation that could not score this agent's policy.
     pub(crate) fn check_evaluation(
         &self,
-        policy: impl FnOnce() -> Result<Policy>,
+        policy: impl FnOnce() -> RunResult<Policy>,
         supervisor: &Supervisor,
-    ) -> Result<()> {
+    ) -> RunResult<()> {
         let Evaluation { env, wrappers, parameters, sample, .. } = &self.evaluation;
         let has_own_envs = env.is_some() || wrappers.is_some() || parameters.is_some();
         if !has_own_envs && !sample {
@@ -194,7 +188,7 @@ impl Experiment {
         policy: &Policy,
         mut envs: VecEnv,
         mut go_on: impl FnMut(Playing) -> bool,
-    ) -> Result<Scores> {
+    ) -> RunResult<Scores> {
         let Evaluation { episodes, max_episode_steps: most, .. } = self.evaluation;
         let supervisor = envs.supervisor().clone();
         let has_no_limit = envs.time_limit() == Some(most) && most > LONG_EPISODE;
@@ -210,6 +204,25 @@ impl Experiment {
         };
         Ok(evaluate_player(self.player(policy, envs.num_envs())?, &mut envs, episodes, watch)?)
     }
+}
+
+/// Why `policy` cannot play an env that has these observations and actions, if it cannot.
+pub(crate) fn misfit(
+    policy: &Policy,
+    [observations, actions]: [&Arc<Layout>; 2],
+) -> Option<String> {
+    let (what, trained, found) = if !policy.accepts(observations) {
+        ("observations", policy.training_observation_layout(), observations)
+    } else if policy.action_layout() != actions {
+        ("actions", policy.action_layout(), actions)
+    } else {
+        return None;
+    };
+    let [trained, found] = [trained, found].map(|layout| layout.space().to_string());
+    Some(match trained == found {
+        true => format!("its {what}, {found}, have other limits or types than the policy's"),
+        false => format!("its {what} are {found}, and the policy's are {trained}"),
+    })
 }
 
 /// Each figure under its tag, without `eval/`. A name of the env's that is taken gets `info/` before it.

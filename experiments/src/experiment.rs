@@ -1,6 +1,7 @@
 //! The schema of an experiment file.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +11,8 @@ use thorndike_envs::EnvConfig;
 use thorndike_envs::wrappers::WrapperConfig;
 
 use crate::error::Result;
-use crate::file::{self, Document};
-use crate::{Checkpoint, Evaluation};
+use crate::file::{self, Document, Flat, Override};
+use crate::{Checkpoint, Evaluation, Stop};
 
 /// Everything that decides a run's result, and a few settings that only decide its speed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +67,9 @@ pub struct Experiment {
     /// How the policy is scored.
     #[serde(default)]
     pub evaluation: Evaluation,
+    /// What ends the run before its `steps`; nothing by default.
+    #[serde(default)]
+    pub stop: Stop,
     /// When the run's state is saved.
     #[serde(default)]
     pub checkpoint: Checkpoint,
@@ -126,6 +130,7 @@ impl Experiment {
             env_restarts: 0,
             agent: Named::new(agent),
             evaluation: Evaluation::default(),
+            stop: Stop::default(),
             checkpoint: Checkpoint::default(),
             cores: None,
         }
@@ -139,6 +144,36 @@ impl Experiment {
     /// Reads the text of an experiment file. Ranges are checked when it is run.
     pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
         Document::parse("experiment", text)?.read(registry)
+    }
+
+    /// Changes the setting at a dotted path, as `--set` does. `value` is RON, so text is in quotes.
+    /// An error leaves the experiment as it was.
+    ///
+    /// ```
+    /// # use thorndike::{Experiment, Registry};
+    /// let registry = Registry::standard();
+    /// let mut experiment = Experiment::parse("(env: CartPole, steps: 1000, agent: Ppo)", &registry)?;
+    /// experiment.set("agent.optimizer.lr", 5e-4, &registry)?;
+    /// experiment.set("agent.network", "[Linear(32), Tanh]", &registry)?;
+    /// assert!(experiment.set("agent.gama", 0.9, &registry).is_err());
+    /// # Ok::<(), thorndike::Error>(())
+    /// ```
+    pub fn set(&mut self, path: &str, value: impl Display, registry: &Registry) -> Result<()> {
+        let (assignment, registry) = (format!("{path}={value}"), registry.including(self));
+        let mut document = self.document()?;
+        document.apply::<Self>(&[Override::parse(&assignment, &assignment)?], &registry)?;
+        *self = Self { cores: self.cores, ..document.read(&registry)? };
+        Ok(())
+    }
+
+    /// Every setting under its dotted path.
+    pub(crate) fn flatten(&self) -> Result<Vec<(String, Flat)>> {
+        Ok(self.document()?.flatten())
+    }
+
+    /// The settings as a tree, which can be edited and compared by path whatever their types.
+    pub(crate) fn document(&self) -> Result<Document> {
+        Document::parse("the experiment", &self.to_ron()?)
     }
 
     /// The text of an experiment file, with every default written out.

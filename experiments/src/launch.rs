@@ -9,7 +9,7 @@ use thorndike_engine::shapes::Precision;
 use thorndike_envs::wrappers::WrapperConfig;
 use thorndike_envs::{EnvConfig, SettingError, Supervisor, VecEnv, VecEnvBuilder};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, RunResult};
 use crate::file::{self, Document};
 use crate::{Dtype, Every, Experiment};
 
@@ -21,7 +21,8 @@ impl Experiment {
     /// Checks every setting, starts the envs and builds the agent. Nothing is written to disk.
     /// `registry` must know the layers of the policy that it starts from, if any.
     pub fn trainer(&self, registry: &Registry) -> Result<Trainer> {
-        self.supervised_trainer(registry, &self.supervisor(Supervisor::default()))
+        self.check_readable(&registry.including(self))?;
+        Ok(self.supervised_trainer(registry, &self.supervisor(Supervisor::default()))?)
     }
 
     /// The supervisor, with this experiment's restarts.
@@ -34,34 +35,38 @@ impl Experiment {
         &self,
         registry: &Registry,
         supervisor: &Supervisor,
-    ) -> Result<Trainer> {
+    ) -> RunResult<Trainer> {
         let mut settings = self.trainer_settings()?;
         let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
         settings.start_from =
             start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
-        self.trainer_with(&settings, settings.start_from.as_ref(), supervisor)
+        self.trainer_with(&settings, settings.start_from.as_ref(), false, supervisor)
     }
 
     /// A trainer to load a checkpoint into. That has all that `start_from` gave, so the file is not
-    /// read. `stored` is the run's policy, by whose spaces the env is read.
+    /// read. `stored` is the run's policy, by whose spaces the env is read. If it
+    /// `has_other_envs` than the checkpoint, they begin new episodes.
     pub(crate) fn trainer_to_resume(
         &self,
         stored: Option<&Policy>,
+        has_other_envs: bool,
         supervisor: &Supervisor,
-    ) -> Result<Trainer> {
+    ) -> RunResult<Trainer> {
         let mut settings = self.trainer_settings()?;
         settings.resumes_fine_tuning = self.start_from.is_some();
-        self.trainer_with(&settings, stored, supervisor)
+        self.trainer_with(&settings, stored, has_other_envs, supervisor)
     }
 
     fn trainer_with(
         &self,
         settings: &TrainerSettings,
         stored: Option<&Policy>,
+        has_other_envs: bool,
         supervisor: &Supervisor,
-    ) -> Result<Trainer> {
-        let recorded = stored.map(|policy| policy.observation_layout().space().clone());
+    ) -> RunResult<Trainer> {
+        let recorded = stored.map(|policy| policy.training_observation_layout().space().clone());
         let envs = self.envs(&self.env, &self.wrappers, supervisor).recorded_space(recorded);
+        let envs = envs.replacing_saved(has_other_envs);
         let trainer =
             Trainer::new(&envs.num_envs(self.num_envs).seed(self.seed), &*self.agent, settings)?;
         if self.evaluation.every != Every::Never {
@@ -72,7 +77,6 @@ impl Experiment {
 
     fn trainer_settings(&self) -> Result<TrainerSettings> {
         self.check()?;
-        self.check_readable()?;
         let mut settings = TrainerSettings::new(self.steps);
         (settings.seed, settings.frame_stack, settings.normalize) =
             (self.seed, self.frame_stack, self.normalize);
@@ -102,20 +106,33 @@ impl Experiment {
         envs.workers(self.workers).cores(self.cores).timeout(timeout)
     }
 
-    /// With its defaults written out, an experiment must still be within the limits of a file.
-    fn check_readable(&self) -> Result<()> {
+    /// With its defaults written out, an experiment must be within the limits of a file, and read
+    /// back as itself. Otherwise its run could never be resumed or opened.
+    pub(crate) fn check_readable(&self, registry: &Registry) -> Result<()> {
+        self.check()?;
         let (name, text) = ("the experiment with its defaults", self.to_ron()?);
         if text.len() as u64 > file::MOST_BYTES {
             let limit = file::MOST_BYTES / 1024;
             return Err(Error::Input(format!("{name} is over the limit of {limit} KiB")));
         }
-        Document::parse(name, &text).map(drop)
+        let refuse = |problem: &dyn std::fmt::Display| {
+            Error::Input(format!("the settings cannot be read back, as a resume must: {problem}"))
+        };
+        let document = Document::parse(name, &text)?;
+        let again = document.read::<Self>(registry).map_err(|error| refuse(&error))?.to_ron()?;
+        match text.lines().zip(again.lines()).find(|(written, read)| written != read) {
+            Some((written, read)) => {
+                Err(refuse(&format_args!("`{}` became `{}`", written.trim(), read.trim())))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The settings that belong to no agent.
     fn check(&self) -> Result<(), SettingError> {
         SettingError::check_range("num_envs", self.num_envs, 1..=MOST_ENVS)?;
         SettingError::check_range("threads", self.threads.unwrap_or(1), 1..=MOST_THREADS)?;
+        self.stop.check(self.evaluation.every).map_err(|error| error.within("stop"))?;
         self.checkpoint.check().map_err(|error| error.within("checkpoint"))?;
         self.check_envs()
     }

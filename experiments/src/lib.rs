@@ -20,6 +20,7 @@
 //!
 //! | For | See |
 //! |---|---|
+//! | A loop of your own, with the same logs, evaluation and checkpoints | [`Run`] |
 //! | Scoring, recording and exporting a run's policy | [`Trained`] |
 //! | Sweeps and comparisons | [`study`] |
 //! | The commands, with your own envs, wrappers, agents and layers | [`Registry`], [`train_main`], [`thorndike_main`] |
@@ -47,11 +48,11 @@ mod trained;
 
 pub use checkpoint::{Checkpoint, CheckpointInterval};
 pub use cli::{thorndike_main, train_main};
-pub use error::Error;
+pub use error::{Error, RunError};
 pub use evaluation::Evaluation;
 pub use experiment::{Device, Dtype, Every, Experiment};
 pub use policy_file::{load_policy, save_policy};
-pub use run::{RunOptions, train};
+pub use run::{Advance, Origin, Run, RunOptions, Stop, StoppedBy, train};
 pub use summary::{Status, Summary};
 pub use thorndike_agents::{self as agents, Registry};
 pub use trained::{Recording, Trained, Which};

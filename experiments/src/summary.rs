@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use thorndike_agents::Phases;
 
-use crate::error::{Error, Result};
-use crate::folder;
+use crate::error::{Error, Result, RunResult};
+use crate::{Origin, StoppedBy, folder};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Status {
-    /// It took all of its steps.
+    /// It took all of its steps, or was [stopped early](Summary::stopped_by).
     Finished,
-    /// It was asked to stop.
+    /// It was asked to pause, as by a signal, and can be resumed.
     Interrupted,
     /// It met an error.
     Failed,
@@ -31,6 +31,9 @@ pub struct Summary {
     /// Why it failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What ended it, if it finished and a rule or its caller did.
+    #[serde(default)]
+    pub stopped_by: Option<StoppedBy>,
     /// Env steps taken, summed over envs.
     pub steps: u64,
     /// Minibatches trained on.
@@ -67,6 +70,9 @@ pub struct Summary {
     /// if the run is that of an unbroken one.
     #[serde(default)]
     pub inexact: Vec<String>,
+    /// The run that it branched from, if any. Its steps, updates and times include that run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Origin>,
     /// The version of Thorndike.
     pub version: String,
     /// The run's folder.
@@ -87,7 +93,7 @@ impl Summary {
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
     }
 
-    pub(crate) fn save(&self, run: &folder::Directory) -> Result<()> {
+    pub(crate) fn save(&self, run: &folder::Directory) -> RunResult<()> {
         let json =
             serde_json::to_string_pretty(self).map_err(|error| Error::Failed(error.to_string()))?;
         run.replace(folder::SUMMARY, format!("{json}\n").as_bytes())

@@ -75,10 +75,13 @@ impl Contents {
             file: BufWriter::with_capacity(BUFFER_BYTES, file),
             checksum: crc32fast::Hasher::new(),
             expected: self.arrays.iter(),
+            failure: None,
         };
         stream.put(&(header.len() as u64).to_le_bytes())?;
         stream.put(&header)?;
-        describe(&mut State::saving(&mut stream))?;
+        let described = describe(&mut State::saving(&mut stream));
+        stream.failure.take().map_or(Ok(()), Err)?;
+        described?;
         let checksum = stream.checksum.clone().finalize();
         stream.write(CHECKSUM, NumberKind::U32, &checksum.to_le_bytes())?;
         Ok(stream.file.flush()?)
@@ -104,6 +107,8 @@ struct Stream<'a, W: Write> {
     file: BufWriter<W>,
     checksum: crc32fast::Hasher,
     expected: std::slice::Iter<'a, (String, TensorInfo)>,
+    /// Why a write failed, which a `StateError` would keep only as text.
+    failure: Option<io::Error>,
 }
 
 impl<W: Write> Stream<'_, W> {
@@ -117,7 +122,7 @@ impl<W: Write> StateWriter for Stream<'_, W> {
     fn write(&mut self, name: &str, _: NumberKind, bytes: &[u8]) -> Result<(), StateError> {
         match self.expected.next() {
             Some((expected, info)) if expected == name && byte_len(info) == bytes.len() => {
-                self.put(bytes).map_err(StateError::new)
+                self.put(bytes).map_err(|error| StateError::new(self.failure.insert(error)))
             }
             _ => Err(StateError::new(format_args!("`{name}`: the state changed as it was saved"))),
         }

@@ -9,11 +9,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use thorndike_agents::Policy;
+use thorndike_agents::{Policy, Registry};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, RunError, RunResult};
+use crate::file::Document;
 use crate::folder::{self, CHECKPOINTS, Directory};
-use crate::policy_file;
+use crate::{Experiment, policy_file};
 use file::{Contents, Describe, Header, Intact};
 
 /// The checkpoints that this process is writing; a sweep has several runs.
@@ -64,6 +65,13 @@ pub(crate) struct Sound {
     pub arrays: Intact,
 }
 
+impl Sound {
+    /// The settings that it was trained with.
+    pub fn experiment(&self, registry: &Registry) -> Result<Experiment, Error> {
+        Document::parse(&self.path.display().to_string(), &self.header.experiment)?.read(registry)
+    }
+}
+
 impl Checkpoints<'_> {
     /// Writes the run's policy, and then its checkpoint: a disk that is too full for the second may
     /// still take the first. Older checkpoints go only once the new one is on disk. Gives what the
@@ -75,7 +83,7 @@ impl Checkpoints<'_> {
         experiment: &str,
         policy: &Policy,
         describe: Describe<'_>,
-    ) -> Result<Vec<String>> {
+    ) -> RunResult<Vec<String>> {
         let run = self.0;
         if !self.were_written()? {
             run.replace(FIRST_IS_UNDER_WAY, &[])?;
@@ -85,7 +93,9 @@ impl Checkpoints<'_> {
         let contents = Contents::of(describe)?;
         run.replace_with(name(steps), |file| {
             let written = contents.write_to(file, experiment, describe);
-            written.map_err(|cause| io::Error::other(cause.to_string()))
+            written.map_err(|cause| {
+                cause.downcast().map_or_else(|cause| io::Error::other(cause.to_string()), |io| *io)
+            })
         })?;
         run.sync_names(CHECKPOINTS);
         run.remove(FIRST_IS_UNDER_WAY)?;
@@ -96,7 +106,7 @@ impl Checkpoints<'_> {
     }
 
     /// Whether the run has ever had one, be it there still or not.
-    pub fn were_written(&self) -> Result<bool> {
+    pub fn were_written(&self) -> RunResult<bool> {
         let has = |name| self.0.has(name);
         Ok((has(CHECKPOINTS)? || has(folder::POLICY)?) && !has(FIRST_IS_UNDER_WAY)?)
     }
@@ -105,7 +115,7 @@ impl Checkpoints<'_> {
         self.0.has(name(steps)).unwrap_or(false)
     }
 
-    pub fn find(&self) -> Result<Found> {
+    pub fn find(&self) -> RunResult<Found> {
         let mut found = Found::default();
         for (steps, name) in self.numbered("")?.into_iter().rev() {
             let path = self.0.path.join(&name);
@@ -125,7 +135,7 @@ impl Checkpoints<'_> {
     }
 
     /// Clears away unfinished files, and renames damaged ones so that they no longer count.
-    pub fn tidy(&self, damaged: &[(PathBuf, String)]) -> Result<()> {
+    pub fn tidy(&self, damaged: &[(PathBuf, String)]) -> RunResult<()> {
         damaged.iter().try_for_each(|(name, _)| self.0.set_aside(name, "damaged").map(drop))?;
         if !self.numbered("")?.is_empty() {
             self.0.remove(FIRST_IS_UNDER_WAY)?;
@@ -133,7 +143,7 @@ impl Checkpoints<'_> {
         self.numbered(".partial")?.iter().try_for_each(|(_, name)| self.0.remove(name))
     }
 
-    fn numbered(&self, extension: &str) -> Result<Vec<(u64, PathBuf)>> {
+    fn numbered(&self, extension: &str) -> RunResult<Vec<(u64, PathBuf)>> {
         self.0.numbered(CHECKPOINTS.as_ref(), "step-", &format!(".safetensors{extension}"))
     }
 }
@@ -142,6 +152,6 @@ fn name(steps: u64) -> PathBuf {
     Path::new(CHECKPOINTS).join(format!("step-{steps:012}.safetensors"))
 }
 
-pub(crate) fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Input(format!("cannot resume from {}: {cause}", path.display()))
+pub(crate) fn unusable(path: &Path, cause: impl std::fmt::Display) -> RunError {
+    Error::Input(format!("cannot resume from {}: {cause}", path.display())).into()
 }

@@ -11,13 +11,14 @@ use crate::error::Result;
 use crate::evaluation::SUCCESS_RATE;
 use crate::progress::say;
 use crate::run::rebuild;
-use crate::{Every, RunOptions, Status, Summary, folder, train};
+use crate::{Every, RunOptions, Status, StoppedBy, Summary, folder, train};
 
 const EXAMPLES: &str = "Examples:
   train experiments/dqn.ron
   train dqn --seed 3 --out runs/third
   train dqn --set env=Acrobot --set agent.optimizer.lr=5e-4
-  train dqn --seed 3 --out runs/third --resume --set steps=200_000";
+  train dqn --seed 3 --out runs/third --resume --set steps=200_000
+  train dqn --seed 3 --from runs/third --set steps=300_000 --set agent.optimizer.lr=1e-4";
 
 /// Trains an agent from an experiment file, into a folder that TensorBoard reads
 #[derive(Debug, clap::Parser)]
@@ -31,6 +32,9 @@ pub(super) struct Train {
     /// Continues the run in --out, or starts it if it has no checkpoint yet
     #[arg(long)]
     resume: bool,
+    /// Branches from the last checkpoint of another run; `steps` counts that run's too
+    #[arg(long, value_name = "RUN")]
+    from: Option<PathBuf>,
     /// Shows no progress
     #[arg(long, short)]
     quiet: bool,
@@ -46,6 +50,7 @@ impl Train {
         }
         let name = self.choice.experiment.file_stem().unwrap_or_default().to_string_lossy();
         let options = self.out.iter().fold(RunOptions::default(), RunOptions::out);
+        let options = self.from.iter().fold(options, RunOptions::branch_from);
         let options = options.name(name.into()).resume(self.resume).quiet(self.quiet);
         let options = options.stop_when(signals.stop_flag()).registry(registry);
         let (summary, evaluation) = self.choice.with(registry, |experiment| {
@@ -90,6 +95,14 @@ impl Train {
             1 => "Faults: an env was restarted once\n".into(),
             count => format!("Faults: envs were restarted {count} times\n"),
         };
+        let reason = match summary.stopped_by {
+            Some(StoppedBy::AtLeast) => "Stop:   the score reached `stop.at_least`\n",
+            Some(StoppedBy::Patience) => {
+                "Stop:   the score had not risen for `stop.patience` evaluations\n"
+            }
+            Some(StoppedBy::Seconds) => "Stop:   the time reached `stop.seconds`\n",
+            _ => "",
+        };
         let wall = summary.wall_seconds.max(summary.train_seconds);
         let parent = Path::new(folder::DEFAULT_PARENT);
         let is_numbered = self.out.is_none() && summary.folder.starts_with(parent);
@@ -99,7 +112,7 @@ impl Train {
              Return: {score}\n\
              Time:   {envs:.0}% envs, {acting:.0}% acting, {updating:.0}% updating, of {:.1} s in \
              training; {:.1} s in evaluation\n\
-             {restarts}\
+             {restarts}{reason}\
              Run:    {}\n\
              Curves: tensorboard --logdir {}",
             summary.train_seconds,

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::handle::{Access, Handle};
-use crate::error::{Error, Result};
+use crate::error::{Error, RunError, RunResult};
 
 /// Names are relative to it, and may lead into its subfolders.
 pub(crate) struct Directory {
@@ -26,7 +26,7 @@ impl Directory {
     }
 
     /// The file for reading, if it is there.
-    pub fn read(&self, name: impl AsRef<Path>) -> Result<Option<File>> {
+    pub fn read(&self, name: impl AsRef<Path>) -> RunResult<Option<File>> {
         match self.handle.file(name.as_ref(), Access::Read) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             file => file.map(Some).map_err(self.reading(name)),
@@ -34,12 +34,12 @@ impl Directory {
     }
 
     /// The file for reading and appending. It is made if it is not there.
-    pub fn append(&self, name: impl AsRef<Path>) -> Result<File> {
+    pub fn append(&self, name: impl AsRef<Path>) -> RunResult<File> {
         self.handle.file(name.as_ref(), Access::Append).map_err(self.writing(name))
     }
 
     /// A failure to find out is an error, so that a file is never taken for missing by mistake.
-    pub fn has(&self, name: impl AsRef<Path>) -> Result<bool> {
+    pub fn has(&self, name: impl AsRef<Path>) -> RunResult<bool> {
         self.handle.has(name.as_ref()).map_err(self.reading(name))
     }
 
@@ -50,7 +50,7 @@ impl Directory {
         inner: &Path,
         prefix: &str,
         suffix: &str,
-    ) -> Result<Vec<(u64, PathBuf)>> {
+    ) -> RunResult<Vec<(u64, PathBuf)>> {
         let names = match self.handle.names(&Path::new(".").join(inner)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             names => names.map_err(self.reading(inner))?,
@@ -65,7 +65,7 @@ impl Directory {
     }
 
     /// Makes a subfolder, if it is not there.
-    pub fn create_folder(&self, name: impl AsRef<Path>) -> Result<()> {
+    pub fn create_folder(&self, name: impl AsRef<Path>) -> RunResult<()> {
         match self.handle.create_folder(name.as_ref()) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             made => made.map_err(self.writing(name)),
@@ -73,18 +73,18 @@ impl Directory {
     }
 
     /// Removes a file, if it is there.
-    pub fn remove(&self, name: impl AsRef<Path>) -> Result<()> {
+    pub fn remove(&self, name: impl AsRef<Path>) -> RunResult<()> {
         match self.handle.remove(name.as_ref()) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::Failed(format!(
-                "cannot remove {}: {error}",
-                self.path.join(name).display()
-            ))),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                let problem = format!("cannot remove {}: {error}", self.path.join(name).display());
+                Err(RunError::from(Error::Failed(problem)).caused_by(error))
+            }
             _ => Ok(()),
         }
     }
 
     /// Adds an extension to a file's name, and a number if that name is taken. Gives the new name.
-    pub fn set_aside(&self, name: &Path, extension: &str) -> Result<PathBuf> {
+    pub fn set_aside(&self, name: &Path, extension: &str) -> RunResult<PathBuf> {
         let (mut aside, mut number) = (name.with_added_extension(extension), 1);
         while self.has(&aside)? {
             number += 1;
@@ -96,7 +96,7 @@ impl Directory {
 
     /// Writes a whole file or none of it: a reader, or a crash, never leaves half of one. A link of
     /// that name is replaced and not written through, so a copy made of links leaves its original alone.
-    pub fn replace(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
+    pub fn replace(&self, name: impl AsRef<Path>, bytes: &[u8]) -> RunResult<()> {
         self.replace_with(name, |file| file.write_all(bytes))
     }
 
@@ -105,7 +105,7 @@ impl Directory {
         &self,
         name: impl AsRef<Path>,
         write: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> Result<()> {
+    ) -> RunResult<()> {
         let name = name.as_ref();
         self.replace_through(&name.with_added_extension("partial"), name, write)
     }
@@ -116,7 +116,7 @@ impl Directory {
         partial: &Path,
         name: &Path,
         write: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> Result<()> {
+    ) -> RunResult<()> {
         // If one is there and stays, making it anew reports that.
         let _ = self.handle.remove(partial);
         let written = self.handle.file(partial, Access::New).and_then(|mut file| {
@@ -136,17 +136,18 @@ impl Directory {
     }
 
     /// Whether `name` still leads to this open file.
-    pub fn holds(&self, name: impl AsRef<Path>, file: &File) -> Result<bool> {
+    pub fn holds(&self, name: impl AsRef<Path>, file: &File) -> RunResult<bool> {
         self.handle.holds(name.as_ref(), file).map_err(self.writing(name))
     }
 
-    pub fn reading(&self, name: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Error {
+    pub fn reading(&self, name: impl AsRef<Path>) -> impl FnOnce(io::Error) -> RunError {
         move |error| {
-            Error::Input(format!("cannot read {}: {error}", self.path.join(name).display()))
+            let problem = format!("cannot read {}: {error}", self.path.join(name).display());
+            RunError::from(Error::Input(problem)).caused_by(error)
         }
     }
 
-    pub fn writing(&self, name: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Error {
-        move |error| Error::writing(&self.path.join(name))(error)
+    pub fn writing(&self, name: impl AsRef<Path>) -> impl FnOnce(io::Error) -> RunError {
+        move |error| RunError::writing(&self.path.join(name))(error)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Directory;
 use super::handle::Access;
-use crate::error::{Error, Result};
+use crate::error::{Error, RunResult};
 
 /// No other process can take the folder while this lives. The system lets go of the lock however
 /// the process ends.
@@ -32,11 +32,11 @@ impl Locked {
 
     /// Fails if the folder has been deleted, or another process has had it. If it has been moved,
     /// its path follows it, and the earlier path is given.
-    pub fn confirm(&mut self) -> Result<Option<PathBuf>> {
+    pub fn confirm(&mut self) -> RunResult<Option<PathBuf>> {
         if !self.holds(self.name, &self.file)? {
             let lost = |how| Error::Failed(format!("its folder {} {how}", self.path.display()));
             if self.has(self.name)? {
-                return Err(lost(format!("has another process's {}", self.name.display())));
+                return Err(lost(format!("has another process's {}", self.name.display())).into());
             }
             self.file = lock_file(&self.directory, self.name)
                 .map_err(|_| lost("was deleted, or moved to another file system".into()))?;

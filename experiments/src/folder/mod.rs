@@ -11,7 +11,7 @@ use std::fs::{self, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, RunError, RunResult};
 use crate::logs;
 
 pub(crate) const EXPERIMENT: &str = "experiment.ron";
@@ -28,9 +28,10 @@ const RESULTS: [&str; 5] = [SUMMARY, METRICS, POLICY, BEST_POLICY, CHECKPOINTS];
 pub(crate) const DEFAULT_PARENT: &str = "runs";
 
 /// Takes `out`, which is made if need be, or else the next free `runs/<name>-<number>`.
-pub(crate) fn take(out: Option<&Path>, name: &str) -> Result<Locked> {
-    let unusable = |path: &Path, error| {
-        Error::Input(format!("cannot use {} for the run: {error}", path.display()))
+pub(crate) fn take(out: Option<&Path>, name: &str) -> RunResult<Locked> {
+    let unusable = |path: &Path, error: io::Error| {
+        let problem = format!("cannot use {} for the run: {error}", path.display());
+        RunError::from(Error::Input(problem)).caused_by(error)
     };
     let path = match out {
         Some(out) => fs::create_dir_all(out).map(|()| out.to_owned()),
@@ -39,7 +40,7 @@ pub(crate) fn take(out: Option<&Path>, name: &str) -> Result<Locked> {
     let path = path.map_err(|error| unusable(out.unwrap_or(DEFAULT_PARENT.as_ref()), error))?;
     Locked::take(&path, LOCK).map_err(|error| match error {
         TryLockError::WouldBlock => {
-            Error::Input(format!("{} is in use by another run", path.display()))
+            Error::Input(format!("{} is in use by another run", path.display())).into()
         }
         TryLockError::Error(error) => unusable(&path, error),
     })
@@ -114,5 +115,5 @@ pub(crate) fn check_output<'a>(
 
 /// [`Directory::replace`], at an ordinary path.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    Directory::working().replace(path, bytes)
+    Ok(Directory::working().replace(path, bytes)?)
 }

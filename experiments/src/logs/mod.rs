@@ -18,8 +18,8 @@ use thorndike_agents::Policy;
 use thorndike_engine::nn::TensorCollectionExt;
 
 use crate::Status;
-use crate::error::{Error, Result};
-use crate::file::Document;
+use crate::error::{RunError, RunResult};
+use crate::file::Flat;
 use crate::folder::{self, Directory};
 use tensorboard::EventFile;
 
@@ -43,21 +43,26 @@ pub(crate) struct LogEnds {
 
 impl Logs {
     /// Drops whatever was logged after `ends`, which were taken at `steps`, and goes on from there.
-    pub fn open(run: &Directory, steps: u64, ends: LogEnds, warn: impl Fn(String)) -> Result<Self> {
+    pub fn open(
+        run: &Directory,
+        steps: u64,
+        ends: LogEnds,
+        warn: impl Fn(String),
+    ) -> RunResult<Self> {
         let newest = event_files(run)?.last().map_or(0, |(stamp, _)| *stamp).max(ends.event_stamp);
         repair::rewind(run, steps, ends)?.into_iter().for_each(warn);
         let events = EventFile::create(run, newest, if steps == 0 { 0 } else { steps + 1 })?;
         Self::append_to(run, events)
     }
 
-    fn append_to(run: &Directory, events: EventFile) -> Result<Self> {
+    fn append_to(run: &Directory, events: EventFile) -> RunResult<Self> {
         let table = csv::Writer::from_writer(run.append(folder::METRICS)?);
         Ok(Self { events, table, table_path: run.path.join(folder::METRICS) })
     }
 
     /// Flushes the logs, and puts back any that has been deleted, moved or replaced under the run,
     /// which still has it open.
-    pub fn flush_into(&mut self, run: &Directory, warn: impl Fn(String)) -> Result<()> {
+    pub fn flush_into(&mut self, run: &Directory, warn: impl Fn(String)) -> RunResult<()> {
         self.flush()?;
         let (stamp, mut were_in_place) = (self.events.stamp, true);
         let events = (tensorboard::name(stamp), &self.events.file);
@@ -85,20 +90,24 @@ impl Logs {
     }
 
     /// The resolved experiment, as text and as hyperparameters.
-    pub fn settings(&mut self, step: u64, experiment: &str) -> Result<()> {
+    pub fn settings(
+        &mut self,
+        step: u64,
+        experiment: &str,
+        settings: Vec<(String, Flat)>,
+    ) -> RunResult<()> {
         self.events.write(step, summaries::code("experiment", experiment))?;
-        let settings = Document::parse(folder::EXPERIMENT, experiment)?.flatten();
         self.events.write(step, summaries::session_start(settings))?;
         self.flush()
     }
 
     /// A tag's steps must increase: TensorBoard keeps only the last of two points at one step.
-    pub fn scalar(&mut self, step: u64, tag: &str, value: f64) -> Result<()> {
+    pub fn scalar(&mut self, step: u64, tag: &str, value: f64) -> RunResult<()> {
         self.events.write(step, tensorboard_rs::summary::scalar(tag, value as f32))?;
         self.write_row((step, tag, value))
     }
 
-    pub fn weights(&mut self, step: u64, policy: &Policy) -> Result<()> {
+    pub fn weights(&mut self, step: u64, policy: &Policy) -> RunResult<()> {
         policy.network().named_parameters().into_iter().try_for_each(|named| {
             let values = named.parameter.values().map_err(thorndike_agents::Error::from)?;
             self.events
@@ -106,16 +115,18 @@ impl Logs {
         })
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> RunResult<()> {
         self.events.flush()?;
-        self.table.flush().map_err(Error::writing(&self.table_path))
+        self.table.flush().map_err(RunError::writing(&self.table_path))
     }
 
     /// Puts all that was logged on the disk.
-    pub fn sync(&mut self) -> Result<LogEnds> {
+    pub fn sync(&mut self) -> RunResult<LogEnds> {
         self.flush()?;
         let synced = |file: &File, path| {
-            file.sync_data().and_then(|()| Ok(file.metadata()?.len())).map_err(Error::writing(path))
+            file.sync_data()
+                .and_then(|()| Ok(file.metadata()?.len()))
+                .map_err(RunError::writing(path))
         };
         Ok(LogEnds {
             table_bytes: synced(self.table.get_ref(), &self.table_path)?,
@@ -124,12 +135,12 @@ impl Logs {
         })
     }
 
-    pub fn finish(&mut self, step: u64, status: Status) -> Result<()> {
+    pub fn finish(&mut self, step: u64, status: Status) -> RunResult<()> {
         self.events.write(step, summaries::session_end(status))?;
         self.flush()
     }
 
-    fn write_row(&mut self, row: impl Serialize) -> Result<()> {
-        self.table.serialize(row).map_err(|error| Error::writing(&self.table_path)(error.into()))
+    fn write_row(&mut self, row: impl Serialize) -> RunResult<()> {
+        self.table.serialize(row).map_err(|error| RunError::writing(&self.table_path)(error.into()))
     }
 }

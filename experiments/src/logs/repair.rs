@@ -6,12 +6,12 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::{LogEnds, table, tensorboard};
-use crate::error::Result;
+use crate::error::RunResult;
 use crate::folder::{Directory, METRICS};
 
 /// Leaves only what was logged up to `ends`, which were taken at `steps`, in a table that can be
 /// appended to. Gives a warning for each log that has lost some of that.
-pub(super) fn rewind(run: &Directory, steps: u64, ends: LogEnds) -> Result<Vec<String>> {
+pub(super) fn rewind(run: &Directory, steps: u64, ends: LogEnds) -> RunResult<Vec<String>> {
     let mut short = Vec::new();
     if rewrite_table(run, steps, ends.table_bytes)? < ends.table_bytes {
         short.push(METRICS.into());
@@ -33,7 +33,7 @@ pub(super) fn rewind(run: &Directory, steps: u64, ends: LogEnds) -> Result<Vec<S
 
 /// Makes the logs of a run that finished at `steps` readable, and leaves those that are alone.
 /// Gives a warning for each that has lost points.
-pub(crate) fn repair_finished(run: &Directory, steps: u64) -> Result<Vec<String>> {
+pub(crate) fn repair_finished(run: &Directory, steps: u64) -> RunResult<Vec<String>> {
     let mut last_step = 0;
     let each = |row: table::Row<'_>| {
         last_step = row.step.max(last_step);
@@ -63,7 +63,7 @@ fn lost_points(run: &Directory, name: &Path, steps: u64) -> String {
 
 /// Keeps the whole rows among the first `bytes`, and gives the table's new length. Steps count too,
 /// since a table that has been repaired is shorter than its checkpoint knows.
-fn rewrite_table(run: &Directory, steps: u64, bytes: u64) -> Result<u64> {
+fn rewrite_table(run: &Directory, steps: u64, bytes: u64) -> RunResult<u64> {
     let (old, mut length) = (run.read(METRICS)?, 0);
     run.replace_with(METRICS, |file| {
         let mut new = csv::Writer::from_writer(&*file);
@@ -83,7 +83,7 @@ fn rewrite_table(run: &Directory, steps: u64, bytes: u64) -> Result<u64> {
 
 /// Keeps the records up to `end`, or else all, as far as they are intact: TensorBoard reads no
 /// further either. Gives whether none of them was lost.
-fn cut_events(run: &Directory, name: &Path, end: Option<u64>) -> Result<bool> {
+fn cut_events(run: &Directory, name: &Path, end: Option<u64>) -> RunResult<bool> {
     let Some(mut old) = run.read(name)? else { return Ok(false) };
     let size = old.metadata().map_err(run.reading(name))?.len();
     let end = end.unwrap_or(size);

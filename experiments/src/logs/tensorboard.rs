@@ -14,7 +14,7 @@ use tensorboard_proto::summary::Summary;
 use tensorboard_rs::masked_crc32c::masked_crc32c;
 use tensorboard_rs::record_writer::RecordWriter;
 
-use crate::error::{Error, Result};
+use crate::error::{RunError, RunResult};
 use crate::folder::Directory;
 
 const PREFIX: &str = "events.out.tfevents.";
@@ -39,7 +39,7 @@ pub(super) fn unix_seconds() -> f64 {
 }
 
 /// The names of a run's event files with their stamps, in the order in which TensorBoard reads them.
-pub(crate) fn event_files(run: &Directory) -> Result<Vec<(u64, PathBuf)>> {
+pub(crate) fn event_files(run: &Directory) -> RunResult<Vec<(u64, PathBuf)>> {
     run.numbered("".as_ref(), PREFIX, SUFFIX)
 }
 
@@ -68,15 +68,15 @@ pub(super) fn intact_bytes(file: &File, bytes: u64) -> io::Result<u64> {
 }
 
 impl EventFile {
-    pub fn append_to(run: &Directory, stamp: u64) -> Result<Self> {
+    pub fn append_to(run: &Directory, stamp: u64) -> RunResult<Self> {
         let (file, path) = (run.append(name(stamp))?, run.path.join(name(stamp)));
-        let writer = BufWriter::new(file.try_clone().map_err(Error::writing(&path))?);
+        let writer = BufWriter::new(file.try_clone().map_err(RunError::writing(&path))?);
         Ok(Self { records: RecordWriter::new(writer), file, path, stamp })
     }
 
     /// Its name sorts after the stamp `after`. A TensorBoard that is already running forgets what
     /// it has read from `first_step` on.
-    pub fn create(run: &Directory, after: u64, first_step: u64) -> Result<Self> {
+    pub fn create(run: &Directory, after: u64, first_step: u64) -> RunResult<Self> {
         let mut events =
             Self::append_to(run, (unix_seconds() as u64).max(after.saturating_add(1)))?;
         events.record(0, |event| event.set_file_version("brain.Event:2".into()))?;
@@ -86,18 +86,18 @@ impl EventFile {
         Ok(events)
     }
 
-    pub fn write(&mut self, step: u64, summary: Summary) -> Result<()> {
+    pub fn write(&mut self, step: u64, summary: Summary) -> RunResult<()> {
         self.record(step, |event| event.set_summary(summary))
     }
 
-    pub fn flush(&mut self) -> Result<()> {
-        self.records.flush().map_err(Error::writing(&self.path))
+    pub fn flush(&mut self) -> RunResult<()> {
+        self.records.flush().map_err(RunError::writing(&self.path))
     }
 
-    fn record(&mut self, step: u64, fill: impl FnOnce(&mut Event)) -> Result<()> {
+    fn record(&mut self, step: u64, fill: impl FnOnce(&mut Event)) -> RunResult<()> {
         let mut event = Event { wall_time: unix_seconds(), step: step as i64, ..Event::default() };
         fill(&mut event);
         let bytes = event.write_to_bytes().map_err(io::Error::from);
-        bytes.and_then(|bytes| self.records.write(&bytes)).map_err(Error::writing(&self.path))
+        bytes.and_then(|bytes| self.records.write(&bytes)).map_err(RunError::writing(&self.path))
     }
 }

@@ -1,350 +1,300 @@
-//! A run from start to end: iterations, logs, evaluation and checkpoints.
+//! A run as its caller sees it: opened, advanced one iteration at a time, and finished.
 
-pub(crate) mod opening;
+mod branch;
+pub(crate) mod differences;
+mod ending;
+mod opening;
 mod options;
 pub(crate) mod rebuild;
 mod record;
 mod scoring;
+mod stop;
+mod training;
 
 pub use options::RunOptions;
+pub use record::Origin;
+pub use stop::{Stop, StoppedBy};
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::path::Path;
 
-use thorndike_agents::{EndedEpisode, Phases, Policy, Trainer};
-use thorndike_envs::Supervisor;
+use serde::{Serialize, de::DeserializeOwned};
+use thorndike_agents::{EndedEpisode, Policy};
+use thorndike_envs::{Snapshot, State};
 
-use crate::checkpoint::{Checkpoints, Saving};
-use crate::error::{Error, Result};
-use crate::folder::{self, Locked};
+use crate::error::{Error, RunError, RunResult};
 use crate::logs::Logs;
-use crate::progress::Progress;
-use crate::{Every, Experiment, Status, Summary};
-use opening::{Opening, Ready};
-use record::{Record, Seconds};
-
-/// Env steps between the points of a loss curve. Each is the mean since the one before.
-const LOG_EVERY: u64 = 500;
-const HISTOGRAMS_PER_RUN: u64 = 20;
-const FLUSH_EVERY: Duration = Duration::from_secs(1);
+use crate::{Experiment, Status, Summary, folder, load_policy};
+use opening::Opening;
+use record::Shown;
+use training::{Step, Training};
 
 /// Runs an experiment into a folder. Bad settings are refused before anything is written.
-pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary> {
-    let began = Instant::now();
-    let mut progress = Progress::new(experiment.steps, options.quiet, options.on_warning.clone());
-    let supervisor = experiment.supervisor(progress.supervisor());
-    let Ready { mut folder, trainer, mut record, warnings, logged_settings, is_all_saved } =
-        match opening::open(experiment, options, &supervisor)? {
-            Opening::Ready(ready) => *ready,
-            Opening::AlreadyFinished(summary, warnings) => {
-                warnings.iter().for_each(|warning| progress.warn(warning));
-                return Ok(*summary);
+pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary, Error> {
+    let mut run = Run::open(experiment, options)?;
+    while run.advance()?.is_some() {}
+    Ok(run.finish()?)
+}
+
+/// A run whose loop is the caller's. It logs, evaluates and checkpoints just as [`train`] does.
+///
+/// A checkpoint holds what the caller did before the next call to [`Self::advance`]. So a loop that
+/// keeps its own state by [`Self::keep`] resumes exactly. Dropping a run [finishes](Self::finish) it.
+///
+/// ```
+/// use thorndike::{Experiment, Registry, Run, RunOptions, StoppedBy};
+///
+/// let text = "(env: CartPole, steps: 50_000, agent: Ppo, evaluation: (every: Steps(2048)))";
+/// let experiment = Experiment::parse(text, &Registry::standard())?;
+/// # let scratch = tempfile::tempdir()?;
+/// # let folder = scratch.path();
+/// let mut run = Run::open(&experiment, &RunOptions::default().out(folder).quiet(true))?;
+/// while let Some(advance) = run.advance()? {
+///     if advance.is_evaluated && run.evaluation()["length_mean"] > 50.0 {
+///         run.stop();
+///     }
+/// }
+/// assert_eq!(run.finish()?.stopped_by, Some(StoppedBy::Caller));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Run {
+    stage: Stage,
+    options: RunOptions,
+}
+
+enum Stage {
+    Going(Box<(Training, Logs)>),
+    Over(Box<(Summary, Shown)>),
+    /// Only while the one is turned into the other.
+    Ending,
+}
+
+/// What one [`Run::advance`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Advance {
+    /// The env steps so far.
+    pub steps: u64,
+    /// Whether it ended with an evaluation, whose figures are now [`Run::evaluation`].
+    pub is_evaluated: bool,
+}
+
+impl Run {
+    /// Starts, resumes or branches a run. Bad settings are refused before anything is written.
+    pub fn open(experiment: &Experiment, options: &RunOptions) -> RunResult<Self> {
+        let options = options.clone().registry(&options.registry.including(experiment));
+        let (ready, start) = match opening::open(experiment, &options)? {
+            Opening::Ready(ready, start) => (ready, start),
+            Opening::AlreadyFinished(over) => {
+                return Ok(Self { stage: Stage::Over(over), options });
             }
         };
-    let mut experiment = experiment.clone();
-    if record.began_in_format_1 {
-        experiment.keep_format_1_evaluation();
-    }
-    let (experiment, resolved) = (&experiment, experiment.to_ron()?);
-    let are_settings_logged = logged_settings.as_ref() == Some(&resolved);
-    record.is_evaluation_due &= experiment.evaluation.every != Every::Never;
-    let Seconds { training, evaluation, checkpoints, wall } = record.seconds;
-
-    folder.remove(folder::SUMMARY)?;
-    folder.replace(folder::EXPERIMENT, resolved.as_bytes())?;
-    folder.reserve_room();
-    progress.begin(trainer.steps(), &record.evaluation);
-    warnings.iter().for_each(|warning| progress.warn(warning));
-
-    let now = Instant::now();
-    let mut run = Run {
-        experiment,
-        resolved,
-        options,
-        checkpointed_steps: Some(trainer.steps()).filter(|&steps| steps > 0),
-        trainer,
-        snapshot: None,
-        record,
-        folder,
-        progress,
-        supervisor,
-        began,
-        earlier_seconds: wall.max(training + evaluation + checkpoints),
-        clock: now,
-        last_save: (now, Duration::ZERO),
-        has_warned_of_losses: false,
-    };
-    run.note_restarts(false);
-    run.supervisor.allow_restarts(experiment.env_restarts.saturating_sub(run.record.env_restarts));
-    let outcome = run.open_logs(are_settings_logged).and_then(|mut logs| {
-        if is_all_saved {
-            return logs.finish(run.trainer.steps(), Status::Finished).map(|()| Status::Finished);
+        let (mut training, pending) = Training::new(*ready, *start, experiment, &options)?;
+        let logs = match training.open_logs(&pending) {
+            Ok(logs) => logs,
+            Err(error) => return Err(training.fail(error)),
+        };
+        let mut run = Self { stage: Stage::Going(Box::new((training, logs))), options };
+        if pending.is_all_saved {
+            run.end(Ok(Status::Finished))?;
+        } else if pending.needs_checkpoint {
+            run.guarded(Training::checkpoint)?;
         }
+        Ok(run)
+    }
+
+    /// Runs one iteration of the agent, and the evaluation that is then due, if any.
+    ///
+    /// Gives `None` once the run has ended: its last checkpoint and its summary are then written.
+    /// An error ends it too.
+    pub fn advance(&mut self) -> RunResult<Option<Advance>> {
+        match self.guarded(Training::advance)? {
+            Some(Step::Advanced(advance)) => Ok(Some(advance)),
+            Some(Step::Ended(status)) => self.end(Ok(status)).map(|()| None),
+            None => Ok(None),
+        }
+    }
+
+    /// Ends the run at this step as finished. It is evaluated there, by the next [`Self::advance`]
+    /// or by [`Self::finish`], unless it just has been.
+    pub fn stop(&mut self) {
+        if let Stage::Going(going) = &mut self.stage {
+            going.0.record.stopped_by.get_or_insert(StoppedBy::Caller);
+        }
+    }
+
+    /// Ends the run with a checkpoint, if it has not ended. One that has steps left, and was not
+    /// stopped, is [`Status::Interrupted`], and can be resumed.
+    pub fn finish(mut self) -> RunResult<Summary> {
+        self.close()?;
+        match self.summary() {
+            Some(Summary { error: Some(error), .. }) => Err(Error::Failed(error.clone()).into()),
+            summary => Ok(summary.expect("it has ended").clone()),
+        }
+    }
+
+    /// What the run came to, once it has ended.
+    pub fn summary(&self) -> Option<&Summary> {
+        if let Stage::Over(over) = &self.stage { Some(&over.0) } else { None }
+    }
+
+    /// The env steps so far, summed over envs.
+    pub fn steps(&self) -> u64 {
+        self.either(|training| training.trainer.steps(), |summary, _| summary.steps)
+    }
+
+    /// The run's folder.
+    pub fn folder(&self) -> &Path {
+        self.either(|training| &training.folder.path, |summary, _| &summary.folder)
+    }
+
+    /// The last value of each `eval/` tag, without the prefix. It is empty before the first evaluation.
+    pub fn evaluation(&self) -> &BTreeMap<String, f64> {
+        self.either(|training| &training.record.evaluation, |summary, _| &summary.evaluation)
+    }
+
+    /// The last value that was logged under each tag.
+    pub fn metrics(&self) -> &BTreeMap<String, f64> {
+        &self.shown().metrics
+    }
+
+    /// The training episodes that ended in the last iteration.
+    pub fn episodes(&self) -> impl Iterator<Item = EndedEpisode> {
+        let trainer = self.either(|it| it.has_iterated.then_some(&it.trainer), |_, _| None);
+        trainer.into_iter().flat_map(|trainer| trainer.episodes())
+    }
+
+    /// A snapshot of the policy. Once the run has ended, it is that of its last checkpoint.
+    pub fn policy(&mut self) -> RunResult<Policy> {
+        match &mut self.stage {
+            Stage::Going(going) => Ok(Policy::clone(&*going.0.policy()?)),
+            _ => Ok(load_policy(self.folder().join(folder::POLICY), &self.options.registry)?),
+        }
+    }
+
+    /// Logs a number at the present step, to TensorBoard and to `metrics.csv`.
+    pub fn log(&mut self, tag: &str, value: f64) -> RunResult<()> {
+        let (training, logs) = self.going("log")?;
+        let problem = if tag.is_empty() || tag.contains(char::is_control) {
+            "a tag must have some text, and no control characters"
+        } else if tag.starts_with("eval/") || tag.starts_with("charts/episodic_") {
+            "scores are read from such tags, so only the run logs them"
+        } else {
+            return training.record.shown.log(logs, training.trainer.steps(), tag, value);
+        };
+        Err(Error::Input(format!("cannot log {tag:?}: {problem}")).into())
+    }
+
+    /// Has each env given this value before each of its resets, in evaluation too unless
+    /// `evaluation.parameters` is set. A name that is in the experiment's `parameters` is refused.
+    pub fn set_parameter(&mut self, name: &str, value: f64) -> RunResult<()> {
+        self.going("set a parameter")?.0.set_parameter(name, value)
+    }
+
+    /// What [`Self::set_parameter`] last set, in this process or before a resume.
+    pub fn parameter(&self, name: &str) -> Option<f64> {
+        self.shown().parameters.get(name).copied()
+    }
+
+    /// Keeps a small state of the caller's in every checkpoint from now on.
+    pub fn keep<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        mut value: T,
+    ) -> RunResult<()> {
+        let mut saved = Snapshot::default();
+        State::saving(&mut saved).value(name, &mut value).map_err(RunError::input)?;
+        self.going("keep a state")?.0.record.shown.kept.insert(name.into(), saved);
+        Ok(())
+    }
+
+    /// What [`Self::keep`] last kept, in this process or before a resume; else `first`.
+    pub fn kept_or<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        mut first: T,
+    ) -> RunResult<T> {
+        if let Some(mut saved) = self.shown().kept.get(name).cloned() {
+            State::loading(&mut saved).value(name, &mut first).map_err(RunError::input)?;
+        }
+        Ok(first)
+    }
+
+    fn either<'a, T>(
+        &'a self,
+        going: impl FnOnce(&'a Training) -> T,
+        over: impl FnOnce(&'a Summary, &'a Shown) -> T,
+    ) -> T {
+        match &self.stage {
+            Stage::Going(parts) => going(&parts.0),
+            Stage::Over(parts) => over(&parts.0, &parts.1),
+            Stage::Ending => unreachable!("no call comes in between"),
+        }
+    }
+
+    fn shown(&self) -> &Shown {
+        self.either(|training| &training.record.shown, |_, shown| shown)
+    }
+
+    fn going(&mut self, action: &str) -> RunResult<&mut (Training, Logs)> {
+        match &mut self.stage {
+            Stage::Going(going) => Ok(going),
+            _ => Err(Error::Input(format!("cannot {action}: the run has ended")).into()),
+        }
+    }
+
+    /// Does some work, unless the run has ended. An error or a panic in it ends the run.
+    fn guarded<T>(
+        &mut self,
+        work: impl FnOnce(&mut Training, &mut Logs) -> RunResult<T>,
+    ) -> RunResult<Option<T>> {
+        let Stage::Going(going) = &mut self.stage else { return Ok(None) };
         // A user's agent or layer may panic. The panic's own message has been printed by then.
-        let outcome = catch_unwind(AssertUnwindSafe(|| run.go(&mut logs)))
-            .unwrap_or_else(|_| Err(Error::Failed("the program panicked".into())));
-        let status = *outcome.as_ref().unwrap_or(&Status::Failed);
-        let closed = logs.finish(run.trainer.steps(), status);
-        outcome.and_then(|status| closed.map(|()| status))
-    });
-    run.conclude(outcome)
-}
-
-struct Run<'a> {
-    experiment: &'a Experiment,
-    resolved: String,
-    options: &'a RunOptions,
-    trainer: Trainer,
-    /// The policy as the last iteration left it, if anything has asked for it since.
-    snapshot: Option<Rc<Policy>>,
-    record: Record,
-    folder: Locked,
-    progress: Progress,
-    supervisor: Supervisor,
-    /// When this process took the run up, and the wall time that it had taken before.
-    began: Instant,
-    earlier_seconds: f64,
-    /// Time up to this has been counted in the record.
-    clock: Instant,
-    /// When it ended, and how long it took.
-    last_save: (Instant, Duration),
-    checkpointed_steps: Option<u64>,
-    has_warned_of_losses: bool,
-}
-
-impl Run<'_> {
-    /// Brings the logs and the best policy back to where the checkpoint left them.
-    fn open_logs(&mut self, are_settings_logged: bool) -> Result<Logs> {
-        let steps = self.trainer.steps();
-        match self.record.best_policy.as_slice() {
-            [] => self.folder.remove(folder::BEST_POLICY)?,
-            best => self.folder.replace(folder::BEST_POLICY, best)?,
-        }
-        let warn = |warning| self.progress.warn(warning);
-        let mut logs = Logs::open(&self.folder, steps, self.record.log_ends, warn)?;
-        if !are_settings_logged {
-            logs.settings(steps, &self.resolved)?;
-        }
-        if steps == 0 {
-            logs.weights(0, &*self.policy()?)?;
-        }
-        Ok(logs)
+        let result = catch_unwind(AssertUnwindSafe(|| work(&mut going.0, &mut going.1)))
+            .unwrap_or_else(|_| Err(Error::Failed("the program panicked".into()).into()));
+        result.map(Some).or_else(|error| self.end(Err(error)).map(|()| None))
     }
 
-    /// A stop adds nothing to the logs, so that a resumed run's are those of an unbroken one.
-    fn go(&mut self, logs: &mut Logs) -> Result<Status> {
-        let total = self.experiment.steps;
-        let mut flushed_at = Instant::now();
-        self.clock = flushed_at;
-        loop {
-            let before = self.trainer.steps();
-            let is_caught_up = !self.record.is_evaluation_due && before < total;
-            if is_caught_up {
-                self.iterate()?;
+    fn close(&mut self) -> RunResult<()> {
+        while self.either(Training::is_at_end, |_, _| false) {
+            self.advance()?;
+        }
+        self.guarded(Training::checkpoint)?;
+        self.end(Ok(Status::Interrupted))
+    }
+
+    fn end(&mut self, outcome: RunResult<Status>) -> RunResult<()> {
+        let (training, mut logs) = match std::mem::replace(&mut self.stage, Stage::Ending) {
+            Stage::Going(going) => *going,
+            over => {
+                self.stage = over;
+                return Ok(());
             }
-            let steps = self.trainer.steps();
-            let passed = |interval: u64| steps / interval > before / interval;
-            if is_caught_up {
-                self.log_iteration(logs, passed)?;
-                self.record.is_evaluation_due = match self.experiment.evaluation.every {
-                    Every::Steps(interval) => steps >= total || passed(interval),
-                    Every::AtEnd => steps >= total,
-                    Every::Never => false,
-                };
-            }
-            if self.record.is_evaluation_due {
-                self.evaluate(logs)?;
-            }
-
-            let now = Instant::now();
-            self.progress.advance(steps, now);
-            self.options.on_progress.iter().for_each(|report| report(steps));
-            let ending = match steps >= total && !self.record.is_evaluation_due {
-                true => Some(Status::Finished),
-                false => self.options.is_stopped().then_some(Status::Interrupted),
-            };
-            let (saved_at, took) = self.last_save;
-            if ending.is_some() || self.experiment.checkpoint.is_due(passed, now - saved_at, took) {
-                self.checkpoint(logs)?;
-            } else if now - flushed_at >= FLUSH_EVERY {
-                self.keep_folder_whole(logs)?;
-                flushed_at = now;
-            }
-            if let Some(status) = ending {
-                return Ok(status);
-            }
-        }
-    }
-
-    fn log_iteration(&mut self, logs: &mut Logs, passed: impl Fn(u64) -> bool) -> Result<()> {
-        for EndedEpisode { step, episode, .. } in self.trainer.episodes() {
-            logs.scalar(step, "charts/episodic_return", episode.total_reward)?;
-            logs.scalar(step, "charts/episodic_length", episode.length as f64)?;
-            self.progress.episode(episode.total_reward);
-        }
-        let (steps, total) = (self.trainer.steps(), self.experiment.steps);
-        if steps >= total || passed(LOG_EVERY) {
-            self.count_time(|seconds| &mut seconds.training);
-            let speed = steps as f64 / self.record.seconds.training;
-            logs.scalar(steps, "charts/SPS", speed.round())?;
-            self.trainer
-                .take_metrics()
-                .try_for_each(|metric| logs.scalar(steps, &metric.tag, metric.mean))?;
-        }
-        if steps >= total || passed(total.div_ceil(HISTOGRAMS_PER_RUN)) {
-            logs.weights(steps, &*self.policy()?)?;
-            let Phases { envs, acting, updating, .. } = self.trainer.phases();
-            logs.scalar(steps, "time/env_seconds", envs)?;
-            logs.scalar(steps, "time/acting_seconds", acting)?;
-            logs.scalar(steps, "time/updating_seconds", updating)?;
-        }
-        Ok(())
-    }
-
-    /// Records the faults that envs were restarted for.
-    fn note_restarts(&mut self, is_evaluation: bool) {
-        for fault in self.supervisor.take_restarts() {
-            let (fault, record) = (fault.to_string(), &mut self.record);
-            let place = if is_evaluation { "in the evaluation at" } else { "by" };
-            // A traceback ends with what was raised, and is shown in full only the first time.
-            let brief = match fault.split_once('\n') {
-                Some((first, rest)) => format!("{first} ({})", rest.lines().last().unwrap_or("")),
-                None => fault.clone(),
-            };
-            let (steps, allowed) = (self.trainer.steps(), self.experiment.env_restarts);
-            record.inexact.push(format!("{place} step {steps}, an env was restarted: {brief}"));
-            record.env_restarts = record.env_restarts.saturating_add(1);
-            let (count, shown) =
-                (record.env_restarts, if record.env_restarts == 1 { fault } else { brief });
-            self.progress.warn(format_args!("env restart {count} of {allowed}: {shown}"));
-        }
-    }
-
-    fn iterate(&mut self) -> Result<()> {
-        self.snapshot = None;
-        let iterated = self.trainer.iterate();
-        if self.experiment.env_restarts > 0 {
-            self.note_restarts(false);
-        }
-        iterated.map_err(|error| match (error, self.experiment.env_restarts) {
-            (thorndike_agents::Error::Env(fault), 0) => Error::Failed(format!(
-                "{fault}\nIf the env fails now and then, `env_restarts` lets a run go on."
-            )),
-            (thorndike_agents::Error::Env(fault), allowed) => {
-                Error::Failed(format!("{fault}\nAll {allowed} `env_restarts` have been used."))
-            }
-            (other, _) => other.into(),
-        })
-    }
-
-    fn checkpoint(&mut self, logs: &mut Logs) -> Result<()> {
-        self.count_time(|seconds| &mut seconds.training);
-        let (began, steps) = (self.clock, self.trainer.steps());
-        let (_saving, policy) = (Saving::begin(), self.policy()?);
-        self.keep_folder_whole(logs)?;
-        self.record.log_ends = logs.sync()?;
-        self.record.seconds.wall = self.earlier_seconds + self.began.elapsed().as_secs_f64();
-        let losses = Checkpoints(&self.folder).save(
-            steps,
-            self.experiment.checkpoint.keep,
-            &self.resolved,
-            &policy,
-            &mut |state| self.record.state(&mut self.trainer, state),
-        )?;
-        self.checkpointed_steps = Some(steps);
-        if steps < self.experiment.steps && !std::mem::replace(&mut self.has_warned_of_losses, true)
-        {
-            for loss in losses {
-                self.progress.warn(format_args!("a resume would not be exact: {loss}"));
-            }
-        }
-        self.count_time(|seconds| &mut seconds.checkpoints);
-        self.last_save = (self.clock, self.clock - began);
-        Ok(())
-    }
-
-    /// Flushes the logs. Follows the folder if it was moved, puts back what was removed from it, and
-    /// fails if it is gone.
-    fn keep_folder_whole(&mut self, logs: &mut Logs) -> Result<()> {
-        if let Some(earlier) = self.folder.confirm()? {
-            let [earlier, now] = [&earlier, &self.folder.path].map(|path| path.display());
-            self.progress.warn(format_args!("{earlier} was moved, and the run goes on in {now}"));
-        }
-        logs.flush_into(&self.folder, |warning| self.progress.warn(warning))?;
-        let best = (folder::BEST_POLICY, &self.record.best_policy[..]);
-        for (name, bytes) in [(folder::EXPERIMENT, self.resolved.as_bytes()), best] {
-            if !bytes.is_empty() && !self.folder.has(name)? {
-                self.folder.replace(name, bytes)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Histograms, an evaluation and a checkpoint that fall on one step share a snapshot.
-    fn policy(&mut self) -> Result<Rc<Policy>> {
-        match &self.snapshot {
-            Some(policy) => Ok(Rc::clone(policy)),
-            None => Ok(Rc::clone(self.snapshot.insert(Rc::new(self.trainer.policy()?)))),
-        }
-    }
-
-    /// Adds the time since the last call to one of the totals.
-    fn count_time(&mut self, total: fn(&mut Seconds) -> &mut f64) {
-        let since = std::mem::replace(&mut self.clock, Instant::now());
-        *total(&mut self.record.seconds) += (self.clock - since).as_secs_f64();
-    }
-
-    /// Writes the summary, whether or not the run went well.
-    fn conclude(mut self, outcome: Result<Status>) -> Result<Summary> {
-        self.count_time(|seconds| &mut seconds.training);
-        if self.experiment.evaluation.every == Every::Never {
-            (self.record.last_score, self.record.evaluation) = Default::default();
-        }
-        // A folder that is gone is the cause of any write that failed.
-        let confirmed = self.folder.confirm();
-        let is_own = confirmed.is_ok();
-        let outcome = confirmed.and(outcome);
-        let (steps, Record { seconds, last_score, evaluation, inexact, env_restarts, .. }) =
-            (self.trainer.steps(), self.record);
-        let wall_seconds = || self.earlier_seconds + self.began.elapsed().as_secs_f64();
-        let kept = self
-            .checkpointed_steps
-            .filter(|&steps| Checkpoints(&self.folder).has(steps))
-            .map(|steps| format!("\nThe checkpoint of step {steps} is kept."));
-        let mut summary = Summary {
-            status: *outcome.as_ref().unwrap_or(&Status::Failed),
-            error: outcome
-                .err()
-                .map(|error| format!("the run failed after {steps} steps: {error}")),
-            steps,
-            updates: self.trainer.updates(),
-            train_seconds: seconds.training,
-            phase_seconds: self.trainer.phases(),
-            evaluation_seconds: seconds.evaluation,
-            checkpoint_seconds: seconds.checkpoints,
-            wall_seconds: wall_seconds(),
-            steps_per_second: steps as f64 / seconds.training,
-            return_mean: last_score.map(|score| score.mean),
-            return_std: last_score.map(|score| score.std),
-            evaluation,
-            env_restarts,
-            inexact,
-            version: env!("CARGO_PKG_VERSION").into(),
-            folder: self.folder.path.clone(),
         };
-        self.folder.release_room();
-        let save = |summary: &Summary| if is_own { summary.save(&self.folder) } else { Ok(()) };
-        let mut saved = save(&summary);
-        // Closing the envs may take long, or never end, so the summary does not wait for it.
-        drop(self.trainer);
-        if wall_seconds() - summary.wall_seconds > 0.05 {
-            summary.wall_seconds = wall_seconds();
-            saved = save(&summary);
+        let status = *outcome.as_ref().unwrap_or(&Status::Failed);
+        let closed = logs.finish(training.trainer.steps(), status);
+        let ended = training.conclude(outcome.and_then(|status| closed.map(|()| status)));
+        self.stage = Stage::Over(Box::new((ended.summary, ended.shown)));
+        ended.error.map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Run {
+    /// After a panic, the caller's state may be half changed, so the last checkpoint stays the last.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let _ = self.end(Err(Error::Failed("the program panicked".into()).into()));
+        } else if let Err(error) = self.close() {
+            self.options.warn(&error.to_string());
         }
-        match summary.error {
-            Some(error) => Err(Error::Failed(error + &kept.unwrap_or_default())),
-            None => saved.map(|()| summary),
-        }
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Run");
+        fields.field("folder", &self.folder()).field("steps", &self.steps()).finish_non_exhaustive()
     }
 }

@@ -1,29 +1,31 @@
 //! What a run begins with: a new folder, or the state in an old one.
 
-use std::collections::BTreeMap;
 use std::io::BufReader;
-use std::path::Path;
+use std::time::Instant;
 
-use thorndike_agents::{Registry, Trainer};
-use thorndike_envs::Supervisor;
+use thorndike_agents::Trainer;
+use thorndike_envs::{State, Supervisor};
 
-use super::RunOptions;
+use super::differences::{are_scores_alike, check_same_run, is_still_stopped};
 use super::rebuild::{self, Loaded};
-use super::record::Record;
+use super::record::{Record, Shown};
+use super::{RunOptions, branch};
 use crate::checkpoint::{Checkpoints, Found, unusable};
-use crate::error::{Error, Result};
-use crate::file::{self, Document, Flat};
+use crate::error::{Error, RunError, RunResult};
 use crate::folder::{self, Directory, Locked};
-use crate::{Evaluation, Every, Experiment, Status, Summary, damage};
-
-/// These change a run's speed, the faults that it survives, or what is measured and saved beside it.
-const MAY_DIFFER: [&str; 7] =
-    ["workers", "threads", "device", "env_timeout", "env_restarts", "evaluation", "checkpoint"];
+use crate::progress::Progress;
+use crate::{Experiment, Status, Summary, damage};
 
 pub(super) enum Opening {
-    Ready(Box<Ready>),
-    /// With warnings of the damage that was found.
-    AlreadyFinished(Box<Summary>, Vec<String>),
+    Ready(Box<Ready>, Box<Start>),
+    AlreadyFinished(Box<(Summary, Shown)>),
+}
+
+/// What watches a run from before its envs are made.
+pub(super) struct Start {
+    pub began: Instant,
+    pub progress: Progress,
+    pub supervisor: Supervisor,
 }
 
 pub(super) struct Ready {
@@ -31,26 +33,40 @@ pub(super) struct Ready {
     pub trainer: Trainer,
     pub record: Record,
     pub warnings: Vec<String>,
-    /// The resolved experiment that the logs already show, if any.
+    /// If it is resumed, the resolved experiment that its logs already show.
     pub logged_settings: Option<String>,
     /// Whether the folder already has the last checkpoint and policy, and lacks only its summary.
     pub is_all_saved: bool,
 }
 
+/// The state that a run begins or goes on with.
+pub(super) struct Beginning {
+    pub trainer: Trainer,
+    pub record: Record,
+    pub warnings: Vec<String>,
+}
+
+impl Ready {
+    fn new(folder: Locked, Beginning { trainer, record, warnings }: Beginning) -> Self {
+        let warnings = trainer.warnings().iter().map(ToString::to_string).chain(warnings).collect();
+        Self { folder, trainer, record, warnings, logged_settings: None, is_all_saved: false }
+    }
+}
+
 /// Whatever is refused leaves the folder as it was.
-pub(super) fn open(
-    experiment: &Experiment,
-    options: &RunOptions,
-    supervisor: &Supervisor,
-) -> Result<Opening> {
+pub(super) fn open(experiment: &Experiment, options: &RunOptions) -> RunResult<Opening> {
+    let began = Instant::now();
+    experiment.check_readable(&options.registry)?;
+    let progress = Progress::new(experiment.steps, options.quiet, options.on_warning.clone());
+    let start = Start { began, supervisor: experiment.supervisor(progress.supervisor()), progress };
     if options.resume {
         let out = options.out.as_deref();
         let out = out.ok_or(Error::Input("--resume needs the run's folder as --out".into()))?;
         if Directory::open(out).map_or(Ok(None), |out| folder::trace_of_run(&out))?.is_some() {
-            return reopen(experiment, folder::take(Some(out), "")?, &options.registry, supervisor);
+            return reopen(experiment, folder::take(Some(out), "")?, options, start);
         }
     }
-    let trainer = experiment.supervised_trainer(&options.registry, supervisor)?;
+    let first = first_state(experiment, options, &start.supervisor)?;
     let name = options.name.clone().unwrap_or_else(|| experiment.agent.name().to_lowercase());
     let folder = folder::take(options.out.as_deref(), &name)?;
     if let Some(file) = folder::trace_of_run(&folder)? {
@@ -58,38 +74,56 @@ pub(super) fn open(
             "{} already holds a run (it has {file}); pass --resume to continue it, or choose \
              another --out",
             folder.path.display()
-        )));
+        ))
+        .into());
     }
-    Ok(Opening::Ready(Box::new(Ready::new(folder, trainer, Record::default()))))
+    Ok(Opening::Ready(Box::new(Ready::new(folder, first)), Box::new(start)))
 }
 
-impl Ready {
-    fn new(folder: Locked, trainer: Trainer, record: Record) -> Self {
-        let warnings = trainer.warnings().iter().map(ToString::to_string).collect();
-        Self { folder, trainer, record, warnings, logged_settings: None, is_all_saved: false }
+fn first_state(
+    experiment: &Experiment,
+    RunOptions { from, registry, .. }: &RunOptions,
+    supervisor: &Supervisor,
+) -> RunResult<Beginning> {
+    if let Some(from) = from {
+        return branch::load(experiment, from, registry, supervisor);
     }
+    let trainer = experiment.supervised_trainer(registry, supervisor)?;
+    Ok(Beginning { trainer, record: Record::default(), warnings: Vec::new() })
+}
+
+/// For a folder whose run never had a checkpoint.
+fn restart(
+    experiment: &Experiment,
+    folder: Locked,
+    options: &RunOptions,
+    start: Start,
+) -> RunResult<Opening> {
+    if branch::is_marked(&folder)? && options.from.is_none() {
+        return Err(unusable(&folder.path, "it ended before it had branched; pass --from again"));
+    }
+    let first = first_state(experiment, options, &start.supervisor)?;
+    Checkpoints(&folder).tidy(&[])?;
+    Ok(Opening::Ready(Box::new(Ready::new(folder, first)), Box::new(start)))
 }
 
 fn reopen(
     experiment: &Experiment,
     folder: Locked,
-    registry: &Registry,
-    supervisor: &Supervisor,
-) -> Result<Opening> {
-    let restart = |folder: Locked| {
-        let trainer = experiment.supervised_trainer(registry, supervisor)?;
-        Checkpoints(&folder).tidy(&[])?;
-        Ok(Opening::Ready(Box::new(Ready::new(folder, trainer, Record::default()))))
-    };
+    options: &RunOptions,
+    start: Start,
+) -> RunResult<Opening> {
+    let (registry, supervisor) = (&options.registry, &start.supervisor);
     let load = |checkpoint| Loaded::new(experiment, checkpoint, &folder, registry, supervisor);
-    let found = Checkpoints(&folder).find()?;
+    let check_origin = |is_branch: bool| match options.from.is_some() && !is_branch {
+        true => Err(unusable(&folder.path, "it is no branch, so --from would have no effect")),
+        false => Ok(()),
+    };
+    let mut found = Checkpoints(&folder).find()?;
     // The folder's own file may have been edited, so a checkpoint's copy comes first.
     let earlier = match &found.newest_intact {
-        Some(newest) => {
-            let name = newest.path.display().to_string();
-            Document::parse(&name, &newest.header.experiment)?.read(registry)?
-        }
-        None if has_nothing_yet(&folder)? => return restart(folder),
+        Some(newest) => newest.experiment(registry)?,
+        None if has_nothing_yet(&folder)? => return restart(experiment, folder, options, start),
         None => {
             Experiment::load(folder.path.join(folder::EXPERIMENT), registry).map_err(|error| {
                 refuse_restart(
@@ -100,13 +134,23 @@ fn reopen(
         }
     };
     check_same_run(&folder.path, &earlier, experiment)?;
+    let stays_stopped =
+        |by: Option<_>| by.map_or(Ok(false), |by| is_still_stopped(by, &earlier, experiment));
 
     let summary = match read_summary(&folder)? {
         Some(summary)
-            if summary.status == Status::Finished && summary.steps >= experiment.steps =>
+            if summary.status == Status::Finished
+                && (summary.steps >= experiment.steps || stays_stopped(summary.stopped_by)?) =>
         {
+            check_origin(summary.from.is_some())?;
+            let mut record = Record::default();
+            if let Some(last) = &mut found.newest_intact {
+                let read = State::loading(&mut last.arrays).value("run", &mut record);
+                read.map_err(|cause| unusable(&last.path, cause))?;
+            }
             let warnings = rebuild::finished_run(&folder, found, &summary, load)?;
-            return Ok(Opening::AlreadyFinished(Box::new(summary), warnings));
+            warnings.iter().for_each(|warning| start.progress.warn(warning));
+            return Ok(Opening::AlreadyFinished(Box::new((summary, record.shown))));
         }
         other => other,
     };
@@ -116,50 +160,45 @@ fn reopen(
     let mut fallbacks: Vec<_> = damaged.iter().map(|damaged| damaged.1.clone()).collect();
     let Some(newest) = newest_intact else {
         check_nothing_is_lost(&folder, &earlier, last_saved.is_some(), &fallbacks)?;
-        return restart(folder);
+        return restart(experiment, folder, options, start);
     };
     if let Some(steps) = last_saved.filter(|&steps| steps > newest.steps && damaged.is_empty()) {
         fallbacks.push(format!("the checkpoint of step {steps} is gone"));
     }
 
     let version = newest.header.version.clone();
-    let loaded = load(newest)?;
+    let mut loaded = load(newest)?;
+    check_origin(loaded.record.origin.is_some())?;
     let damage = damage::find(&folder, !loaded.record.best_policy.is_empty())?;
-    let rebuilt = loaded.rebuild(&folder, damage)?;
-    let steps = loaded.trainer.steps();
-    let is_complete = steps >= experiment.steps && !loaded.record.is_evaluation_due;
-    let is_all_saved = is_complete && loaded.matches_policy_in(&folder, registry)?;
-    let Loaded { trainer, record, mut losses, experiment: resolved } = loaded;
-    let mut ready = Ready { is_all_saved, ..Ready::new(folder, trainer, record) };
-    let Ready { record, warnings, .. } = &mut ready;
-    if version != env!("CARGO_PKG_VERSION") {
-        losses.push(format!("version {} wrote the checkpoint", version.escape_debug()));
-    }
-    if earlier.device != experiment.device {
-        losses.push(format!("the checkpoint was trained on {:?}", earlier.device));
-    }
-    warnings.extend(fallbacks.iter().map(|cause| format!("{cause}; falling back to step {steps}")));
+    let (steps, rebuilt) = (loaded.trainer.steps(), loaded.rebuild(&folder, damage)?);
+    let mut warnings: Vec<_> =
+        fallbacks.iter().map(|cause| format!("{cause}; falling back to step {steps}")).collect();
     warnings.extend(rebuilt);
-    for loss in losses.iter().filter(|_| !is_complete) {
-        warnings.push(format!("the run may not go on exactly as an unbroken one would: {loss}"));
-        record.inexact.push(format!("at step {steps}, {loss}"));
+    if !stays_stopped(loaded.record.stopped_by)? {
+        loaded.record.stopped_by = None;
     }
-    let [was, is] = [earlier, experiment.clone()].map(|mut it| {
-        record.began_in_format_1.then(|| it.keep_format_1_evaluation());
-        file::write(&Evaluation { every: Every::AtEnd, ..it.evaluation })
-    });
-    if was? != is? && record.best_return.take().is_some() {
+    let is_at_end = steps >= experiment.steps || loaded.record.stopped_by.is_some();
+    let is_complete = is_at_end && !loaded.record.is_evaluation_due;
+    let is_all_saved = is_complete && loaded.matches_policy_in(&folder, registry)?;
+    let Loaded { trainer, mut record, losses, experiment: resolved } = loaded;
+    if !is_complete {
+        warnings.extend(record.note_losses(losses, &version, &earlier, experiment, steps));
+    }
+    if !are_scores_alike(&earlier, experiment, record.began_in_format_1)?
+        && record.best_return.is_some()
+    {
+        record.forget_scores();
         let warning = "evaluation: its settings have changed, so the best policy is chosen afresh";
-        record.evaluation.clear();
         warnings.push(warning.into());
     }
-    ready.logged_settings = Some(resolved);
-    Checkpoints(&ready.folder).tidy(&damaged)?;
-    Ok(Opening::Ready(Box::new(ready)))
+    Checkpoints(&folder).tidy(&damaged)?;
+    let ready = Ready::new(folder, Beginning { trainer, record, warnings });
+    let ready = Ready { logged_settings: Some(resolved), is_all_saved, ..ready };
+    Ok(Opening::Ready(Box::new(ready), Box::new(start)))
 }
 
 /// A damaged one counts as none, and is written again when the run ends.
-fn read_summary(folder: &Directory) -> Result<Option<Summary>> {
+fn read_summary(folder: &Directory) -> RunResult<Option<Summary>> {
     let read = folder.read(folder::SUMMARY)?.map(BufReader::new).map(serde_json::from_reader);
     match read {
         Some(Ok(summary)) => Ok(Some(Summary { folder: folder.path.clone(), ..summary })),
@@ -169,7 +208,7 @@ fn read_summary(folder: &Directory) -> Result<Option<Summary>> {
 }
 
 /// Whether all that it holds is an `experiment.ron` that a crash left empty or zeroed.
-fn has_nothing_yet(folder: &Directory) -> Result<bool> {
+fn has_nothing_yet(folder: &Directory) -> RunResult<bool> {
     let is_blank = |bytes: Vec<u8>| bytes.iter().all(|&byte| byte == 0);
     Ok(folder::trace_of_training(folder)?.is_none()
         && std::fs::read(folder.path.join(folder::EXPERIMENT)).is_ok_and(is_blank))
@@ -181,7 +220,7 @@ fn check_nothing_is_lost(
     earlier: &Experiment,
     has_ended: bool,
     damage: &[String],
-) -> Result<()> {
+) -> RunResult<()> {
     let is_resolved = || {
         let text = std::fs::read_to_string(folder.path.join(folder::EXPERIMENT));
         text.is_ok_and(|text| earlier.to_ron().is_ok_and(|resolved| resolved == text))
@@ -198,47 +237,6 @@ fn check_nothing_is_lost(
     Err(refuse_restart(folder, problem))
 }
 
-fn refuse_restart(folder: &Directory, problem: String) -> Error {
+fn refuse_restart(folder: &Directory, problem: String) -> RunError {
     unusable(&folder.path, problem + "\nTo start from the beginning, choose another --out.")
-}
-
-/// Refuses any difference that would make the two halves of a run belong to different experiments.
-pub(crate) fn check_same_run(folder: &Path, earlier: &Experiment, now: &Experiment) -> Result<()> {
-    let (old, new) = (deciding_settings(earlier)?, deciding_settings(now)?);
-    let mut paths: Vec<_> = old.keys().chain(new.keys()).collect();
-    paths.sort();
-    paths.dedup();
-    paths.retain(|&path| old.get(path) != new.get(path));
-    paths.retain(|&path| path != "steps" || now.steps < earlier.steps);
-    // Another agent or env differs in all of its fields, which its name says better.
-    let is_inside = |path: &str, outer: &str| path.starts_with(&format!("{outer}."));
-    let outermost = paths.iter().filter(|path| !paths.iter().any(|outer| is_inside(path, outer)));
-    let lines: Vec<_> = outermost
-        .map(|&path| {
-            let [was, is] =
-                [&old, &new].map(|side| side.get(path).map_or("not set", String::as_str));
-            format!("\n  {path}: was {was}, and is now {is}")
-        })
-        .collect();
-    if lines.is_empty() {
-        return Ok(());
-    }
-    Err(Error::Input(format!(
-        "{} holds a run with other settings:{}\nA resumed run may have more `steps`, and may \
-         change only these: {}",
-        folder.display(),
-        lines.concat(),
-        MAY_DIFFER.join(", ")
-    )))
-}
-
-fn deciding_settings(experiment: &Experiment) -> Result<BTreeMap<String, String>> {
-    let settings = Document::parse(folder::EXPERIMENT, &experiment.to_ron()?)?.flatten();
-    let decides = |path: &str| !MAY_DIFFER.contains(&path.split('.').next().unwrap_or(path));
-    let as_text = |(path, value)| match value {
-        Flat::Number(number) => (path, number.to_string()),
-        Flat::Bool(flag) => (path, flag.to_string()),
-        Flat::Text(text) => (path, text),
-    };
-    Ok(settings.into_iter().filter(|(path, _)| decides(path)).map(as_text).collect())
 }

@@ -1,4 +1,4 @@
-//! Where a run goes and how it is watched.
+//! Where a run begins and goes, and how it is watched.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use thorndike_agents::Registry;
 
-use crate::progress::Warn;
+use crate::progress::{Warn, say};
 
-/// Where a run goes and how it is watched. None of this changes its result.
+/// Where a run begins and goes, and how it is watched.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct RunOptions {
     pub(super) out: Option<PathBuf>,
     pub(super) name: Option<String>,
     pub(super) resume: bool,
+    pub(super) from: Option<PathBuf>,
     pub(super) quiet: bool,
     pub(super) on_progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     pub(super) on_warning: Option<Warn>,
@@ -33,6 +34,12 @@ impl RunOptions {
     /// Without this, a folder that holds a run is refused.
     pub fn resume(self, resume: bool) -> Self {
         Self { resume, ..self }
+    }
+
+    /// Begins with the last checkpoint of the run in this folder, replay buffer and optimiser
+    /// included. The experiment's `steps` count that run's too.
+    pub fn branch_from(self, run: impl Into<PathBuf>) -> Self {
+        Self { from: Some(run.into()), ..self }
     }
 
     /// Calls `report` with the env steps so far, after each iteration.
@@ -56,9 +63,16 @@ impl RunOptions {
     }
 
     /// Knows the names in the run's stored files, and in the policy that it starts from; the
-    /// standard one by default.
+    /// standard one by default. The experiment's own parts are always known.
     pub fn registry(self, registry: &Registry) -> Self {
         Self { registry: registry.clone(), ..self }
+    }
+
+    pub(super) fn warn(&self, warning: &str) {
+        match &self.on_warning {
+            Some(report) => report(warning),
+            None => say(format_args!("warning: {warning}")),
+        }
     }
 
     pub(super) fn is_stopped(&self) -> bool {

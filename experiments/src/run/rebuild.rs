@@ -3,13 +3,13 @@
 use std::io::Read;
 use std::path::Path;
 
-use thorndike_agents::{Registry, Trainer};
+use thorndike_agents::{Policy, Registry, Trainer};
 use thorndike_envs::Supervisor;
 
 use super::record::Record;
 use crate::checkpoint::{Checkpoints, Found, Sound, unusable};
 use crate::damage::{self, Damage};
-use crate::error::Result;
+use crate::error::RunResult;
 use crate::folder::{self, Directory};
 use crate::{Experiment, Summary, logs, policy_file};
 
@@ -23,6 +23,12 @@ pub(super) struct Loaded {
     pub experiment: String,
 }
 
+/// Either of the run's policies, by whose spaces its env is read.
+pub(super) fn stored_policy(run: &Directory, registry: &Registry) -> Option<Policy> {
+    let names = [folder::POLICY, folder::BEST_POLICY];
+    names.iter().find_map(|name| crate::load_policy(run.path.join(name), registry).ok())
+}
+
 impl Loaded {
     pub fn new(
         experiment: &Experiment,
@@ -30,12 +36,10 @@ impl Loaded {
         run: &Directory,
         registry: &Registry,
         supervisor: &Supervisor,
-    ) -> Result<Self> {
+    ) -> RunResult<Self> {
         let Sound { path, header, arrays, .. } = checkpoint;
-        let stored = [folder::POLICY, folder::BEST_POLICY]
-            .iter()
-            .find_map(|name| crate::load_policy(run.path.join(name), registry).ok());
-        let mut trainer = experiment.trainer_to_resume(stored.as_ref(), supervisor)?;
+        let stored = stored_policy(run, registry);
+        let mut trainer = experiment.trainer_to_resume(stored.as_ref(), false, supervisor)?;
         let mut record = Record::default();
         let losses = arrays.load(&mut |state| record.state(&mut trainer, state));
         let losses = losses.map_err(|cause| unusable(&path, cause))?;
@@ -43,10 +47,12 @@ impl Loaded {
     }
 
     /// Gives a warning for each file.
-    pub fn rebuild(&self, run: &Directory, damage: Vec<Damage>) -> Result<Vec<String>> {
+    pub fn rebuild(&self, run: &Directory, damage: Vec<Damage>) -> RunResult<Vec<String>> {
         let rebuild = |(name, problem): Damage| {
             match name {
-                folder::POLICY => run.replace(name, &policy_file::encode(&self.trainer.policy()?)?),
+                folder::POLICY => {
+                    run.replace(name, &policy_file::encode(&self.record.policy(&self.trainer)?)?)
+                }
                 folder::BEST_POLICY => run.replace(name, &self.record.best_policy),
                 _ => run.replace(name, self.experiment.as_bytes()),
             }?;
@@ -56,11 +62,12 @@ impl Loaded {
     }
 
     /// Whether the folder's policy is this one, and not one from past the checkpoint.
-    pub fn matches_policy_in(&self, run: &Directory, registry: &Registry) -> Result<bool> {
+    pub fn matches_policy_in(&self, run: &Directory, registry: &Registry) -> RunResult<bool> {
         let Ok(stored) = crate::load_policy(run.path.join(folder::POLICY), registry) else {
             return Ok(false);
         };
-        Ok(policy_file::encode(&stored)? == policy_file::encode(&self.trainer.policy()?)?)
+        Ok(policy_file::encode(&stored)?
+            == policy_file::encode(&self.record.policy(&self.trainer)?)?)
     }
 }
 
@@ -69,8 +76,8 @@ pub(super) fn finished_run(
     run: &Directory,
     checkpoints: Found,
     summary: &Summary,
-    load: impl FnOnce(Sound) -> Result<Loaded>,
-) -> Result<Vec<String>> {
+    load: impl FnOnce(Sound) -> RunResult<Loaded>,
+) -> RunResult<Vec<String>> {
     let damage = damage::find(run, summary.return_mean.is_some())?;
     let mut warnings: Vec<_> = checkpoints.damaged.into_iter().map(|damaged| damaged.1).collect();
     match checkpoints.newest_intact.filter(|checkpoint| checkpoint.steps == summary.steps) {
@@ -93,7 +100,7 @@ pub(crate) fn own_experiment(
     experiment: &Path,
     out: &Path,
     registry: &Registry,
-) -> Result<Option<String>> {
+) -> RunResult<Option<String>> {
     let real = |folder: &Path| Path::new(".").join(folder).canonicalize().ok();
     let is_own = experiment.ends_with(folder::EXPERIMENT)
         && out.join(folder::CHECKPOINTS).is_dir()

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use thorndike_agents::Trainer;
-use thorndike_envs::State;
+use thorndike_agents::{Policy, Trainer};
+use thorndike_envs::{Snapshot, State};
 
-use crate::logs::LogEnds;
+use crate::error::RunResult;
+use crate::logs::{LogEnds, Logs};
+use crate::{Experiment, StoppedBy};
 
 /// It is part of each checkpoint.
 #[derive(Default, Serialize, Deserialize)]
@@ -31,6 +33,55 @@ pub(super) struct Record {
     /// Only that format lacks this field.
     #[serde(default = "yes")]
     pub began_in_format_1: bool,
+    /// Those since `best_return` last rose.
+    #[serde(default)]
+    pub evaluations_since_best: u64,
+    #[serde(default)]
+    pub stopped_by: Option<StoppedBy>,
+    /// The steps of the last evaluation, and of the last logged means and histograms.
+    #[serde(default)]
+    pub evaluated_at: Option<u64>,
+    #[serde(default)]
+    pub means_at: u64,
+    #[serde(default)]
+    pub histograms_at: u64,
+    #[serde(default)]
+    pub origin: Option<Origin>,
+    /// The part of the wall time that `stop` does not count.
+    #[serde(default)]
+    pub seconds_before_branch: f64,
+    #[serde(default)]
+    pub shown: Shown,
+}
+
+/// Where a branch began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The other run's folder, as it was named.
+    pub run: String,
+    /// The steps of its checkpoint.
+    pub steps: u64,
+}
+
+/// What a caller's loop can read back, and so must find again after a resume.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Shown {
+    /// The last value of each tag.
+    pub metrics: BTreeMap<String, f64>,
+    /// The env parameters and the states that the caller has set.
+    pub parameters: BTreeMap<String, f64>,
+    pub kept: BTreeMap<String, Snapshot>,
+}
+
+impl Shown {
+    pub fn log(&mut self, logs: &mut Logs, step: u64, tag: &str, value: f64) -> RunResult<()> {
+        match self.metrics.get_mut(tag) {
+            Some(last) => *last = value,
+            None => drop(self.metrics.insert(tag.into(), value)),
+        }
+        logs.scalar(step, tag, value)
+    }
 }
 
 fn yes() -> bool {
@@ -65,5 +116,55 @@ impl Record {
         state.value("run", self)?;
         state.list("best_policy", &mut self.best_policy)?;
         trainer.state(state)
+    }
+
+    /// The trainer's policy, with the env parameters that it is to be scored under.
+    pub fn policy(&self, trainer: &Trainer) -> RunResult<Policy> {
+        let with =
+            |policy: Policy, (name, value): (&String, &f64)| policy.with_parameter(name, *value);
+        Ok(self.shown.parameters.iter().fold(trainer.policy()?, with))
+    }
+
+    /// Has the best policy, and `stop`, go by later evaluations alone.
+    pub fn forget_scores(&mut self) {
+        (self.best_return, self.evaluations_since_best, self.evaluated_at) = (None, 0, None);
+        self.evaluation.clear();
+    }
+
+    /// A branch has logs, scores and a best policy of its own.
+    pub fn for_branch(mut self, origin: Origin) -> Self {
+        self.forget_scores();
+        let Seconds { training, evaluation, checkpoints, wall } = self.seconds;
+        Self {
+            origin: Some(origin),
+            seconds_before_branch: wall.max(training + evaluation + checkpoints),
+            last_score: None,
+            best_policy: Vec::new(),
+            log_ends: LogEnds::default(),
+            env_restarts: 0,
+            stopped_by: None,
+            ..self
+        }
+    }
+
+    /// Records why the run may differ from an unbroken one from `steps` on, and gives the warnings.
+    /// `version` wrote the checkpoint, under the `earlier` settings.
+    pub fn note_losses(
+        &mut self,
+        mut losses: Vec<String>,
+        version: &str,
+        earlier: &Experiment,
+        now: &Experiment,
+        steps: u64,
+    ) -> Vec<String> {
+        if version != env!("CARGO_PKG_VERSION") {
+            losses.push(format!("version {} wrote the checkpoint", version.escape_debug()));
+        }
+        if earlier.device != now.device {
+            losses.push(format!("the checkpoint was trained on {:?}", earlier.device));
+        }
+        self.inexact.extend(losses.iter().map(|loss| format!("at step {steps}, {loss}")));
+        let warning = "the run may not go on exactly as an unbroken one would";
+        losses.iter().map(|loss| format!("{warning}: {loss}")).collect()
     }
 }

@@ -4,16 +4,16 @@ use std::time::Instant;
 
 use thorndike_agents::{Policy, Scores};
 
-use super::Run;
 use super::record::Score;
-use crate::error::{Error, Result};
+use super::training::Training;
+use crate::error::{Error, RunResult};
 use crate::evaluation::{SUCCESS_RATE, figures};
 use crate::logs::Logs;
 use crate::{folder, policy_file};
 
-impl Run<'_> {
+impl Training {
     /// One that a signal cuts short is not logged, and stays due.
-    pub(super) fn evaluate(&mut self, logs: &mut Logs) -> Result<()> {
+    pub(super) fn evaluate(&mut self, logs: &mut Logs) -> RunResult<()> {
         self.count_time(|seconds| &mut seconds.training);
         let policy = self.policy()?;
         let scores = self.play(&policy);
@@ -26,21 +26,23 @@ impl Run<'_> {
         taken.map_err(|error| {
             // The training is sound, so it is worth keeping. The first error is the cause.
             let _ = self.checkpoint(logs);
-            Error::Failed(format!("in evaluation: {error}"))
+            error.failed(|error| format!("in evaluation: {error}"))
         })
     }
 
-    fn play(&mut self, policy: &Policy) -> Result<Scores> {
-        let (experiment, episodes) = (self.experiment, self.experiment.evaluation.episodes);
+    fn play(&mut self, policy: &Policy) -> RunResult<Scores> {
+        let (experiment, episodes) = (&self.experiment, self.experiment.evaluation.episodes);
         self.progress.begin_evaluation(episodes);
         // Timing a spare copy for each evaluation would cost more than it could save.
         let workers = experiment.workers.or(Some(self.trainer.workers()));
         let envs = experiment.evaluation_envs(policy, &self.supervisor).workers(workers);
         let envs = experiment.start_evaluation(policy, || envs.start()).map_err(|error| {
-            Error::Failed(format!(
-                "{error}\nIf only one copy of the env can be open at a time, set \
+            error.failed(|error| {
+                format!(
+                    "{error}\nIf only one copy of the env can be open at a time, set \
                  `evaluation: (every: Never)`, and use `thorndike eval` afterwards."
-            ))
+                )
+            })
         })?;
         experiment.score(policy, envs, |playing| {
             self.progress.evaluating(playing, Instant::now());
@@ -48,7 +50,7 @@ impl Run<'_> {
         })
     }
 
-    fn take_scores(&mut self, logs: &mut Logs, policy: &Policy, scores: &Scores) -> Result<()> {
+    fn take_scores(&mut self, logs: &mut Logs, policy: &Policy, scores: &Scores) -> RunResult<()> {
         self.keep_folder_whole(logs)?;
         let (steps, evaluation) = (self.trainer.steps(), &self.experiment.evaluation);
         let record = &mut self.record;
@@ -66,10 +68,11 @@ impl Run<'_> {
                 "evaluation.best_by: there is no `{deciding}`, only {}; the others come from the \
                  `info` of an episode's last step, and `{SUCCESS_RATE}` from its `is_success`",
                 known.join(", ")
-            )));
+            ))
+            .into());
         }
         for (name, value) in figures {
-            logs.scalar(steps, &format!("eval/{name}"), value)?;
+            record.shown.log(logs, steps, &format!("eval/{name}"), value)?;
             record.evaluation.insert(name, value);
         }
 
@@ -80,6 +83,10 @@ impl Run<'_> {
                 "evaluation.max_episode_steps: an episode reached {limit} steps"
             ));
         }
+        let has_risen = decisive.is_some_and(|it| record.best_return.is_none_or(|best| it > best));
+        record.evaluations_since_best =
+            if has_risen { 0 } else { record.evaluations_since_best + 1 };
+        record.evaluated_at = Some(steps);
         // Of two policies that tie, the later has had more training.
         if let Some(score) = decisive.filter(|&it| record.best_return.is_none_or(|best| it >= best))
         {

@@ -12,7 +12,7 @@ use crate::{Status, Summary, folder};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunState {
-    /// It took all of its steps.
+    /// It took all of its steps, or was stopped early.
     Finished,
     /// It met an error.
     Failed,
@@ -46,7 +46,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Of a run that is to take `steps`. One that finished with fewer is yet to be extended.
+    /// Of a run that is to take `steps`. One that took all of fewer is yet to be extended.
     pub(super) fn load(folder: &Path, seed: u64, steps: u64) -> Self {
         let mut outcome = Self::new(folder, seed, RunState::Unfinished);
         match Summary::load(folder) {
@@ -61,7 +61,7 @@ impl Outcome {
     pub(super) fn of(summary: Summary, seed: u64, steps: u64) -> Self {
         let new = |state| Self::new(&summary.folder, seed, state);
         match summary.status {
-            Status::Finished if summary.steps >= steps => Self {
+            Status::Finished if summary.steps >= steps || summary.stopped_by.is_some() => Self {
                 return_mean: summary.return_mean,
                 evaluation: summary.evaluation,
                 steps: summary.steps,

@@ -65,7 +65,7 @@ impl Trained {
             supervisor
                 .warn(format_args!("env restart {number} of {}: {fault}", experiment.env_restarts));
         }
-        scores
+        Ok(scores?)
     }
 
     /// Writes [`Policy::to_onnx`] to a file.

@@ -15,7 +15,7 @@ impl Settings {
     /// added since it was written; one with names that it lacks is taken as it stands.
     pub fn of(document: &Document, registry: &Registry) -> Result<Self> {
         let flat = match document.read::<Experiment>(registry) {
-            Ok(experiment) => Document::parse("experiment", &experiment.to_ron()?)?.flatten(),
+            Ok(experiment) => experiment.flatten()?,
             Err(_) => document.flatten(),
         };
         let text = |value| match value {

@@ -10,10 +10,10 @@ use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result};
 use crate::folder::{self, Directory};
 use crate::progress::say;
-use crate::run::opening::check_same_run;
+use crate::run::differences::{check_same_run, is_still_stopped};
 use crate::study::outcome::counted;
 use crate::study::{Outcome, RunState};
-use crate::{Experiment, damage};
+use crate::{Experiment, Summary, damage};
 
 pub(super) struct Checked {
     pub report: SweepReport,
@@ -86,23 +86,33 @@ impl Sweep {
         Ok(Checked { report, bytes })
     }
 
-    /// Like [`Self::survey`], but a finished run with a file to rebuild is yet to be resumed. One
-    /// without its last checkpoint stays finished, since nothing could rebuild the file.
+    /// Like [`Self::survey`], but a finished run with a file to rebuild, or whose `stop` has changed,
+    /// is yet to be resumed. One without its last checkpoint stays finished, since it cannot be.
     pub(super) fn inspect(&self, out: &Path) -> SweepReport {
         let mut report = self.survey(out);
-        for run in report.runs.iter_mut().filter(|run| run.state == RunState::Finished) {
+        let runs = report.runs.iter_mut().enumerate();
+        for (index, run) in runs.filter(|(_, run)| run.state == RunState::Finished) {
             let Ok(folder) = Directory::open(&run.folder) else { continue };
             run.error = match damage::find(&folder, run.return_mean.is_some()) {
                 Ok(found) => found.into_iter().next().map(|(_, problem)| problem),
                 Err(error) => Some(error.to_string()),
             };
-            if run.error.is_some() && Checkpoints(&folder).has(run.steps) {
+            let planned = &self.configurations[index % self.configurations.len()].experiment;
+            let goes_on = run.steps < planned.steps && self.has_other_stop(&run.folder, planned);
+            if (run.error.is_some() || goes_on) && Checkpoints(&folder).has(run.steps) {
                 let unfinished = Outcome::new(&run.folder, run.seed, RunState::Unfinished);
                 *run = Outcome { error: run.error.take(), ..unfinished };
                 report.skipped -= 1;
             }
         }
         report
+    }
+
+    fn has_other_stop(&self, run: &Path, planned: &Experiment) -> bool {
+        let by = Summary::load(run).ok().flatten().and_then(|summary| summary.stopped_by);
+        let recorded = Experiment::load(run.join(folder::EXPERIMENT), &self.registry).ok();
+        by.zip(recorded)
+            .is_some_and(|(by, it)| is_still_stopped(by, &it, planned).is_ok_and(|is| !is))
     }
 
     /// Refuses a folder whose runs have the names of this sweep's, but could not be resumed as them.
