@@ -12,23 +12,28 @@ pub(crate) struct Budget {
     reserved: f64,
     allowed: f64,
     /// Whether this is the first pass, which only adds up: large parts are then left unmade.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 impl Budget {
-    /// Runs `build` twice: to learn that all of it fits in `limit` bytes, and then in earnest.
-    pub fn rehearsed<T, E>(limit: u64, build: impl Fn(Self) -> Result<T, E>) -> Result<T, E> {
-        build(Self { is_rehearsal: true, ..Self::new(limit) })?;
+    /// Runs `build` twice: a dry run to learn that it fits in `limit` bytes, and then the real one.
+    pub fn with_dry_run<T, E>(limit: u64, build: impl Fn(Self) -> Result<T, E>) -> Result<T, E> {
+        build(Self { is_dry_run: true, ..Self::new(limit) })?;
         build(Self::new(limit))
     }
 
     pub fn new(limit: u64) -> Self {
-        Self { limit, source: "there is".into(), reserved: 0.0, allowed: 0.0, is_rehearsal: false }
+        Self { limit, source: "there is".into(), reserved: 0.0, allowed: 0.0, is_dry_run: false }
     }
 
     /// The bytes that are certain to be needed.
     pub fn reserved(&self) -> u64 {
         self.reserved as u64
+    }
+
+    /// The bytes that are left once the certain ones are taken.
+    pub fn spare(&self) -> u64 {
+        self.limit.saturating_sub(self.reserved())
     }
 
     /// The bytes that may be needed in the worst case.

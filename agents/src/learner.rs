@@ -1,17 +1,50 @@
-//! An optimiser in an agent's hands.
+//! From a loss to a step of an optimiser.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
-use thorndike_engine::prelude::*;
+use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
 use crate::error::Result;
-use crate::{Metrics, OptimizerConfig, Progress, Schedule};
+use crate::{Metrics, OptimizerConfig, Progress, ScalarTensor, Schedule, Vector};
+
+/// The gradients of the mean loss over a batch, as [`RowPieces::batch_gradients`] gives them, for a
+/// loss that may fail with any [`Error`](crate::Error).
+///
+/// `losses` is given a range of the rows. It returns a loss for each, and anything else that it has
+/// to report. The ranges run on all cores, with the same bits as on one.
+pub fn loss_gradients<Report: Send>(
+    device: &AnyDevice,
+    cut: impl Into<Cut>,
+    losses: impl Fn(Range<usize>) -> Result<(Vector<OwnedTape>, Report)> + Sync,
+) -> Result<BatchGradients<AnyFloat, AnyDevice, Report>> {
+    // The engine passes on only errors of its own type, so the real ones wait here.
+    let failures = Mutex::new(Vec::new());
+    let gradients = device.batch_gradients(cut, |rows| {
+        let first_row = rows.start;
+        losses(rows).map_err(|error| {
+            failures.lock().unwrap_or_else(PoisonError::into_inner).push((first_row, error));
+            EngineError::NoGradient
+        })
+    });
+    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
+    match failures.into_iter().min_by_key(|failure| failure.0) {
+        Some((_, error)) => Err(error),
+        None => Ok(gradients?),
+    }
+}
 
 /// An optimiser that follows its learning-rate schedule, and never trains on a loss that is not finite.
+#[doc(alias = "optimizer")]
 pub struct Learner {
     pub(crate) optimizer: Box<dyn Optimizer>,
+    /// The setting that chose the optimiser.
+    pub(crate) field: String,
     lr: Schedule,
+    grad_norm_tag: Option<Cow<'static, str>>,
 }
 
 impl Learner {
@@ -26,7 +59,15 @@ impl Learner {
         max_grad_norm
             .map_or(Ok(()), |limit| SettingError::check_positive("max_grad_norm", limit))?;
         optimizer.set_max_grad_norm(max_grad_norm);
-        Ok(Self { optimizer, lr })
+        Ok(Self { optimizer, field: field.into(), lr, grad_norm_tag: None })
+    }
+
+    /// Records the norm of each update's gradients, before clipping, under a tag such as
+    /// `charts/grad_norm`. It does not make the host wait for a GPU.
+    #[must_use]
+    pub fn logging_grad_norm(mut self, tag: impl Into<Cow<'static, str>>) -> Self {
+        self.optimizer.track_gradient_norm(true);
+        Self { grad_norm_tag: Some(tag.into()), ..self }
     }
 
     /// Takes one step, and returns the loss. A loss that is not finite moves nothing, and is an
@@ -38,10 +79,26 @@ impl Learner {
         progress: Progress,
         metrics: &mut Metrics,
     ) -> Result<Total> {
-        let loss = batch.loss.try_total()?;
+        self.step(model, &batch.loss, &batch.gradients, progress, metrics)
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        model: &mut dyn TensorCollection,
+        loss: &ScalarTensor,
+        gradients: &Gradients,
+        progress: Progress,
+        metrics: &mut Metrics,
+    ) -> Result<Total> {
+        let loss = loss.try_total()?;
         metrics.require_finite(&loss)?;
         self.optimizer.set_learning_rate(self.learning_rate(progress));
-        self.optimizer.update_if_finite(model, &batch.gradients, &loss)?;
+        self.optimizer.update_if_finite(model, gradients, &loss)?;
+        if let Some(tag) = &self.grad_norm_tag
+            && let Some(norm) = self.optimizer.gradient_norm()
+        {
+            metrics.record(tag.clone(), norm);
+        }
         Ok(loss)
     }
 

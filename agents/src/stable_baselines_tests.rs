@@ -8,10 +8,9 @@ use thorndike_envs::{Context, Env, EnvError, Outcome, Row, Space, VecEnv};
 
 use crate::dqn::{Dqn, DqnAgent};
 use crate::network::{LayerSpec, Relu, Tanh, mlp};
-use crate::off_policy::Sample;
-use crate::ppo::rollout::{Minibatch, standardize};
 use crate::ppo::{Ppo, PpoAgent};
-use crate::sac::{Sac, SacAgent, Temperature};
+use crate::rollout::standardize;
+use crate::sac::{Networks, Sac, SacAgent, Temperature};
 use crate::*;
 
 const ROWS: usize = 70;
@@ -69,7 +68,7 @@ impl Case {
             Setup::new(&envs, 1, &TrainerSettings::new(1000), crate::budget::Budget::new(1 << 30))
                 .unwrap();
         let agent = build(&mut setup).unwrap();
-        (Self { recording, collector: Collector::new(envs, setup).unwrap() }, agent)
+        (Self { recording, collector: setup.into_collector(envs).unwrap() }, agent)
     }
 
     fn each_parameter(parts: Parts<'_>, mut visit: impl FnMut(String, &mut AnyParameter)) {
@@ -136,7 +135,7 @@ impl Case {
         }
     }
 
-    fn sample(&self) -> Sample {
+    fn sample(&self) -> ReplayBatch {
         let transitions = Transitions {
             observations: self.observations("observations"),
             actions: self.actions(),
@@ -144,7 +143,7 @@ impl Case {
             discounts: self.vector("discounts"),
             next_observations: self.observations("next_observations"),
         };
-        Sample { transitions, weights: None }
+        ReplayBatch { transitions, weights: None }
     }
 }
 
@@ -178,13 +177,8 @@ fn dqn_and_quantile_dqn() {
 #[test]
 fn sac() {
     fn parts(agent: &mut SacAgent) -> Parts<'_> {
-        let SacAgent { actor, critics, targets, log_alpha, .. } = agent;
-        vec![
-            ("actor.", actor),
-            ("critics.", critics),
-            ("targets.", targets),
-            ("log_alpha", log_alpha),
-        ]
+        let SacAgent { networks: Networks { actor, critics, targets }, alpha, .. } = agent;
+        vec![("actor.", actor), ("critics.", critics), ("targets.", targets), ("log_alpha", alpha)]
     }
     let alpha = Temperature::Auto { initial: 0.5, target_entropy: None };
     let config = Sac {
@@ -194,12 +188,14 @@ fn sac() {
         alpha,
         ..Sac::default()
     };
-    let (case, mut agent) =
+    let (mut case, mut agent) =
         Case::new("sac", Space::array(&[2], -1.0, 1.0), |setup| SacAgent::new(&config, setup));
     case.load(parts(&mut agent));
-    let noise = [&case.matrix("next_noise"), &case.matrix("actor_noise")];
-    agent.update(&case.sample(), noise, &case.collector, &mut Metrics::default()).unwrap();
-    agent.targets.soft_update(&agent.critics, 0.1).unwrap();
+    let [next_noise, noise] = ["next_noise", "actor_noise"].map(|name| case.matrix(name));
+    let (batch, metrics) = (case.sample(), &mut Metrics::default());
+    agent.update_critics(&batch, &next_noise, &case.collector, metrics).unwrap();
+    agent.update_actor(&batch.transitions, &noise, &mut case.collector, metrics).unwrap();
+    agent.networks.targets.soft_update(&agent.networks.critics, 0.1).unwrap();
     case.assert_matches(parts(&mut agent));
 }
 
@@ -221,17 +217,18 @@ fn ppo_with_discrete_continuous_and_masked_actions() {
         let (mut case, mut agent) = Case::new(name, actions, |setup| PpoAgent::new(&config, setup));
         case.load(vec![("", &mut agent.model)]);
         standardize(case.recording.batch.get_mut("advantages").unwrap());
-        let columns =
-            ["log_probs", "values", "advantages", "returns"].map(|name| case.vector(name));
-        let batch = Minibatch::of(case.observations("observations"), case.actions(), columns);
-        agent
-            .update(
-                &batch,
-                case.collector.progress(),
-                case.collector.device(),
-                &mut Metrics::default(),
-            )
-            .unwrap();
+        let batch = Minibatch {
+            observations: case.observations("observations"),
+            actions: case.actions(),
+            log_probabilities: case.vector("log_probs"),
+            values: case.vector("values"),
+            advantages: case.vector("advantages"),
+            returns: case.vector("returns"),
+            hidden: None,
+            weights: None,
+        };
+        let coefficients = agent.coefficients(&case.collector).unwrap();
+        agent.update(&batch, &coefficients, &mut case.collector, &mut Metrics::default()).unwrap();
         case.assert_matches(vec![("", &mut agent.model)]);
     }
 }

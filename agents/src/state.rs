@@ -1,64 +1,16 @@
-//! Models and optimisers as parts of an agent's state.
+//! Checks on what is saved and loaded.
 
-use thorndike_engine::prelude::*;
-use thorndike_envs::State;
+use thorndike_envs::{SettingError, State};
 
-use crate::Learner;
 use crate::error::{Error, Result};
 
 /// Far more than any run counts, and small enough that counting on cannot overflow.
 const LARGEST_COUNT: u64 = 1 << 60;
 
-/// What an agent's [`State`] can name beyond plain values.
-pub trait AgentState: private::Sealed {
-    /// Every parameter of a model. One that is not finite is an error, so that a checkpoint of a
-    /// broken model never replaces a good one.
-    fn model(&mut self, name: &str, model: &mut dyn TensorCollection) -> Result<()>;
-
-    /// What a learner has gathered about the model that it trains.
-    fn learner(
-        &mut self,
-        name: &str,
-        learner: &mut Learner,
-        model: &dyn TensorCollection,
-    ) -> Result<()>;
-}
-
-mod private {
-    pub trait Sealed {}
-
-    impl Sealed for thorndike_envs::State<'_> {}
-}
-
-impl AgentState for State<'_> {
-    fn model(&mut self, name: &str, model: &mut dyn TensorCollection) -> Result<()> {
-        for named in model.named_parameters_mut() {
-            let mut values = named.parameter.values()?;
-            finite_array(self, &join(name, &named.name), &mut values)?;
-            if self.is_loading() {
-                named.parameter.set_values(&values)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn learner(
-        &mut self,
-        name: &str,
-        learner: &mut Learner,
-        model: &dyn TensorCollection,
-    ) -> Result<()> {
-        let mut gathered = learner.optimizer.state(model)?;
-        count(self, &join(name, "updates"), &mut gathered.updates)?;
-        for (moment, values) in &mut gathered.moments {
-            // A mean square may overflow to infinity while the weights stay sound.
-            self.array(&join(name, moment), values)?;
-        }
-        if self.is_loading() {
-            learner.optimizer.set_state(model, &gathered)?;
-        }
-        Ok(())
-    }
+/// Refuses a setting that differs from the one that the state was saved with.
+pub(crate) fn changed(setting: &str, now: &str, saved: &str) -> SettingError {
+    let problem = format!("is {now}, but was {saved} in the saved state, and cannot change");
+    SettingError::new(setting, problem)
 }
 
 /// A parameter's name, within a part whose own name may be empty.

@@ -9,6 +9,7 @@ use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::setup::FixedSettings;
 use crate::{
     Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Progress,
     Schedule, Setup,
@@ -18,23 +19,27 @@ use crate::{
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TrainerSettings {
-    /// The env steps that the run is to take, which is what schedules are measured against.
+    /// The env steps that the run is to take, which is what schedules are measured against. A
+    /// trainer may go on past them.
     pub steps: u64,
     /// Seeds the agent; 0 by default. The envs have their own.
     pub seed: u64,
     /// The frames in an observation; 1 by default.
     pub frame_stack: usize,
-    /// Nothing by default.
+    /// Whether observations and rewards are normalised; neither by default.
     pub normalize: Normalize,
+    /// The dotted names of the parts of a dict observation that only critics see: privileged
+    /// information for an asymmetric actor-critic. The policy does not take them. None by default.
+    pub critic_only: Vec<String>,
     /// Env parameters, which each env is given before each reset; none by default.
     pub parameters: BTreeMap<String, Schedule>,
     /// A policy whose weights and statistics begin the run.
     pub start_from: Option<Policy>,
     /// In place of `start_from`, for a trainer that is to load the state of a run that had one.
     pub resumes_fine_tuning: bool,
-    /// `Cpu` by default.
+    /// Where the networks run; `Cpu` by default.
     pub device: Device,
-    /// `F32` by default.
+    /// The dtype of the networks; `F32` by default.
     pub precision: Precision,
     /// The most compute threads; by default, one for each core.
     pub threads: Option<std::num::NonZeroUsize>,
@@ -53,6 +58,7 @@ impl TrainerSettings {
             seed: 0,
             frame_stack: 1,
             normalize: Normalize::default(),
+            critic_only: Vec::new(),
             parameters: BTreeMap::new(),
             start_from: None,
             resumes_fine_tuning: false,
@@ -82,6 +88,7 @@ pub struct Trainer {
     metrics: Metrics,
     warnings: Vec<SettingError>,
     plan: Plan,
+    fixed: FixedSettings,
 }
 
 /// An episode that ended in training.
@@ -126,9 +133,10 @@ impl Trainer {
             first_values.fold(envs.clone(), |envs, (name, value)| envs.parameter(name, value));
         // One env is enough to check every setting against, before thousands are made.
         let sample = envs.spare()?;
-        let (agent, mut setup) = Budget::rehearsed(settings.memory, |budget| {
+        let (agent, mut setup) = Budget::with_dry_run(settings.memory, |budget| {
             let mut setup = Setup::new(&sample, envs.count(), settings, budget)?;
             let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
+            setup.check_critic_only()?;
             Ok::<_, Error>((agent, setup))
         })?;
         let envs = envs.timed_on(sample);
@@ -144,11 +152,11 @@ impl Trainer {
         warnings.extend(setup.budget.warning(plan.final_observation_bytes));
         let mut layers = plan.networks.iter().flat_map(|network| &network.layers);
         let envs = envs.convolved(layers.any(|layer| layer.shape.len() > 1)).start()?;
-        setup.check_buffer_can_be_allocated()?;
-        let mut collector = Collector::new(envs, setup)?;
+        let fixed = setup.fixed.clone();
+        let mut collector = setup.into_collector(envs)?;
         collector.schedules.clone_from(&settings.parameters);
         let (device, metrics) = (collector.device.clone(), Metrics::default());
-        let trainer = Self { agent, collector, device, metrics, warnings, plan };
+        let trainer = Self { agent, collector, device, metrics, warnings, plan, fixed };
         start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
         Ok(trainer)
     }
@@ -163,18 +171,27 @@ impl Trainer {
         &self.plan
     }
 
-    /// Saves or loads all that the run needs to go on exactly. Only a new trainer of the same
-    /// settings may load, though its `steps` may be more. After a failed load it is of no use.
+    /// Saves or loads all that the run needs to go on exactly. Only a new trainer may load, and
+    /// after a failed load it is of no use.
+    ///
+    /// Its `steps` and its agent's hyperparameters may differ from those that were saved, and apply
+    /// from then on. The generators are loaded, so its `seed` has no effect. A difference in the
+    /// spaces, the number of envs, `frame_stack`, `normalize`, `critic_only`, the layers, the kind of
+    /// an optimiser or whatever the agent gave to [`Setup::cannot_change`] is an
+    /// [`Error::Setting`] that names it.
     pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+        self.fixed.state(state)?;
         state.within("collector", |state| self.collector.state(state))?;
         state.within("metrics", |state| self.metrics.state(state))?;
         let device = &self.device;
         let mut random = device.random_state();
         state.array("random", std::slice::from_mut(&mut random))?;
         device.set_random_state(random);
-        device.catching_gpu_errors(|| {
-            state.within("agent", |state| self.agent.state(state, &self.collector))
-        })?
+        device
+            .catching_gpu_errors(|| {
+                state.within("agent", |state| self.agent.state(state, &self.collector))
+            })?
+            .map_err(|error| error.within("agent"))
     }
 
     /// Runs one iteration of the agent.

@@ -109,7 +109,7 @@ pub(crate) struct ObservationUpload {
 }
 
 impl ObservationUpload {
-    fn send<'a>(
+    pub(super) fn send<'a>(
         &mut self,
         stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Row<'a>> + Clone>,
         encoder: &Encoder,

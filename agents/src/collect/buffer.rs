@@ -1,4 +1,4 @@
-//! The latest transitions of every env, as raw columns. It serves as replay and as rollout.
+//! The latest transitions of every env, as raw columns: the replay buffer, and the rollout buffer.
 
 use std::sync::Arc;
 
@@ -53,6 +53,10 @@ pub(crate) struct Buffer {
     unused_finals: Vec<u32>,
     len: usize,
     capacity: usize,
+    depth: usize,
+    /// The vector steps that this ring has been given. They are fewer than the run's if it was
+    /// resized after it had dropped some.
+    pushes: u64,
 }
 
 /// One or more consecutive steps of one episode.
@@ -95,6 +99,8 @@ impl Buffer {
             unused_finals: Vec::new(),
             len: 0,
             capacity: steps * envs,
+            depth,
+            pushes: 0,
             frames,
         }
     }
@@ -119,6 +125,33 @@ impl Buffer {
         }
         self.frames.push(&steps.observations, |env| steps.outcomes[env].ended());
         self.len = self.capacity.min(self.len + self.frames.envs());
+        self.pushes += 1;
+    }
+
+    /// A ring of `steps` transitions of each env, with the newest of these that fit. If this one has
+    /// dropped none and all fit, each keeps its position.
+    pub fn resized(&self, steps: usize) -> Self {
+        let (frames, envs) = (&self.frames, self.frames.envs());
+        let kept = steps.min(self.len / envs);
+        // The stacks of the oldest transitions reach further back.
+        let copied = self.pushes.min((kept + self.depth - 1) as u64) as usize;
+        let mut from = frames.earlier(frames.newest().start, copied * envs);
+        let mut slot = Batch::zeros(frames.observations().layout(), envs);
+        slot.copy_rows(0, frames.observations(), from..from + envs);
+        let mut new = Self::new(&slot, self.actions.layout(), steps, self.depth);
+        for to in (0..copied * envs).step_by(envs) {
+            new.actions.copy_rows(to, &self.actions, from..from + envs);
+            for env in 0..envs {
+                let ending = self.endings[from + env];
+                new.rewards[to + env] = self.rewards[from + env];
+                new.endings[to + env] = final_row(ending)
+                    .map_or(ending, |row| TRUNCATED + new.keep_final(&self.finals, row as usize));
+            }
+            from = frames.later(from, envs);
+            slot.copy_rows(0, frames.observations(), from..from + envs);
+            new.frames.push(&slot, |env| frames.stack(from + env).next() == Some(from + env));
+        }
+        Self { len: kept * envs, pushes: copied as u64, ..new }
     }
 
     /// Cuts an env's episode short where it stands, and begins another at its row of `observations`.
@@ -133,12 +166,48 @@ impl Buffer {
         self.frames.restart(env, observations);
     }
 
-    /// `pushes` is the number of vector steps so far.
-    pub fn state(&mut self, pushes: u64, state: &mut State<'_>) -> Result<(), StateError> {
+    /// `vector_steps` are the run's. A ring that was saved with another size is resized to this one's.
+    pub fn state(&mut self, vector_steps: u64, state: &mut State<'_>) -> Result<(), StateError> {
+        if !state.is_loading() {
+            return self.ring_state(state);
+        }
+        let (envs, mut ages) = (self.frames.envs(), Vec::<u8>::new());
+        self.pushes = vector_steps;
+        if state.has("pushes") {
+            state.array("pushes", std::slice::from_mut(&mut self.pushes))?;
+        }
+        if self.pushes > vector_steps {
+            return Err(state.refuse("pushes", "they are more than the run's steps"));
+        }
+        // There is an age for each row in use, which tells the size of a ring that has come round.
+        state.list("ages", &mut ages)?;
+        let saved_steps = (ages.len() / envs).saturating_sub(self.depth);
+        if ages.len() == self.frames.used_rows(self.pushes + 1) || saved_steps == 0 {
+            return self.ring_state(state);
+        }
+        let blank = Batch::zeros(self.finals.layout(), envs);
+        let mut saved = Self::new(&blank, self.actions.layout(), saved_steps, self.depth);
+        saved.pushes = self.pushes;
+        saved.ring_state(state)?;
+        *self = saved.resized(self.capacity / envs);
+        Ok(())
+    }
+
+    fn ring_state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
+        if !state.is_loading() {
+            state.array("pushes", &mut [self.pushes])?;
+        }
         // The first observations took a slot of the frames too.
-        self.frames.state(pushes + 1, state)?;
-        let used = self.frames.used_rows(pushes);
-        self.len = used.min(self.capacity);
+        self.frames.state(self.pushes + 1, state)?;
+        let used = self.frames.used_rows(self.pushes);
+        let mut len = [if state.is_loading() { used } else { self.len } as u64];
+        if state.has("len") {
+            state.array("len", &mut len)?;
+        }
+        if len[0] > used as u64 || !len[0].is_multiple_of(self.frames.envs() as u64) {
+            return Err(state.refuse("len", "it does not fit the steps"));
+        }
+        self.len = self.capacity.min(len[0] as usize);
         rows_state(&mut self.actions, used, "action", state)?;
         state.array("rewards", &mut self.rewards[..used])?;
         state.array("endings", &mut self.endings[..used])?;
@@ -166,6 +235,27 @@ impl Buffer {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// The most transitions that it has room for.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The rows of the frames that have been written.
+    pub fn used_rows(&self) -> usize {
+        self.frames.used_rows(self.pushes + 1)
+    }
+
+    /// Whether a position is that of a stored transition.
+    pub fn holds(&self, Position(row): Position) -> bool {
+        let newest = self.frames.newest().start;
+        row < self.frames.rows() && (1..=self.len).contains(&self.frames.earlier(newest, row))
+    }
+
+    #[inline]
+    pub fn reward(&self, Position(row): Position) -> f64 {
+        self.rewards[row]
     }
 
     pub fn frames(&self) -> &Frames {

@@ -4,13 +4,18 @@ mod batches;
 mod buffer;
 #[cfg(test)]
 mod buffer_tests;
+mod capacity;
+mod checkpoint;
 mod encoder;
 mod frames;
 mod mirror;
 mod moments;
+mod raw;
+mod stored;
 
 pub use batches::{Actions, Observations, Transitions};
 pub use buffer::{Position, Window};
+pub(crate) use capacity::{Capacity, can_allocate};
 pub(crate) use encoder::{Encoder, Features};
 pub use moments::Normalize;
 pub(crate) use {batches::ObservationUpload, buffer::Buffer, frames::Frames, moments::Moments};
@@ -20,21 +25,23 @@ use std::fmt;
 use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, State, VecEnv};
+use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
 
 use crate::error::Result;
 use crate::figures::Figures;
 use crate::phases::Stopwatch;
 use crate::tensors::Upload;
-use crate::{Metrics, Progress, Schedule, Setup, actions, state};
+use crate::{Metrics, Progress, Schedule, actions};
 use batches::ActionUpload;
 use mirror::Mirror;
 use moments::RewardScale;
 
-/// Steps the envs for an agent, and keeps the latest transitions.
+/// Steps the envs for an agent, and keeps the latest transitions: it is the replay buffer of an
+/// off-policy agent, and the rollout buffer of an on-policy one.
 ///
 /// It stacks frames, normalises observations and rewards as they are read, and maps continuous
 /// actions from ±1 onto the env's limits, so that an agent need know of none of that.
+#[doc(alias = "replay buffer", alias = "ReplayBuffer", alias = "RolloutBuffer")]
 pub struct Collector {
     pub(crate) envs: VecEnv,
     /// The env parameters that follow the run's progress.
@@ -47,6 +54,7 @@ pub struct Collector {
     is_gathering_first_moments: bool,
     pub(crate) reward_scale: Option<RewardScale>,
     buffer: Buffer,
+    capacity: Capacity,
     /// On a GPU, its copy of the frames.
     mirror: Option<Mirror>,
     gamma: f64,
@@ -62,38 +70,52 @@ pub struct Collector {
     uploads: Uploads,
 }
 
+/// What a collector is made of, beside its envs.
+pub(crate) struct CollectorParts {
+    pub device: AnyDevice,
+    pub encoder: Encoder,
+    pub return_moments: Option<Moments>,
+    /// Whether the statistics are those of an earlier policy.
+    pub has_moments: bool,
+    pub gamma: f64,
+    pub total_steps: u64,
+    pub capacity: Capacity,
+}
+
 #[derive(Default)]
 struct Uploads {
     current: ObservationUpload,
     before: ObservationUpload,
     after: ObservationUpload,
+    raw: ObservationUpload,
     actions: ActionUpload,
     rewards: Upload<f64, (usize,)>,
     discounts: Upload<f64, (usize,)>,
 }
 
 impl Collector {
-    pub(crate) fn new(envs: VecEnv, setup: Setup) -> Result<Self> {
+    pub(crate) fn new(envs: VecEnv, parts: CollectorParts) -> Result<Self> {
         let (first, count) = (&envs.last().observations, envs.num_envs());
         let mut collector = Self {
             buffer: Buffer::new(
                 first,
                 envs.action_layout(),
-                setup.kept_steps,
-                setup.encoder.depth(),
+                parts.capacity.initial,
+                parts.encoder.depth(),
             ),
+            capacity: parts.capacity,
             mirror: None,
             env_actions: Batch::zeros(envs.action_layout(), count),
             envs,
-            device: setup.device,
-            latest_moments: setup.encoder.moments.clone(),
-            is_gathering_first_moments: setup.start_from.is_none(),
-            encoder: setup.encoder,
-            reward_scale: setup
+            device: parts.device,
+            latest_moments: parts.encoder.moments.clone(),
+            is_gathering_first_moments: !parts.has_moments,
+            encoder: parts.encoder,
+            reward_scale: parts
                 .return_moments
-                .map(|moments| RewardScale::new(moments, setup.gamma, count)),
-            gamma: setup.gamma,
-            progress: Progress { steps: 0, total: setup.total_steps },
+                .map(|moments| RewardScale::new(moments, parts.gamma, count)),
+            gamma: parts.gamma,
+            progress: Progress { steps: 0, total: parts.total_steps },
             episodes: Vec::new(),
             infos: Metrics::default(),
             figures: Figures::default(),
@@ -102,12 +124,19 @@ impl Collector {
             stopwatch: Stopwatch::new(),
             uploads: Uploads::default(),
         };
-        if collector.device.is_gpu() {
-            collector.mirror =
-                Mirror::new(&collector.buffer, &collector.encoder, &collector.device)?;
-        }
+        collector.renew_mirror()?;
         collector.take_in_last_step();
         Ok(collector)
+    }
+
+    fn renew_mirror(&mut self) -> Result<()> {
+        if self.device.is_gpu() {
+            // The old one's memory is given back first.
+            self.mirror = None;
+            self.mirror = Mirror::new(&self.buffer, &self.encoder, &self.device)?;
+            self.mirror.iter_mut().for_each(|mirror| mirror.note_written(self.buffer.used_rows()));
+        }
+        Ok(())
     }
 
     /// Where the tensors live.
@@ -123,6 +152,12 @@ impl Collector {
     /// One env's actions.
     pub fn action_layout(&self) -> &Arc<Layout> {
         self.envs.action_layout()
+    }
+
+    /// The discount of returns, which [`Setup::discount`](crate::Setup::discount) set.
+    #[doc(alias = "gamma")]
+    pub fn discount(&self) -> f64 {
+        self.gamma
     }
 
     /// How far the run has come.
@@ -149,6 +184,9 @@ impl Collector {
         // An episode that this step ends is followed by one that begins after it.
         let after =
             Progress { steps: self.progress.steps + self.num_envs() as u64, ..self.progress };
+        if self.buffer.capacity() < self.capacity.most * self.num_envs() {
+            self.make_room(after.steps / self.num_envs() as u64)?;
+        }
         self.schedules
             .iter()
             .for_each(|(name, rate)| self.envs.set_parameter(name, rate.at(after)));
@@ -162,117 +200,6 @@ impl Collector {
         self.take_in_last_step();
         self.progress.steps += self.num_envs() as u64;
         Ok(&self.envs.last().outcomes)
-    }
-
-    /// The number of transitions that are kept.
-    #[inline]
-    pub fn stored(&self) -> usize {
-        self.buffer.len()
-    }
-
-    /// The transition that is `index` in `0..stored()`, counting from the oldest, env after env.
-    #[inline]
-    pub fn position(&self, index: usize) -> Position {
-        self.buffer.position(index)
-    }
-
-    /// Whether a stored step holds no transition, so that nothing may be learned from it: its env
-    /// was waiting to be reset, or was made anew. See [`Outcome::idle`].
-    #[inline]
-    pub fn is_idle(&self, step: Position) -> bool {
-        self.buffer.is_idle(step)
-    }
-
-    /// Whether any stored step is not idle.
-    pub fn has_transitions(&self) -> bool {
-        (0..self.stored()).rev().any(|index| !self.is_idle(self.position(index)))
-    }
-
-    /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
-    #[inline]
-    pub fn window(&self, first: Position, n_step: usize) -> Window {
-        let scaled =
-            |reward| self.reward_scale.as_ref().map_or(reward, |scale| scale.apply(reward));
-        self.buffer.window(first, n_step, self.gamma, scaled)
-    }
-
-    /// The observations that these steps were taken from.
-    pub fn observations_before(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.kept_before(step));
-        let stores = (&self.buffer, self.mirror.as_mut());
-        self.uploads.before.send_kept(stacks, stores, &self.encoder, &self.device)
-    }
-
-    /// The observations that these steps led to. A truncated episode's is its own final one.
-    pub fn observations_after(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.kept_after(step));
-        let stores = (&self.buffer, self.mirror.as_mut());
-        self.uploads.after.send_kept(stacks, stores, &self.encoder, &self.device)
-    }
-
-    /// The actions of these steps.
-    pub fn actions(&mut self, steps: &[Position]) -> Result<Actions> {
-        let rows = steps.iter().map(|&step| self.buffer.action(step));
-        self.uploads.actions.send(rows, self.envs.action_layout(), &self.device)
-    }
-
-    /// The [`Self::window`] from each position, with everything in it.
-    pub fn transitions(&mut self, positions: &[Position], n_step: usize) -> Result<Transitions> {
-        let mut lasts = Vec::with_capacity(positions.len());
-        for &position in positions {
-            let window = self.window(position, n_step);
-            self.uploads.rewards.values.push(window.reward);
-            self.uploads.discounts.values.push(window.discount);
-            lasts.push(window.last);
-        }
-        Ok(Transitions {
-            rewards: self.uploads.rewards.send(&self.device, (positions.len(),))?,
-            discounts: self.uploads.discounts.send(&self.device, (positions.len(),))?,
-            observations: self.observations_before(positions)?,
-            actions: self.actions(positions)?,
-            next_observations: self.observations_after(&lasts)?,
-        })
-    }
-
-    /// While state is being loaded, the envs whose episodes could not be restored. Their last
-    /// steps now count as truncated, and an agent with memory must forget their past.
-    pub fn restarted(&self) -> &[usize] {
-        self.envs.restarted()
-    }
-
-    pub(crate) fn state(&mut self, state: &mut State<'_>) -> Result<()> {
-        let mut pushes = self.progress.steps / self.num_envs() as u64;
-        state::count(state, "vector_steps", &mut pushes)?;
-        self.progress.steps = pushes.saturating_mul(self.num_envs() as u64);
-        state::check_count(state, "vector_steps", self.progress.steps)?;
-        state.within("envs", |state| self.envs.state(state))?;
-        state.within("buffer", |state| self.buffer.state(pushes, state))?;
-        state.value("seconds", &mut self.stopwatch.phases)?;
-        state.within("infos", |state| self.infos.state(state))?;
-        if state.has("figures") {
-            state.value("figures", &mut self.figures)?;
-        }
-        for (name, moments) in [
-            ("observations", &mut self.encoder.moments),
-            ("latest_observations", &mut self.latest_moments),
-        ] {
-            moments
-                .iter_mut()
-                .try_for_each(|kept| state.within(name, |state| kept.state(state)))?;
-        }
-        if let Some(scale) = &mut self.reward_scale {
-            state.within("returns", |state| scale.state(state))?;
-        }
-        if state.is_loading() {
-            // The first observations were noted when the mirror was made.
-            let rows = self.buffer.frames().used_rows(pushes);
-            self.mirror.iter_mut().for_each(|mirror| mirror.note_written(rows));
-            for &env in self.envs.restarted() {
-                self.buffer.restart(env, &self.envs.last().observations);
-                self.reward_scale.iter_mut().for_each(|scale| scale.end_episode(env));
-            }
-        }
-        Ok(())
     }
 
     /// Observations are normalised in one way for a whole iteration, so that an on-policy agent

@@ -1,9 +1,10 @@
 //! DQN's settings.
 
 use serde::{Deserialize, Serialize};
+use thorndike_envs::SettingError;
 
 use crate::network::{LayerSpec, Relu, mlp};
-use crate::{OptimizerConfig, Replay, Schedule, Target};
+use crate::{OptimizerConfig, Replay, Schedule, Setup, Target};
 
 /// Deep Q-learning, for `Discrete` actions. Intervals count env steps, summed over envs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,7 +13,7 @@ use crate::{OptimizerConfig, Replay, Schedule, Target};
 pub struct Dqn {
     /// The hidden layers; two of 64 with ReLU by default.
     pub network: Vec<LayerSpec>,
-    /// Adam at 1e-3 by default.
+    /// The optimiser; Adam at 1e-3 by default.
     pub optimizer: OptimizerConfig,
     /// The discount; 0.99 by default.
     pub gamma: f64,
@@ -20,7 +21,7 @@ pub struct Dqn {
     pub batch_size: usize,
     /// The norm that gradients are clipped to; 10 by default.
     pub max_grad_norm: Option<f64>,
-    /// The last 100,000 transitions by default, drawn uniformly.
+    /// The replay buffer; by default the last 100,000 transitions, drawn uniformly.
     pub replay: Replay,
     /// Steps before the first update; 1,000 by default.
     pub learning_starts: u64,
@@ -28,21 +29,23 @@ pub struct Dqn {
     pub train_every: u64,
     /// Updates in a round; 1 by default.
     pub gradient_steps: u32,
-    /// A copy every 500 steps by default.
+    /// How the target network follows; a copy every 500 steps by default.
     pub target: Target,
-    /// Steps of real reward in a target; 1 by default.
+    /// The steps of reward in an n-step target; 1 by default.
     pub n_step: usize,
     /// The chance of a random action; by default it falls from 1 to 0.05 over a fifth of the run.
     pub epsilon: Schedule,
-    /// Huber by default.
+    /// The penalty on a TD error; Huber by default.
     pub loss: Loss,
-    /// Whether the trained network chooses the next action, for the target network to value.
+    /// Double DQN: the online network chooses the next action, and the target network values it;
+    /// off by default.
     pub double: bool,
-    /// Whether the head is a state's value plus each action's advantage.
+    /// Dueling DQN: the head is a state's value plus each action's advantage; off by default.
     pub dueling: bool,
-    /// Learns this many quantiles of each return, in place of its mean.
+    /// QR-DQN: learns this many quantiles of each return, in place of its mean; off by default.
     pub quantiles: Option<usize>,
-    /// Whether fully connected layers explore with learned noise. `epsilon` still applies.
+    /// Noisy networks: fully connected layers explore with learned noise, and `epsilon` still
+    /// applies; off by default.
     pub noisy: bool,
 }
 
@@ -77,5 +80,20 @@ impl Default for Dqn {
             quantiles: None,
             noisy: false,
         }
+    }
+}
+
+impl Dqn {
+    pub(super) fn check(&self, setup: &mut Setup) -> Result<(), SettingError> {
+        self.epsilon.check("epsilon", 0.0..=1.0)?;
+        SettingError::check_range("quantiles", self.quantiles.unwrap_or(1), 1..=1000)?;
+        if self.quantiles.is_some() && self.loss == Loss::Mse {
+            let problem = "`quantiles` needs `Huber`: a squared error does not learn quantiles";
+            return Err(SettingError::new("loss", problem));
+        }
+        setup.cannot_change("dueling", self.dueling);
+        setup.cannot_change("noisy", self.noisy);
+        setup.cannot_change("quantiles", self.quantiles.map_or("None".into(), |n| n.to_string()));
+        Ok(())
     }
 }

@@ -40,7 +40,7 @@ impl Branches {
             }
             // The row as it is reordered, and the grids that are cut from it.
             site.count_activations(&[4, len]);
-            if !site.is_rehearsal() {
+            if !site.is_dry_run() {
                 let columns: Vec<_> = inputs.order().into_iter().map(|at| at as u32).collect();
                 order = Some(site.device().try_tensor_from_slice(&columns, (len,))?);
             }

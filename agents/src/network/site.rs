@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
         self.has_batch_statistics |=
             layer.named_parameters().iter().any(|named| named.parameter.is_statistic());
         let reserved = std::mem::take(&mut self.reserved_parameters);
-        let parameters = if self.budget.is_rehearsal { reserved } else { layer.num_parameters() };
+        let parameters = if self.budget.is_dry_run { reserved } else { layer.num_parameters() };
         let parts = if self.is_in_branch() { &self.inputs.grids()[branch].names[..] } else { &[] };
         let (shape, parts) = (self.shape().to_vec(), parts.to_vec());
         Ok((layer, LayerSummary { name, shape, parameters, parts }))
@@ -187,8 +187,8 @@ impl<'a> Site<'a> {
     }
 
     /// Whether memory is only being added up.
-    pub(super) fn is_rehearsal(&self) -> bool {
-        self.budget.is_rehearsal
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.budget.is_dry_run
     }
 
     /// Builds a layer whose parameters are reserved, and whose output has `width` numbers. While
@@ -198,7 +198,7 @@ impl<'a> Site<'a> {
         width: usize,
         build: impl FnOnce(&Self) -> Result<Box<dyn Layer>>,
     ) -> Result<Box<dyn Layer>> {
-        if self.budget.is_rehearsal {
+        if self.budget.is_dry_run {
             let how = StandIn { width, device: self.device.clone() };
             return Ok(Box::new(Adapted { module: ReLU, how }));
         }

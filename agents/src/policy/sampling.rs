@@ -7,8 +7,7 @@ use super::Policy;
 use super::stored::KEPT;
 use crate::actions::continuous_columns;
 use crate::error::{Error, Result};
-use crate::sac::squashed::Squashed;
-use crate::{Distribution, Greedy, Matrix, Observations};
+use crate::{Distribution, Greedy, Matrix, Observations, SquashedGaussian};
 
 pub(super) struct Sampler {
     /// Without one, the outputs are those of a squashed Gaussian.
@@ -74,7 +73,8 @@ impl Sampler {
         let shape = (actions.rows(), actions.layout().width::<f32>());
         let mut noise = vec![0.0; shape.0 * shape.1];
         self.rng.fill_normal(&mut noise);
-        let drawn = Squashed::draw(outputs, device.try_tensor_from_slice(&noise, shape)?).actions;
+        let drawn =
+            SquashedGaussian::new(outputs, device.try_tensor_from_slice(&noise, shape)?)?.actions;
         for (action, value) in actions.values_mut::<f32>().iter_mut().zip(drawn.as_vec()) {
             *action = value as f32;
         }

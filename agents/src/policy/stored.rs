@@ -162,7 +162,7 @@ impl Policy {
         let build = |what: &str, spec: &NetworkSpec, features: Features| {
             let build =
                 |mut budget| Network::build(spec.clone(), features.clone(), device, &mut budget);
-            let mut network = Budget::rehearsed(limit, build).map_err(|error| match error {
+            let mut network = Budget::with_dry_run(limit, build).map_err(|error| match error {
                 Error::Setting(error) => {
                     Error::Other(format!("its {what} cannot be built: {error}"))
                 }

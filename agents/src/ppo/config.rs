@@ -4,22 +4,23 @@ use serde::{Deserialize, Serialize};
 use thorndike_envs::SettingError;
 
 use crate::network::{LayerSpec, Tanh, mlp};
-use crate::{OptimizerConfig, Schedule};
+use crate::{ExtraLossConfig, ExtraRewardConfig, Named, OptimizerConfig, Schedule, Setup};
 
-/// Proximal policy optimisation, for any actions, with masks and memory.
+/// Proximal policy optimisation, for any actions, with masks and recurrent layers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Ppo {
     /// The actor's hidden layers; two of 64 with tanh by default. They may be recurrent.
     pub network: Vec<LayerSpec>,
-    /// The actor's by default.
+    /// The critic's hidden layers; the same as the actor's by default.
     pub critic_network: Option<Vec<LayerSpec>>,
     /// Whether the value is one more output of the actor, in place of a network of its own.
     pub shared: bool,
-    /// Adam at 3e-4 by default.
+    /// The optimiser; Adam at 3e-4 by default.
     pub optimizer: OptimizerConfig,
-    /// By default one optimiser serves both networks, and their gradients are clipped together.
+    /// The critic's own optimiser. By default one serves both networks, and their gradients are
+    /// clipped together.
     pub critic_optimizer: Option<OptimizerConfig>,
     /// The discount; 0.99 by default.
     pub gamma: f64,
@@ -31,9 +32,10 @@ pub struct Ppo {
     pub rollout_steps: usize,
     /// Passes over each rollout; 10 by default.
     pub epochs: u32,
-    /// 0.95 by default.
+    /// The λ of generalised advantage estimation; 0.95 by default.
     pub gae_lambda: f64,
-    /// How far the probability ratio may move from 1 and still be rewarded; 0.2 by default.
+    /// The clip range ε: how far the probability ratio may move from 1 and still be rewarded;
+    /// 0.2 by default.
     pub clip: Schedule,
     /// How far a value may move from the rollout's and still be trained; unlimited by default.
     pub value_clip: Option<f64>,
@@ -48,9 +50,15 @@ pub struct Ppo {
     /// The first standard deviation of continuous actions, which are scaled to ±1; 1 by default.
     /// A run that starts from a policy takes it from there.
     pub initial_std: f64,
-    /// With memory, the steps that gradients flow back through. By default it is the largest
-    /// number up to 32 that divides both `rollout_steps` and `batch_size`.
+    /// For recurrent layers, the steps that gradients flow back through. By default it is the
+    /// largest number up to 32 that divides both `rollout_steps` and `batch_size`.
     pub sequence_length: Option<usize>,
+    /// Rewards of your own, added to the env's; none by default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_rewards: Vec<Named<dyn ExtraRewardConfig>>,
+    /// Loss terms of your own, added to the actor's; none by default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_losses: Vec<Named<dyn ExtraLossConfig>>,
 }
 
 impl Default for Ppo {
@@ -75,33 +83,25 @@ impl Default for Ppo {
             normalize_advantage: true,
             initial_std: 1.0,
             sequence_length: None,
+            extra_rewards: Vec::new(),
+            extra_losses: Vec::new(),
         }
     }
 }
 
 impl Ppo {
-    pub(super) fn check(&self, envs: usize) -> Result<(), SettingError> {
-        SettingError::check_range("rollout_steps", self.rollout_steps, 1..=u32::MAX as usize)?;
+    pub(super) fn check(&self, setup: &mut Setup) -> Result<(), SettingError> {
+        let has_own = self.critic_optimizer.is_some();
+        setup.cannot_change("critic_optimizer", if has_own { "set" } else { "None" });
         SettingError::check_range("epochs", self.epochs, 1..=1_000_000)?;
         SettingError::check_range("gae_lambda", self.gae_lambda, 0.0..=1.0)?;
         self.clip.check("clip", 0.0..=1e6)?;
         self.entropy_coef.check("entropy_coef", 0.0..=1e6)?;
         SettingError::check_range("value_coef", self.value_coef, 0.0..=1e6)?;
-        for (field, value) in [
-            ("value_clip", self.value_clip),
-            ("target_kl", self.target_kl),
-            ("initial_std", Some(self.initial_std)),
-        ] {
+        for (field, value) in [("value_clip", self.value_clip), ("target_kl", self.target_kl)] {
             value.map_or(Ok(()), |value| SettingError::check_positive(field, value))?;
         }
-        let (batch, rollout) = (self.batch_size, self.rollout_steps * envs);
-        if batch > rollout {
-            let problem = format!(
-                "is {batch}, but a rollout has only {rollout} steps (`rollout_steps` times `num_envs`)"
-            );
-            return Err(SettingError::new("batch_size", problem));
-        }
-        if batch == 1 && self.normalize_advantage {
+        if self.batch_size == 1 && self.normalize_advantage {
             return Err(SettingError::new(
                 "batch_size",
                 "must be at least 2 for `normalize_advantage`",
@@ -116,24 +116,6 @@ impl Ppo {
                 Err(SettingError::new(field, "has no effect when the network is `shared`"))
             }
             None => Ok(()),
-        }
-    }
-
-    /// The consecutive steps of one env that stay together in a minibatch.
-    pub(super) fn steps_together(&self, remembers: bool) -> Result<usize, SettingError> {
-        let fits = |length: &usize| {
-            self.rollout_steps.is_multiple_of(*length) && self.batch_size.is_multiple_of(*length)
-        };
-        let refuse = |problem| Err(SettingError::new("sequence_length", problem));
-        match (remembers, self.sequence_length) {
-            (false, None) => Ok(1),
-            (false, Some(_)) => refuse("has no effect without a recurrent layer"),
-            (true, Some(length)) if fits(&length) => Ok(length),
-            (true, Some(_)) => refuse("must divide both `rollout_steps` and `batch_size`"),
-            (true, None) => (2..=32).rev().find(fits).map_or_else(
-                || refuse("memory is trained on sequences, so `rollout_steps` and `batch_size` need a common factor"),
-                Ok,
-            ),
         }
     }
 }

@@ -1,32 +1,21 @@
-//! Proximal policy optimisation (Schulman et al., 2017), with the clipped objective.
+//! Proximal policy optimisation (Schulman et al., 2017), with the clipped surrogate objective.
 
 mod config;
 mod model;
-pub(crate) mod rollout;
 
 pub use config::Ppo;
+pub use model::{ActorCritic, Prediction, Step};
 
-use thorndike_engine::{Error as EngineError, prelude::*};
+use std::ops::Range;
+
+use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Rng, State};
 
-use crate::error::Result;
-use crate::tensors::Upload;
+use crate::losses::{clipped_surrogate, clipped_values, value_loss};
 use crate::{
-    Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Metrics, Policy, Progress, Setup,
-    Vector,
+    ActorPass, Agent, AgentConfig, AgentState, Collector, Error, ExtraLosses, ExtraRewards,
+    Learner, Metrics, Minibatch, Policy, Progress, Rollout, ScalarTensor, Setup, Upload, Vector,
 };
-use model::ActorCritic;
-use rollout::{Minibatch, Rollout};
-
-/// The tag of each number that [`PpoAgent::losses`] reports.
-const REPORTED: [&str; 5] = [
-    "losses/policy_loss",
-    "losses/value_loss",
-    "losses/entropy",
-    "losses/approx_kl",
-    "losses/clipfrac",
-];
-const KL: usize = 3;
 
 pub(crate) struct PpoAgent {
     config: Ppo,
@@ -35,50 +24,93 @@ pub(crate) struct PpoAgent {
     /// Without one, `learner` trains the critic too.
     critic_learner: Option<Learner>,
     rollout: Rollout,
-    sequence_length: usize,
+    extra_rewards: ExtraRewards,
+    extra_losses: ExtraLosses,
     exploration: Rng,
     shuffling: Rng,
-    /// The scheduled numbers in the loss: the lowest and the highest ratio, and the entropy's weight.
-    rates: Upload<f64, (usize,)>,
+    coefficients: [Upload<f64, Rank0>; 3],
     actions: Batch,
 }
 
+/// The schedules' values at the start of a rollout, so that the last one still has a rate above zero.
+pub(crate) struct Coefficients {
+    progress: Progress,
+    ratio_limits: [ScalarTensor; 2],
+    entropy_coef: ScalarTensor,
+}
+
+/// Sums over the rows of a piece of a minibatch.
+struct Report {
+    policy_loss: Total,
+    value_loss: Total,
+    entropy: Total,
+    approx_kl: Total,
+    clip_count: Total,
+    extra_loss: Total,
+}
+
 impl AgentConfig for Ppo {
-    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>> {
+    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>, Error> {
         Ok(Box::new(PpoAgent::new(self, setup)?))
     }
 }
 
+impl PpoAgent {
+    pub fn new(config: &Ppo, setup: &mut Setup) -> Result<Self, Error> {
+        config.check(setup)?;
+        setup.discount(config.gamma)?;
+        let rollout = Rollout::new(config.rollout_steps, config.batch_size, setup)?;
+        let model = ActorCritic::new(config, setup)?;
+        let learner = |field, optimizer, model, tag| {
+            Learner::new(field, optimizer, config.max_grad_norm, model)
+                .map(|learner| learner.logging_grad_norm(tag))
+        };
+        let (trained, critic_learner): (&dyn TensorCollection, _) = match &config.critic_optimizer {
+            None => (&model, None),
+            Some(optimizer) => {
+                let tag = "charts/critic_grad_norm";
+                (&model.actor, Some(learner("critic_optimizer", optimizer, &model.critic, tag)?))
+            }
+        };
+        Ok(Self {
+            config: config.clone(),
+            learner: learner("optimizer", &config.optimizer, trained, "charts/grad_norm")?,
+            critic_learner,
+            rollout: rollout.recurrent(model.hidden_len(), config.sequence_length, setup)?,
+            model,
+            extra_rewards: ExtraRewards::new("extra_rewards", &config.extra_rewards, setup)?,
+            extra_losses: ExtraLosses::new("extra_losses", &config.extra_losses, setup)?,
+            exploration: setup.rng("acting"),
+            shuffling: setup.rng("minibatches"),
+            coefficients: Default::default(),
+            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+        })
+    }
+}
+
 impl Agent for PpoAgent {
-    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
-        // Schedules are read at the rollout's start, so that the last one still has a rate above zero.
-        let progress = collector.progress();
+    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<(), Error> {
+        let coefficients = self.coefficients(collector)?;
         self.collect(collector)?;
-        self.rollout.finish(
-            &self.model,
-            collector,
-            self.config.gae_lambda,
-            self.config.batch_size,
-        )?;
-        metrics.record("charts/learning_rate", self.learner.learning_rate(progress));
+
+        self.extra_rewards.add_to_rollout(&mut self.rollout, collector, metrics)?;
+        self.rollout.finish(collector, self.config.gae_lambda, |observations, hidden| {
+            self.model.values(observations, hidden)
+        })?;
+        metrics.record("charts/learning_rate", self.learner.learning_rate(coefficients.progress));
         if let Some(explained) = self.rollout.explained_variance() {
             metrics.record("losses/explained_variance", explained);
         }
 
-        let (envs, length) = (collector.num_envs(), self.sequence_length);
-        let starts = (0..self.rollout.len()).step_by(length * envs);
-        let mut firsts: Vec<_> = starts.flat_map(|start| start..start + envs).collect();
-        firsts.retain(|&first| (0..length).any(|time| !self.rollout.is_idle[first + time * envs]));
         for _ in 0..self.config.epochs {
-            self.shuffling.shuffle(&mut firsts);
-            for firsts in firsts.chunks(self.config.batch_size / length) {
-                let batch = self.rollout.minibatch(
-                    firsts,
-                    length,
-                    self.config.normalize_advantage,
-                    collector,
-                )?;
-                if !self.update(&batch, progress, collector.device(), metrics)? {
+            for index in self.rollout.shuffle(&mut self.shuffling)? {
+                let batch =
+                    self.rollout.minibatch(index, self.config.normalize_advantage, collector)?;
+                // An epoch's last minibatch may be one row, which has no batch statistics.
+                if batch.num_rows() == 1 && self.has_batch_statistics() {
+                    continue;
+                }
+                if !self.update(&batch, &coefficients, collector, metrics)? {
                     return Ok(());
                 }
             }
@@ -86,18 +118,15 @@ impl Agent for PpoAgent {
         Ok(())
     }
 
-    fn policy(&self, collector: &Collector) -> Result<Policy> {
-        let ActorCritic { actor: (actor, distribution), critic, .. } = &self.model;
-        Policy::new(collector, actor, Greedy::Mode)?
-            .keeping("distribution", distribution)?
-            .keeping("critic", critic)
+    fn policy(&self, collector: &Collector) -> Result<Policy, Error> {
+        self.model.policy(collector)
     }
 
     fn skips_idle_steps(&self) -> bool {
         true
     }
 
-    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<(), Error> {
         state.model("model", &mut self.model)?;
         match &mut self.critic_learner {
             None => state.learner("learner", &mut self.learner, &self.model)?,
@@ -108,105 +137,65 @@ impl Agent for PpoAgent {
         }
         state.value("exploration", &mut self.exploration)?;
         state.value("shuffling", &mut self.shuffling)?;
+        self.extra_rewards.state(state)?;
+        self.extra_losses.state(state)?;
         self.rollout.state(state, collector)
     }
 }
 
 impl PpoAgent {
-    pub fn new(config: &Ppo, setup: &mut Setup) -> Result<Self> {
-        config.check(setup.num_envs())?;
-        setup.discount(config.gamma)?;
-        setup.keep_steps("rollout_steps", config.rollout_steps)?;
-        if config.initial_std != Ppo::default().initial_std
-            && setup.action_layout().width::<f32>() == 0
-        {
-            setup.warn("initial_std", "has no effect, since no action is continuous");
-        }
-        let model = ActorCritic::new(config, setup)?;
-        // Each step has its hidden state, and from 10 to 20 numbers of bookkeeping.
-        let numbers = |each| [config.rollout_steps, setup.num_envs(), each, size_of::<f64>()];
-        let hidden = model.memory_len();
-        let [certain, possible] = [hidden + 10, 2 * hidden + 10].map(numbers);
-        setup.budget.reserve("rollout_steps", &certain)?;
-        setup.budget.allow(&possible);
-        let learner =
-            |field, optimizer, model| Learner::new(field, optimizer, config.max_grad_norm, model);
-        let (learner, critic_learner) = match &config.critic_optimizer {
-            None => (learner("optimizer", &config.optimizer, &model)?, None),
-            Some(optimizer) => (
-                learner("optimizer", &config.optimizer, &model.actor)?,
-                Some(learner("critic_optimizer", optimizer, &model.critic)?),
-            ),
-        };
-        let sequence_length = config.steps_together(model.memory_len() > 0)?;
-        if config.sequence_length.is_none() && (2..8).contains(&sequence_length) {
-            let reason = "no larger number divides both `rollout_steps` and `batch_size`";
-            setup.warn(
-                "sequence_length",
-                format!("memory is trained through only {sequence_length} steps: {reason}"),
-            );
-        }
-        Ok(Self {
-            config: config.clone(),
-            learner,
-            critic_learner,
-            rollout: Rollout::new(setup.num_envs(), model.memory_len()),
-            sequence_length,
-            model,
-            exploration: setup.rng("acting"),
-            shuffling: setup.rng("minibatches"),
-            rates: Default::default(),
-            actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+    pub fn coefficients(&mut self, collector: &Collector) -> Result<Coefficients, Error> {
+        let (device, progress) = (collector.device(), collector.progress());
+        let (clip, [low, high, entropy]) = (self.config.clip.at(progress), &mut self.coefficients);
+        Ok(Coefficients {
+            progress,
+            ratio_limits: [
+                low.send_number(device, 1.0 - clip)?,
+                high.send_number(device, 1.0 + clip)?,
+            ],
+            entropy_coef: entropy.send_number(device, self.config.entropy_coef.at(progress))?,
         })
     }
 
-    fn collect(&mut self, collector: &mut Collector) -> Result<()> {
-        self.rollout.restart();
+    fn collect(&mut self, collector: &mut Collector) -> Result<(), Error> {
+        self.rollout.clear();
         for _ in 0..self.config.rollout_steps {
             let observations = collector.observations()?;
-            let recall = self.rollout.recall_now(collector.device())?;
-            let (outputs, memory) =
-                self.model.step(&observations.features, recall.as_ref(), collector.device())?;
-            let drawn = self.model.distribution().sample(
-                &outputs,
-                &observations,
-                &mut self.exploration,
-                &mut self.actions,
-            )?;
-            self.rollout.push(drawn, memory, collector.step(&self.actions)?);
+            let hidden = self.rollout.hidden_state(collector.device())?;
+            let Step { outputs, hidden } = self.model.step(&observations, hidden.as_ref())?;
+            let (rng, actions) = (&mut self.exploration, &mut self.actions);
+            let log_probabilities =
+                self.model.distribution().sample(&outputs, &observations, rng, actions)?;
+            self.rollout.push(&log_probabilities, hidden.as_ref(), collector.step(actions)?)?;
         }
         Ok(())
     }
 
-    /// Takes one step, unless the policy has already moved too far. Returns whether it did.
+    /// Takes one gradient step, unless the policy has already moved too far. Returns whether it did.
     pub fn update(
         &mut self,
         batch: &Minibatch,
-        progress: Progress,
-        device: &AnyDevice,
+        coefficients: &Coefficients,
+        collector: &mut Collector,
         metrics: &mut Metrics,
-    ) -> Result<bool> {
-        let rates = self.rates(progress, device)?;
-        let rows = batch.returns.shape().0;
-        let gradients = match batch.recall {
-            None => device.batch_gradients(self.model.cut(rows), |piece| {
-                self.losses(&batch.rows(piece)?, &rates)
-            })?,
-            // Sequences are interleaved, so they cannot be cut by rows: the batch is one piece.
-            Some(_) => device.batch_gradients(1, |_| {
-                let (losses, sums) = self.losses(batch, &rates)?;
-                let losses = batch.weights.iter().fold(losses, |it, weights| it * weights.clone());
-                Ok((losses.mean::<Rank0, _>().reshape_like(&(1,)), sums))
-            })?,
+    ) -> Result<bool, Error> {
+        let (rows, progress) = (batch.num_rows(), coefficients.progress);
+        self.extra_losses.prepare(self.rollout.positions(), collector, metrics)?;
+        let cut = self.model.cut(rows).whole_if(self.has_batch_statistics());
+        let (config, model, extra_losses) = (&self.config, &self.model, &self.extra_losses);
+        let gradients = batch.gradients(collector.device(), cut, |piece, rows| {
+            losses(piece, rows, config, coefficients, model, extra_losses)
+        })?;
+
+        let mean = |sum: fn(&Report) -> &Total| {
+            gradients.reports.iter().map(sum).sum::<Total>() / rows as f64
         };
-        let means: [Total; 5] = std::array::from_fn(|i| {
-            gradients.reports.iter().map(|sums| &sums[i]).sum::<Total>() / rows as f64
-        });
-        let has_moved_too_far = match self.config.target_kl {
-            Some(target) => means[KL].read()? > 1.5 * target,
+        let approx_kl = mean(|report| &report.approx_kl);
+        let stops_early = match self.config.target_kl {
+            Some(target_kl) => approx_kl.read()? > 1.5 * target_kl,
             None => false,
         };
-        if !has_moved_too_far {
+        if !stops_early {
             match &mut self.critic_learner {
                 None => self.learner.update(&mut self.model, &gradients, progress, metrics)?,
                 Some(critic_learner) => {
@@ -214,50 +203,59 @@ impl PpoAgent {
                     self.learner.update(&mut self.model.actor, &gradients, progress, metrics)?
                 }
             };
+            self.extra_losses.update(&gradients, mean(|it| &it.extra_loss), progress, metrics)?;
             metrics.count_update();
         }
-        REPORTED.into_iter().zip(means).for_each(|(tag, mean)| metrics.record(tag, mean));
-        Ok(!has_moved_too_far)
+        metrics.record("losses/policy_loss", mean(|report| &report.policy_loss));
+        metrics.record("losses/value_loss", mean(|report| &report.value_loss));
+        metrics.record("losses/entropy", mean(|report| &report.entropy));
+        metrics.record("losses/approx_kl", approx_kl);
+        metrics.record("losses/clipfrac", mean(|report| &report.clip_count));
+        Ok(!stops_early)
     }
 
-    fn rates(&mut self, progress: Progress, device: &AnyDevice) -> Result<Vector> {
-        let clip = self.config.clip.at(progress);
-        self.rates.values.extend([1.0 - clip, 1.0 + clip, self.config.entropy_coef.at(progress)]);
-        self.rates.send(device, (3,))
+    fn has_batch_statistics(&self) -> bool {
+        self.model.has_batch_statistics() || self.extra_losses.has_batch_statistics()
     }
+}
 
-    /// Each row's loss, and the sum over the rows of each number in [`REPORTED`].
-    fn losses(
-        &self,
-        batch: &Minibatch,
-        rates: &Vector,
-    ) -> Result<(Vector<OwnedTape>, [Total; 5]), EngineError> {
-        let features = batch.observations.features.clone().taped();
-        let (outputs, values) = self.model.outputs_and_values(features, batch.recall.as_ref())?;
-        let likelihood =
-            self.model.distribution().likelihood(&outputs, &batch.observations, &batch.actions)?;
-        let [lowest_ratio, highest_ratio, entropy_coef] = [0, 1, 2]
-            .map(|at| rates.rows(at..at + 1).reshape_like(&()).broadcast_like(&batch.returns));
+/// `value_coef * value_loss - surrogate - entropy_coef * entropy` for each row.
+fn losses(
+    batch: &Minibatch,
+    rows: Range<usize>,
+    config: &Ppo,
+    Coefficients { ratio_limits, entropy_coef, .. }: &Coefficients,
+    model: &ActorCritic,
+    extra_losses: &ExtraLosses,
+) -> Result<(Vector<OwnedTape>, Report), Error> {
+    let Minibatch { observations, actions, .. } = batch;
+    let Prediction { outputs, values } = model.predict(observations, batch.hidden.as_ref())?;
+    let likelihood = model.distribution().likelihood(&outputs, observations, actions)?;
+    let (log_probabilities, entropy) = (likelihood.log_probability, likelihood.entropy);
 
-        let log_ratio = likelihood.log_probability - batch.log_probabilities.clone();
-        let ratio = log_ratio.clone().exp();
-        let clipped = ratio.clone().maximum(lowest_ratio).minimum(highest_ratio);
-        // Where nothing is clipped the two terms tie, and each passes on half of the gradient.
-        let gain = (ratio.clone() * batch.advantages.clone())
-            .minimum(clipped.clone() * batch.advantages.clone());
+    let log_ratio = log_probabilities.clone() - batch.log_probabilities.clone();
+    let surrogate = clipped_surrogate(log_ratio, &batch.advantages, ratio_limits)?;
+    let value_losses = match config.value_clip {
+        Some(limit) => {
+            value_loss(clipped_values(values.clone(), &batch.values, limit)?, &batch.returns)?
+        }
+        None => value_loss(values.clone(), &batch.returns)?,
+    };
+    let entropy_bonus = entropy.clone() * entropy_coef.clone().broadcast_like(&entropy);
+    let losses =
+        value_losses.clone() * config.value_coef - surrogate.objective.clone() - entropy_bonus;
 
-        let values = match self.config.value_clip {
-            Some(limit) => {
-                (values - batch.values.clone()).clamp(-limit, limit) + batch.values.clone()
-            }
-            None => values,
-        };
-        let value_losses = (values - batch.returns.clone()).square();
-
-        let divergence = ratio.total() - ratio.shape().0 as f64 - log_ratio.total();
-        let clips = ratio.ne(&clipped).total();
-        let sums =
-            [-gain.total(), value_losses.total(), likelihood.entropy.total(), divergence, clips];
-        Ok((value_losses * self.config.value_coef - gain - likelihood.entropy * entropy_coef, sums))
-    }
+    let actor = &model.actor.0;
+    let pass =
+        ActorPass::new(rows, actor, observations, actions, &outputs, &log_probabilities, &values);
+    let (losses, extra_loss) = extra_losses.add_to(losses, &pass)?;
+    let report = Report {
+        policy_loss: -surrogate.objective.total(),
+        value_loss: value_losses.total(),
+        entropy: entropy.total(),
+        approx_kl: surrogate.approx_kl,
+        clip_count: surrogate.clip_count,
+        extra_loss,
+    };
+    Ok((losses, report))
 }

@@ -1,11 +1,14 @@
 //! PPO's networks, seen as one function from observations to action outputs and values.
 
-use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_engine::prelude::*;
+use thorndike_envs::SettingError;
 
 use super::Ppo;
-use crate::error::Result;
-use crate::network::{Memory, Network, NetworkSpec, Runs};
-use crate::{Distribution, Matrix, Setup, Vector};
+use crate::network::{Network, NetworkSpec, Runs};
+use crate::{
+    Collector, Distribution, Error, Greedy, HiddenState, Matrix, Observations, Policy, Setup,
+    Vector,
+};
 
 /// Small action outputs start the policy near uniform.
 const ACTION_GAIN: f64 = 0.01;
@@ -13,32 +16,62 @@ const VALUE_GAIN: f64 = 1.0;
 /// Acting is shared among threads from this many rows times parameters.
 const WORK_WORTH_SHARING: usize = 1 << 21;
 
-/// Its memory is the actor's, and then the critic's.
-pub(crate) struct ActorCritic {
+/// PPO's actor and critic, either of which may be recurrent. The hidden state is the actor's, and
+/// then the critic's.
+#[derive(Debug)]
+pub struct ActorCritic {
+    /// The network, and the distribution that its outputs are the parameters of.
     pub actor: (Network, Distribution),
     /// Without one, the value is the actor's last output.
     pub critic: Option<Network>,
     parameters: usize,
+    device: AnyDevice,
 }
 
-/// Time-major sequences that are being run. For a model without memory, each row is one.
-pub(super) struct Recall {
-    /// `[sequences, memory]`.
-    pub start: Matrix,
-    pub continues: Option<Vector>,
+/// What [`ActorCritic::step`] gives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// For [`Distribution::sample`].
+    pub outputs: Matrix,
+    /// The hidden state after the step, if the model is recurrent.
+    pub hidden: Option<Matrix>,
+}
+
+/// What [`ActorCritic::predict`] gives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// For [`Distribution::likelihood`].
+    pub outputs: Matrix<OwnedTape>,
+    /// The value of each row.
+    pub values: Vector<OwnedTape>,
 }
 
 impl ActorCritic {
-    pub fn new(config: &Ppo, setup: &mut Setup) -> Result<Self> {
+    /// Of the settings, it reads `network`, `critic_network`, `shared`, `initial_std` and `batch_size`.
+    pub fn new(config: &Ppo, setup: &mut Setup) -> Result<Self, Error> {
+        SettingError::check_positive("initial_std", config.initial_std)?;
+        if setup.action_layout().width::<f32>() > 0 {
+            setup.cannot_change("initial_std", config.initial_std);
+        } else if config.initial_std != Ppo::default().initial_std {
+            setup.warn("initial_std", "has no effect, since no action is continuous");
+        }
+        setup.cannot_change("shared", config.shared);
         let mut distribution =
             Distribution::new(setup.action_layout(), config.initial_std, setup.device())?;
         let spec = |layers, gains: Vec<f64>| {
             NetworkSpec::new(layers, gains.len()).may_remember().orthogonal(gains)
         };
-        setup.budget.reserve("", &[distribution.inputs(), size_of::<f64>()])?;
+        setup.reserve("", &[distribution.inputs(), size_of::<f64>()])?;
         let mut gains = vec![ACTION_GAIN; distribution.inputs()];
         gains.extend(config.shared.then_some(VALUE_GAIN));
         let actor = setup.policy_network("network", spec(&config.network, gains))?;
+        if actor.has_dropout() || actor.has_batch_statistics() {
+            let problem = "with `Dropout` or `BatchNorm` the actor that is trained is not the one \
+                           that acted, so the probability ratio does not start at 1";
+            setup.warn("network", problem);
+        }
         let field = if config.critic_network.is_some() { "critic_network" } else { "network" };
         let layers = config.critic_network.as_ref().unwrap_or(&config.network);
         let mut critic = (!config.shared)
@@ -50,97 +83,126 @@ impl ActorCritic {
             setup.reserve_batch("batch_size", config.batch_size, network)?;
         }
         let parameters = actor.num_parameters() + critic.num_parameters();
-        Ok(Self { actor: (actor, distribution), critic, parameters })
+        Ok(Self {
+            actor: (actor, distribution),
+            critic,
+            parameters,
+            device: setup.device().clone(),
+        })
     }
 
-    pub fn cut(&self, rows: usize) -> Cut {
-        Cut::new(rows, self.parameters)
-    }
-
+    /// The distribution over actions.
     pub fn distribution(&self) -> &Distribution {
         &self.actor.1
     }
 
-    pub fn memory_len(&self) -> usize {
-        self.actor.0.memory_len() + self.critic.as_ref().map_or(0, Network::memory_len)
+    /// The numbers in one env's hidden state; 0 if neither network is recurrent.
+    pub fn hidden_len(&self) -> usize {
+        self.networks().map(Network::memory_len).sum()
     }
 
-    /// The action outputs for one step, and the whole memory after it.
-    pub(super) fn step(
+    /// Whether either network has a `BatchNorm`.
+    pub fn has_batch_statistics(&self) -> bool {
+        self.networks().any(Network::has_batch_statistics)
+    }
+
+    /// How to share a batch of `rows` among threads when training.
+    pub fn cut(&self, rows: usize) -> Cut {
+        Cut::new(rows, self.parameters).whole_if(self.has_batch_statistics())
+    }
+
+    /// The forward pass for acting.
+    pub fn step(
         &self,
-        features: &Matrix,
-        recall: Option<&Recall>,
-        device: &AnyDevice,
-    ) -> Result<(Matrix, Option<Matrix>), EngineError> {
-        let rows = features.shape().0;
-        if recall.is_none() && rows * self.parameters >= WORK_WORTH_SHARING {
-            let act = |piece| self.actor.0.try_forward(features.try_rows(piece)?);
-            let pieces = device.map_rows(self.cut(rows), act)?;
-            return Ok((concat_rows(&pieces)?, None));
+        Observations { features, .. }: &Observations,
+        hidden: Option<&HiddenState>,
+    ) -> Result<Step, Error> {
+        let (actor, rows) = (&self.actor.0, features.shape().0);
+        if hidden.is_none() && rows * self.parameters >= WORK_WORTH_SHARING {
+            let act = |piece| actor.try_forward(features.try_rows(piece)?);
+            let pieces = self.device.map_rows(Cut::new(rows, self.parameters), act)?;
+            return Ok(Step { outputs: Matrix::try_concat_all_rows(&pieces)?, hidden: None });
         }
-        let (outputs, memory) = self.run(&self.actor.0, 0, features.clone(), recall)?;
-        match (memory, &self.critic) {
-            (Some(memory), Some(critic)) => {
-                let (_, more) = self.run(critic, memory.shape().1, features.clone(), recall)?;
-                Ok((outputs, more.map(|more| memory.try_concat_columns(more)).transpose()?))
+        let (outputs, mut next) = forward(actor, 0, features.clone(), hidden)?;
+        if let Some((first, critic)) = next.as_ref().zip(self.critic.as_ref()) {
+            let (_, second) = forward(critic, actor.memory_len(), features.clone(), hidden)?;
+            next = second.map(|second| first.clone().try_concat_columns(second)).transpose()?;
+        }
+        Ok(Step { outputs, hidden: next })
+    }
+
+    /// The value of each row, for [`Rollout::finish`](crate::Rollout::finish).
+    pub fn values(
+        &self,
+        Observations { features, .. }: &Observations,
+        hidden: Option<&HiddenState>,
+    ) -> Result<Vec<f64>, Error> {
+        let (network, offset) = self.value_network();
+        if hidden.is_some() {
+            return Ok(
+                last_column(&forward(network, offset, features.clone(), hidden)?.0)?.as_vec()
+            );
+        }
+        let pieces =
+            self.device.map_rows(Cut::new(features.shape().0, self.parameters), |rows| {
+                Ok(last_column(&network.try_forward(features.try_rows(rows)?)?)?.as_vec())
+            })?;
+        Ok(pieces.concat())
+    }
+
+    /// The forward pass for training.
+    pub fn predict(
+        &self,
+        observations: &Observations,
+        hidden: Option<&HiddenState>,
+    ) -> Result<Prediction, Error> {
+        let features = observations.features.clone().taped();
+        let (outputs, _) = forward(&self.actor.0, 0, features.clone(), hidden)?;
+        let values = match (&self.critic, self.value_network()) {
+            (Some(_), (critic, offset)) => {
+                last_column(&forward(critic, offset, features, hidden)?.0)?
             }
-            (memory, _) => Ok((outputs, memory)),
+            (None, _) => last_column(&outputs)?,
+        };
+        Ok(Prediction { outputs, values })
+    }
+
+    /// A snapshot of the greedy policy, with the distribution and the critic.
+    pub fn policy(&self, collector: &Collector) -> Result<Policy, Error> {
+        let Self { actor: (actor, distribution), critic, .. } = self;
+        let policy =
+            Policy::new(collector, actor, Greedy::Mode)?.keeping("distribution", distribution)?;
+        match critic {
+            Some(critic) => policy.with_critic("critic", critic),
+            None => policy.with_value_head(),
         }
     }
 
-    pub(super) fn outputs_and_values<T: Runs>(
-        &self,
-        features: Matrix<T>,
-        recall: Option<&Recall>,
-    ) -> Result<(Matrix<T>, Vector<T>), EngineError> {
-        let (outputs, _) = self.run(&self.actor.0, 0, features.clone(), recall)?;
-        let values = if self.critic.is_some() {
-            self.values(features, recall)?
-        } else {
-            last_column(&outputs)?
-        };
-        Ok((outputs, values))
+    fn networks(&self) -> impl Iterator<Item = &Network> {
+        [&self.actor.0].into_iter().chain(&self.critic)
     }
 
-    pub(super) fn values<T: Runs>(
-        &self,
-        features: Matrix<T>,
-        recall: Option<&Recall>,
-    ) -> Result<Vector<T>, EngineError> {
+    /// The network whose last output is the value, and where its hidden state starts.
+    fn value_network(&self) -> (&Network, usize) {
         let actor = &self.actor.0;
-        let (network, offset) =
-            self.critic.as_ref().map_or((actor, 0), |critic| (critic, actor.memory_len()));
-        last_column(&self.run(network, offset, features, recall)?.0)
-    }
-
-    /// Runs one of the networks, whose memory starts at `offset`.
-    fn run<T: Runs>(
-        &self,
-        network: &Network,
-        offset: usize,
-        features: Matrix<T>,
-        recall: Option<&Recall>,
-    ) -> Result<(Matrix<T>, Option<Matrix>), EngineError> {
-        let Some(Recall { start, continues }) = recall else {
-            return Ok((network.try_forward(features)?, None));
-        };
-        let memory = Memory::new(
-            start.try_columns(offset..offset + network.memory_len())?,
-            continues.clone(),
-        );
-        network.forward_sequences(features, &memory).map(|ran| (ran.outputs, Some(ran.memory)))
+        self.critic.as_ref().map_or((actor, 0), |critic| (critic, actor.memory_len()))
     }
 }
 
-/// Joining halves copies each row only log N times. There is at least one piece.
-fn concat_rows(pieces: &[Matrix]) -> Result<Matrix, EngineError> {
-    match pieces.split_at(pieces.len() / 2) {
-        ([], [only]) => Ok(only.clone()),
-        (first, second) => concat_rows(first)?.try_concat_rows(concat_rows(second)?),
-    }
+/// The outputs and the last hidden state of a network, whose columns of `hidden` start at `offset`.
+fn forward<T: Runs>(
+    network: &Network,
+    offset: usize,
+    features: Matrix<T>,
+    hidden: Option<&HiddenState>,
+) -> Result<(Matrix<T>, Option<Matrix>), Error> {
+    let Some(hidden) = hidden else { return Ok((network.try_forward(features)?, None)) };
+    let own = hidden.columns(offset..offset + network.memory_len())?;
+    let unrolled = network.forward_sequences(features, &own)?;
+    Ok((unrolled.outputs, Some(unrolled.memory)))
 }
 
-fn last_column<T: Tape>(outputs: &Matrix<T>) -> Result<Vector<T>, EngineError> {
+fn last_column<T: Tape>(outputs: &Matrix<T>) -> Result<Vector<T>, thorndike_engine::Error> {
     let (rows, columns) = outputs.shape();
     outputs.try_columns(columns - 1..columns)?.try_reshape_like(&(rows,))
 }

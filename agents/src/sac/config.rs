@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::network::{LayerSpec, Relu, mlp};
-use crate::{OptimizerConfig, Replay, Target};
+use crate::{ExtraLossConfig, ExtraRewardConfig, Named, OptimizerConfig, Replay, Target};
 
 /// Soft actor-critic, for continuous actions with finite limits. Intervals count env steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,9 +14,9 @@ pub struct Sac {
     pub network: Vec<LayerSpec>,
     /// The hidden layers of each of the two critics; the actor's by default.
     pub critic_network: Option<Vec<LayerSpec>>,
-    /// For the actor; Adam at 3e-4 by default. The temperature uses Adam at the same rate.
+    /// The actor's optimiser; Adam at 3e-4 by default. The temperature uses Adam at the same rate.
     pub optimizer: OptimizerConfig,
-    /// The actor's by default.
+    /// The critics' optimiser; the same as the actor's by default.
     pub critic_optimizer: Option<OptimizerConfig>,
     /// The discount; 0.99 by default.
     pub gamma: f64,
@@ -24,7 +24,7 @@ pub struct Sac {
     pub batch_size: usize,
     /// The norm that the actor's and the critics' gradients are each clipped to; none by default.
     pub max_grad_norm: Option<f64>,
-    /// The last million transitions by default, drawn uniformly.
+    /// The replay buffer; by default the last million transitions, drawn uniformly.
     pub replay: Replay,
     /// Steps of random actions before the first update; 100 by default.
     pub learning_starts: u64,
@@ -32,27 +32,33 @@ pub struct Sac {
     pub train_every: u64,
     /// Updates in a round; 1 by default.
     pub gradient_steps: u32,
-    /// Polyak averaging at 0.005 by default.
+    /// How the target critics follow; Polyak averaging at 0.005 by default.
     pub target: Target,
-    /// Steps of real reward in a target; 1 by default.
+    /// The steps of reward in an n-step target; 1 by default.
     pub n_step: usize,
-    /// The weight of the policy's entropy; by default it is tuned, from 1.
+    /// The temperature, or entropy coefficient; by default it is tuned, from 1.
     pub alpha: Temperature,
     /// How alike the exploration noise of one step is to the last step's, from 0 up to but not
     /// including 1; 0 by default.
     pub noise_correlation: f64,
+    /// Rewards of your own, added to the env's; none by default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_rewards: Vec<Named<dyn ExtraRewardConfig>>,
+    /// Loss terms of your own, added to the actor's; none by default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_losses: Vec<Named<dyn ExtraLossConfig>>,
 }
 
-/// The weight of the policy's entropy against reward.
+/// The entropy coefficient: the weight of the policy's entropy against reward.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Temperature {
     /// Tuned so that the entropy stays near a target.
     Auto {
-        /// 1 by default. A run that starts from a policy takes the temperature from there.
+        /// The first value; 1 by default. A run that starts from a policy takes the temperature from there.
         #[serde(default = "one")]
         initial: f64,
-        /// For actions scaled to ±1; by default, minus their number of entries.
+        /// The entropy to aim for, with actions scaled to ±1; by default, minus their number of entries.
         #[serde(default)]
         target_entropy: Option<f64>,
     },
@@ -82,6 +88,8 @@ impl Default for Sac {
             n_step: 1,
             alpha: Temperature::Auto { initial: one(), target_entropy: None },
             noise_correlation: 0.0,
+            extra_rewards: Vec::new(),
+            extra_losses: Vec::new(),
         }
     }
 }

@@ -5,39 +5,41 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Rng, SettingError, State};
 
-use super::{Sac, Squashed};
-use crate::error::Result;
 use crate::network::Network;
-use crate::tensors::Upload;
-use crate::{Collector, Setup};
+use crate::{Collector, Error, Setup, SquashedGaussian, Upload};
 
-/// Draws from the policy. Its noise is standard normal at every step, whatever its correlation in
+/// Steps the envs with actions drawn from a [`SquashedGaussian`], after a warm-up of random ones.
+///
+/// Its noise is standard normal at every step, whatever its correlation in
 /// time, so each action still follows the distribution that the losses assume.
-pub(super) struct Exploration {
+#[derive(Debug)]
+pub struct Exploration {
     rng: Rng,
     /// Until then it acts at random. A policy that is being fine-tuned acts for itself.
     warm_up: u64,
     correlation: f64,
     /// `[envs, entries]`: the next step's noise. It is empty if the steps are independent.
-    coming: Vec<f64>,
+    next_noise: Vec<f64>,
     noise: Upload<f64, (usize, usize)>,
     actions: Batch,
 }
 
 impl Exploration {
-    pub fn new(config: &Sac, setup: &Setup) -> Result<Self> {
-        let correlation = config.noise_correlation;
+    /// Acts at random for `learning_starts` env steps, unless the run is fine-tuning. `correlation`
+    /// is that of one step's noise with the last's; an error names it `noise_correlation`.
+    pub fn new(learning_starts: u64, correlation: f64, setup: &Setup) -> Result<Self, Error> {
+        setup.continuous_actions()?;
         SettingError::check_range("noise_correlation", correlation, 0.0..1.0)?;
         let actions = Batch::zeros(setup.action_layout(), setup.num_envs());
         let mut rng = setup.rng("acting");
         let kept = if correlation > 0.0 { actions.values::<f32>().len() } else { 0 };
-        let coming = (0..kept).map(|_| rng.normal()).collect();
-        let warm_up = if setup.is_fine_tuning() { 0 } else { config.learning_starts };
-        Ok(Self { rng, warm_up, correlation, coming, noise: Upload::default(), actions })
+        let next_noise = (0..kept).map(|_| rng.normal()).collect();
+        let warm_up = if setup.is_fine_tuning() { 0 } else { learning_starts };
+        Ok(Self { rng, warm_up, correlation, next_noise, noise: Upload::default(), actions })
     }
 
-    /// Takes one step in every env.
-    pub fn step(&mut self, actor: &Network, collector: &mut Collector) -> Result<()> {
+    /// Takes one step in every env. `actor` gives the means and then the log standard deviations.
+    pub fn step(&mut self, actor: &Network, collector: &mut Collector) -> Result<(), Error> {
         if collector.progress().steps < self.warm_up {
             self.choose_uniformly(collector);
         } else {
@@ -45,42 +47,49 @@ impl Exploration {
         }
         let entries = self.actions.layout().width::<f32>();
         let outcomes = collector.step(&self.actions)?;
-        for (noise, outcome) in self.coming.chunks_exact_mut(entries).zip(outcomes) {
+        for (noise, outcome) in self.next_noise.chunks_exact_mut(entries).zip(outcomes) {
             advance(noise, if outcome.ended() { 0.0 } else { self.correlation }, &mut self.rng);
         }
         Ok(())
     }
 
     fn choose_uniformly(&mut self, collector: &Collector) {
-        if self.coming.is_empty() {
+        if self.next_noise.is_empty() {
             for env in 0..collector.num_envs() {
                 collector.randomize(&mut self.actions, env, &mut self.rng);
             }
         }
         // The normal distribution function makes normal noise uniform, and keeps it smooth.
-        for (action, noise) in self.actions.values_mut().iter_mut().zip(&self.coming) {
+        for (action, noise) in self.actions.values_mut().iter_mut().zip(&self.next_noise) {
             *action = libm::erf(noise * FRAC_1_SQRT_2) as f32;
         }
     }
 
-    fn choose_by(&mut self, actor: &Network, collector: &mut Collector) -> Result<()> {
+    fn choose_by(&mut self, actor: &Network, collector: &mut Collector) -> Result<(), Error> {
         let shape = (collector.num_envs(), self.actions.layout().width::<f32>());
-        self.noise.values.extend(&self.coming);
+        self.noise.values.extend(&self.next_noise);
         self.noise.values.resize_with(shape.0 * shape.1, || self.rng.normal());
         let noise = self.noise.send(collector.device(), shape)?;
-        let drawn = Squashed::draw(&actor.try_forward(collector.observations()?.features)?, noise);
+        let outputs = actor.try_forward(collector.observations()?.features)?;
+        let drawn = SquashedGaussian::new(&outputs, noise)?;
         for (action, value) in self.actions.values_mut().iter_mut().zip(drawn.actions.as_vec()) {
             *action = value as f32;
         }
         Ok(())
     }
 
-    pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
+    /// Saves or loads its generator and its noise.
+    pub fn state(&mut self, state: &mut State<'_>) -> Result<(), Error> {
         state.value("exploration", &mut self.rng)?;
-        if !self.coming.is_empty() {
-            state.array("exploration_noise", &mut self.coming)?;
+        // The correlation may have been 0 when the state was saved, or have become 0 since.
+        match (self.next_noise.is_empty(), state.has("exploration_noise")) {
+            (false, true) => state.array("exploration_noise", &mut self.next_noise)?,
+            (true, true) if state.is_loading() => {
+                state.list::<f64>("exploration_noise", &mut Vec::new())?;
+            }
+            _ => {}
         }
-        match self.coming.iter().find(|noise| !noise.is_finite()) {
+        match self.next_noise.iter().find(|noise| !noise.is_finite()) {
             Some(noise) => Err(state.refuse("exploration_noise", format!("it is {noise}")).into()),
             None => Ok(()),
         }

@@ -1,115 +1,78 @@
 //! Soft actor-critic (Haarnoja et al., 2018), with twin critics and a tuned temperature.
 
+mod alpha;
 mod config;
 mod exploration;
-pub(crate) mod squashed;
 
+pub use alpha::Alpha;
 pub use config::{Sac, Temperature};
+pub use exploration::Exploration;
 
-use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Rng, SettingError, State};
+use std::ops::Range;
 
-use crate::error::Result;
+use thorndike_engine::prelude::*;
+use thorndike_envs::{Rng, State};
+
+use crate::losses::{soft_values, td_loss};
 use crate::network::{Network, NetworkSpec, Runs};
-use crate::off_policy::{Cadence, Due, Sample, Sampler};
-use crate::tensors::{Single, Upload};
 use crate::{
-    Agent, AgentConfig, AgentState, Collector, Greedy, Learner, Matrix, Metrics, OptimizerConfig,
-    Policy, Setup, Vector,
+    ActorPass, Agent, AgentConfig, AgentState, Cadence, Collector, Error, ExtraLosses,
+    ExtraRewards, Greedy, Learner, Matrix, Metrics, Policy, ReplayBatch, ReplaySampler,
+    ScalarTensor, Setup, SquashedGaussian, Transitions, Upload, Vector, loss_gradients,
 };
-use exploration::Exploration;
-use squashed::Squashed;
 
-type Twins = (Network, Network);
+/// The networks are apart from the rest, since all threads read them as they work on a batch.
+pub(crate) struct Networks {
+    pub actor: Network,
+    pub critics: (Network, Network),
+    pub targets: (Network, Network),
+}
 
 pub(crate) struct SacAgent {
-    config: Sac,
-    pub actor: Network,
-    pub critics: Twins,
-    pub targets: Twins,
-    pub log_alpha: Parameter<Rank0, AnyFloat, AnyDevice>,
+    batch_size: usize,
+    pub networks: Networks,
+    pub alpha: Alpha,
     actor_learner: Learner,
     critic_learner: Learner,
-    /// With the target entropy, unless the temperature is fixed.
-    alpha_learner: Option<(Learner, f64)>,
     cadence: Cadence,
-    sampler: Sampler,
+    replay: ReplaySampler,
     exploration: Exploration,
+    extra_rewards: ExtraRewards,
+    extra_losses: ExtraLosses,
     update_noise: Rng,
-    /// For the critics' targets, and for the actor's loss.
     noise: [Upload<f64, (usize, usize)>; 2],
 }
 
-/// What a piece of a batch has to tell beside the critics' losses.
+/// What a piece of a batch gives beside the critics' losses.
 struct CriticReport {
     q_sums: [Total; 2],
-    errors: Vec<f64>,
+    td_errors: Vec<f64>,
+}
+
+/// Sums over the rows of a piece, beside the actor's losses.
+struct ActorReport {
+    log_probability: ScalarTensor,
+    extra_loss: Total,
 }
 
 impl AgentConfig for Sac {
-    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>> {
+    fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>, Error> {
         Ok(Box::new(SacAgent::new(self, setup)?))
     }
 }
 
-impl Agent for SacAgent {
-    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()> {
-        let before = collector.progress().steps;
-        self.exploration.step(&self.actor, collector)?;
-
-        for due in self.cadence.due(before, collector.progress().steps) {
-            match due {
-                Due::Update if !collector.has_transitions() => {}
-                Due::Update => {
-                    let sample = self.sampler.draw(collector, self.config.batch_size)?;
-                    let shape = (self.config.batch_size, collector.action_layout().width::<f32>());
-                    let [next, now] = self.noise.each_mut().map(|noise| {
-                        noise.values.resize(shape.0 * shape.1, 0.0);
-                        self.update_noise.fill_normal(&mut noise.values);
-                        noise.send(collector.device(), shape)
-                    });
-                    self.update(&sample, [&next?, &now?], collector, metrics)?;
-                }
-                Due::Sync(tau) => self.targets.soft_update(&self.critics, tau)?,
-            }
-        }
-        Ok(())
-    }
-
-    fn policy(&self, collector: &Collector) -> Result<Policy> {
-        Policy::new(collector, &self.actor, Greedy::Squashed)?
-            .keeping("critics", &self.critics)?
-            .keeping("log_alpha", &self.log_alpha)
-    }
-
-    fn skips_idle_steps(&self) -> bool {
-        true
-    }
-
-    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<()> {
-        state.model("actor", &mut self.actor)?;
-        state.model("critics", &mut self.critics)?;
-        state.model("targets", &mut self.targets)?;
-        state.model("log_alpha", &mut self.log_alpha)?;
-        state.learner("actor_learner", &mut self.actor_learner, &self.actor)?;
-        state.learner("critic_learner", &mut self.critic_learner, &self.critics)?;
-        if let Some((learner, _)) = &mut self.alpha_learner {
-            state.learner("alpha_learner", learner, &self.log_alpha)?;
-        }
-        self.exploration.state(state)?;
-        state.value("update_noise", &mut self.update_noise)?;
-        self.sampler.state(state, collector)
-    }
-}
-
 impl SacAgent {
-    pub fn new(config: &Sac, setup: &mut Setup) -> Result<Self> {
+    pub fn new(config: &Sac, setup: &mut Setup) -> Result<Self, Error> {
         let entries = setup.continuous_actions()?;
         setup.discount(config.gamma)?;
         let Sac { learning_starts, train_every, gradient_steps, max_grad_norm, .. } = *config;
-        let cadence =
-            Cadence { learning_starts, train_every, gradient_steps, target: config.target.clone() };
-        cadence.check(setup)?;
+        let cadence = Cadence::new(
+            learning_starts,
+            train_every,
+            gradient_steps,
+            Some(&config.target),
+            setup,
+        )?;
 
         let actor =
             setup.policy_network("network", NetworkSpec::new(&config.network, 2 * entries))?;
@@ -122,175 +85,189 @@ impl SacAgent {
         for network in [&actor, &critics.0, &critics.1] {
             setup.reserve_batch("batch_size", config.batch_size, network)?;
         }
-        let critic_optimizer = config.critic_optimizer.as_ref().unwrap_or(&config.optimizer);
-
-        let (field, alpha, target_entropy) = match config.alpha {
-            Temperature::Auto { initial, target_entropy } => {
-                ("alpha.initial", initial, target_entropy.or(Some(-(entries as f64))))
-            }
-            Temperature::Fixed(alpha) => ("alpha", alpha, None),
-        };
-        SettingError::check_positive(field, alpha)?;
-        let mut log_alpha =
-            Parameter::try_new(&setup.device().try_tensor_from_slice(&[libm::log(alpha)], ())?)?;
-        if target_entropy.is_some() {
-            setup.restore("log_alpha", &mut log_alpha);
-        }
-        let alpha_learner = Learner::new(
-            "optimizer",
-            &OptimizerConfig::adam(config.optimizer.lr()),
-            None,
-            &log_alpha,
-        )?;
+        let optimizer = config.critic_optimizer.as_ref().unwrap_or(&config.optimizer);
+        let critic_learner = Learner::new("critic_optimizer", optimizer, max_grad_norm, &critics)?;
         Ok(Self {
-            config: config.clone(),
-            critic_learner: Learner::new(
-                "critic_optimizer",
-                critic_optimizer,
-                max_grad_norm,
-                &critics,
-            )?,
-            alpha_learner: Some(alpha_learner).zip(target_entropy),
-            targets: critics.clone(),
-            actor,
-            critics,
-            log_alpha,
-            actor_learner,
+            batch_size: config.batch_size,
+            networks: Networks { actor, targets: critics.clone(), critics },
+            alpha: Alpha::new(config.alpha, config.optimizer.lr(), setup)?,
+            actor_learner: actor_learner.logging_grad_norm("charts/grad_norm"),
+            critic_learner: critic_learner.logging_grad_norm("charts/critic_grad_norm"),
             cadence,
-            sampler: Sampler::new(&config.replay, config.n_step, setup)?,
-            exploration: Exploration::new(config, setup)?,
+            replay: ReplaySampler::new(&config.replay, config.n_step, setup)?,
+            exploration: Exploration::new(learning_starts, config.noise_correlation, setup)?,
+            extra_rewards: ExtraRewards::new("extra_rewards", &config.extra_rewards, setup)?,
+            extra_losses: ExtraLosses::new("extra_losses", &config.extra_losses, setup)?,
             update_noise: setup.rng("noise"),
             noise: Default::default(),
         })
     }
+}
 
-    /// `noise` is for the next actions in the targets, and for the actions that the actor is judged on.
-    pub fn update(
-        &mut self,
-        sample: &Sample,
-        noise: [&Matrix; 2],
-        collector: &Collector,
-        metrics: &mut Metrics,
-    ) -> Result<()> {
-        let (device, progress, rows) =
-            (collector.device(), collector.progress(), self.config.batch_size);
-        let alpha = self.log_alpha.try_on_tape::<NoneTape>()?.exp();
+impl Agent for SacAgent {
+    fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<(), Error> {
+        let before = collector.progress();
+        self.exploration.step(&self.networks.actor, collector)?;
 
-        let critic = device.batch_gradients(rows, |piece| {
-            self.critic_losses(&sample.rows(piece.clone())?, noise[0].try_rows(piece)?, &alpha)
-        })?;
-        let loss = self.critic_learner.update(&mut self.critics, &critic, progress, metrics)?;
-        metrics.record("losses/qf_loss", loss);
-        self.sampler.reprioritize(critic.reports.iter().flat_map(|report| &report.errors).copied());
-
-        self.critics.set_frozen(true);
-        let features = &sample.transitions.observations.features;
-        let actor = device.batch_gradients(rows, |piece| {
-            self.actor_losses(features.try_rows(piece.clone())?, noise[1].try_rows(piece)?, &alpha)
-        });
-        self.critics.set_frozen(false);
-        let actor = actor?;
-        let loss = self.actor_learner.update(&mut self.actor, &actor, progress, metrics)?;
-        metrics.record("losses/actor_loss", loss);
-
-        let entropy =
-            actor.reports.iter().cloned().reduce(|a, b| a + b).expect("a batch has a piece")
-                / -(rows as f64);
-        if let Some((learner, target_entropy)) = &mut self.alpha_learner {
-            let surplus = entropy.clone() - *target_entropy;
-            let loss = |_| {
-                Ok((
-                    (self.log_alpha.try_on_tape::<OwnedTape>()? * surplus.clone())
-                        .reshape_like(&(1,)),
-                    (),
-                ))
-            };
-            let gradients = device.batch_gradients(1, loss)?;
-            let loss = learner.update(&mut self.log_alpha, &gradients, progress, metrics)?;
-            metrics.record("losses/alpha_loss", loss);
+        for due in self.cadence.due(before, collector) {
+            if due.update {
+                let mut batch = self.replay.sample(collector, self.batch_size)?;
+                self.extra_rewards.add_to_batch(&mut batch, &self.replay, collector, metrics)?;
+                let shape = (self.batch_size, collector.action_layout().width::<f32>());
+                let [next_noise, noise] = (self.noise.each_mut())
+                    .map(|it| it.send_normal(collector.device(), shape, &mut self.update_noise));
+                self.update_critics(&batch, &next_noise?, collector, metrics)?;
+                self.update_actor(&batch.transitions, &noise?, collector, metrics)?;
+                metrics.count_update();
+            }
+            if let Some(tau) = due.tau {
+                self.networks.targets.soft_update(&self.networks.critics, tau)?;
+            }
         }
-
-        metrics.count_update();
-        for (twin, tag) in ["losses/qf1_values", "losses/qf2_values"].into_iter().enumerate() {
-            metrics.record(
-                tag,
-                critic.reports.iter().map(|report| &report.q_sums[twin]).sum::<Total>()
-                    / rows as f64,
-            );
-        }
-        metrics.record("losses/alpha", alpha.total());
-        metrics.record("losses/entropy", entropy.total());
-        metrics.record("charts/learning_rate", self.actor_learner.learning_rate(progress));
         Ok(())
     }
 
-    /// The mean of the two critics' squared errors.
-    fn critic_losses(
-        &self,
-        sample: &Sample,
-        noise: Matrix,
-        alpha: &Single,
-    ) -> Result<(Vector<OwnedTape>, CriticReport), EngineError> {
-        let batch = &sample.transitions;
-        let (next_values, _) = soft_values(
-            &self.actor,
-            &self.targets,
-            batch.next_observations.features.clone(),
-            noise,
-            alpha,
-        )?;
-        let targets = batch.targets(next_values)?;
-
-        let actions = batch.actions.continuous.clone().expect("SAC's actions are continuous");
-        let q = twin_values(
-            &self.critics,
-            batch.observations.features.clone().taped(),
-            actions.taped(),
-        )?;
-        let q_sums = q.each_ref().map(Tensor::total);
-        let [first, second] = q.map(|q| q - targets.clone());
-        let errors = sample.wanted_errors(|| {
-            let pairs = first.as_vec().into_iter().zip(second.as_vec());
-            pairs.map(|(a, b)| a.abs().midpoint(b.abs())).collect()
-        });
-        Ok((
-            sample.weigh((first.square() + second.square()) * 0.5),
-            CriticReport { q_sums, errors },
-        ))
+    fn policy(&self, collector: &Collector) -> Result<Policy, Error> {
+        Policy::new(collector, &self.networks.actor, Greedy::Squashed)?
+            .keeping("critics", &self.networks.critics)?
+            .keeping("log_alpha", &self.alpha)
     }
 
-    /// Minus each row's soft value, and the sum of the rows' log-probabilities.
-    fn actor_losses(
-        &self,
-        features: Matrix,
-        noise: Matrix,
-        alpha: &Single,
-    ) -> Result<(Vector<OwnedTape>, Single), EngineError> {
-        let (values, log_probabilities) =
-            soft_values(&self.actor, &self.critics, features.taped(), noise, alpha)?;
-        Ok((-values, log_probabilities.detach().sum()))
+    fn skips_idle_steps(&self) -> bool {
+        true
+    }
+
+    fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<(), Error> {
+        let Networks { actor, critics, targets } = &mut self.networks;
+        state.model("actor", actor)?;
+        state.model("critics", critics)?;
+        state.model("targets", targets)?;
+        state.learner("actor_learner", &mut self.actor_learner, actor)?;
+        state.learner("critic_learner", &mut self.critic_learner, critics)?;
+        state.value("update_noise", &mut self.update_noise)?;
+        self.alpha.state(state)?;
+        self.exploration.state(state)?;
+        self.extra_rewards.state(state)?;
+        self.extra_losses.state(state)?;
+        self.replay.state(state, collector)
     }
 }
 
-/// `min(Q1, Q2) - alpha * log p` for an action drawn from the actor, and that `log p`.
-fn soft_values<T: Runs>(
-    actor: &Network,
-    critics: &Twins,
-    features: Matrix<T>,
-    noise: Matrix,
-    alpha: &Single,
-) -> Result<(Vector<T>, Vector<T>), EngineError> {
-    let drawn = Squashed::draw(&actor.try_forward(features.clone())?, noise);
-    let log_p = drawn.log_probability();
-    let [first, second] = twin_values(critics, features, drawn.actions)?;
-    Ok((first.minimum(second) - log_p.clone() * alpha.clone().broadcast_like(&log_p), log_p))
+impl SacAgent {
+    /// `next_noise` draws the next actions in the targets.
+    pub fn update_critics(
+        &mut self,
+        batch: &ReplayBatch,
+        next_noise: &Matrix,
+        collector: &Collector,
+        metrics: &mut Metrics,
+    ) -> Result<(), Error> {
+        let (networks, alpha, rows) = (&mut self.networks, self.alpha.value()?, self.batch_size);
+        let gradients = loss_gradients(collector.device(), networks.critics.0.cut(rows), |rows| {
+            networks.critic_losses(&batch.rows(rows.clone())?, next_noise.try_rows(rows)?, &alpha)
+        })?;
+        let progress = collector.progress();
+        let loss =
+            self.critic_learner.update(&mut networks.critics, &gradients, progress, metrics)?;
+        let reports = gradients.reports.iter();
+        self.replay.update_priorities(reports.clone().flat_map(|report| &report.td_errors))?;
+
+        metrics.record("losses/qf_loss", loss);
+        for (twin, tag) in ["losses/qf1_values", "losses/qf2_values"].into_iter().enumerate() {
+            let q_sum: Total = reports.clone().map(|report| &report.q_sums[twin]).sum();
+            metrics.record(tag, q_sum / rows as f64);
+        }
+        Ok(())
+    }
+
+    /// `noise` draws the actions that the actor is judged on. The temperature follows.
+    pub fn update_actor(
+        &mut self,
+        batch: &Transitions,
+        noise: &Matrix,
+        collector: &mut Collector,
+        metrics: &mut Metrics,
+    ) -> Result<(), Error> {
+        let (networks, alpha, rows) = (&mut self.networks, self.alpha.value()?, self.batch_size);
+        let (extra_losses, progress) = (&mut self.extra_losses, collector.progress());
+        extra_losses.prepare(self.replay.positions(), collector, metrics)?;
+        let cut = networks.actor.cut(rows).whole_if(extra_losses.has_batch_statistics());
+        networks.critics.set_frozen(true);
+        let gradients = loss_gradients(collector.device(), cut, |rows| {
+            networks.actor_losses(batch, rows, noise, &alpha, extra_losses)
+        });
+        networks.critics.set_frozen(false);
+        let gradients = gradients?;
+        let loss = self.actor_learner.update(&mut networks.actor, &gradients, progress, metrics)?;
+        let reports = gradients.reports.iter();
+        let extra_loss = reports.clone().map(|it| &it.extra_loss).sum::<Total>() / rows as f64;
+
+        metrics.record("losses/actor_loss", loss - extra_loss.clone());
+        metrics.record("charts/learning_rate", self.actor_learner.learning_rate(progress));
+        extra_losses.update(&gradients, extra_loss, progress, metrics)?;
+        self.alpha.update(reports.map(|report| &report.log_probability), rows, collector, metrics)
+    }
+}
+
+impl Networks {
+    /// The mean of the two critics' squared TD errors, against the target critics' soft value.
+    fn critic_losses(
+        &self,
+        batch: &ReplayBatch,
+        next_noise: Matrix,
+        alpha: &ScalarTensor,
+    ) -> Result<(Vector<OwnedTape>, CriticReport), Error> {
+        let Transitions { observations, actions, next_observations, .. } = &batch.transitions;
+        let next_features = next_observations.features.clone();
+        let next =
+            SquashedGaussian::new(&self.actor.try_forward(next_features.clone())?, next_noise)?;
+        let next_log_probability = next.log_probability()?;
+        let q_next_target = twin_values(&self.targets, next_features, next.actions)?;
+        let targets =
+            batch.transitions.targets(soft_values(q_next_target, &next_log_probability, alpha)?)?;
+
+        let actions = actions.continuous.clone().expect("SAC's actions are continuous");
+        let [q1, q2] =
+            twin_values(&self.critics, observations.features.clone().taped(), actions.taped())?;
+        let q_sums = [q1.total(), q2.total()];
+        let (td1, td2) = (td_loss(q1, &targets, None)?, td_loss(q2, &targets, None)?);
+        let td_errors = batch.priority_errors(&[&td1.errors, &td2.errors])?;
+        Ok((batch.weigh((td1.losses + td2.losses) * 0.5)?, CriticReport { q_sums, td_errors }))
+    }
+
+    /// Minus the soft value of an action that is drawn anew, for some rows of the batch.
+    fn actor_losses(
+        &self,
+        batch: &Transitions,
+        rows: Range<usize>,
+        noise: &Matrix,
+        alpha: &ScalarTensor,
+        extra_losses: &ExtraLosses,
+    ) -> Result<(Vector<OwnedTape>, ActorReport), Error> {
+        let observations = batch.observations.rows(rows.clone())?;
+        let features = observations.features.clone().taped();
+        let outputs = self.actor.try_forward(features.clone())?;
+        let drawn = SquashedGaussian::new(&outputs, noise.try_rows(rows.clone())?)?;
+        let log_p = drawn.log_probability()?;
+        let values =
+            soft_values(twin_values(&self.critics, features, drawn.actions)?, &log_p, alpha)?;
+
+        let (mut losses, mut extra_loss) = (-values.clone(), Total::default());
+        if !extra_losses.is_empty() {
+            let (actor, actions) = (&self.actor, batch.actions.rows(rows.clone())?);
+            let pass =
+                ActorPass::new(rows, actor, &observations, &actions, &outputs, &log_p, &values);
+            (losses, extra_loss) = extra_losses.add_to(losses, &pass)?;
+        }
+        Ok((losses, ActorReport { log_probability: log_p.detach().sum(), extra_loss }))
+    }
 }
 
 fn twin_values<T: Runs>(
-    critics: &Twins,
+    critics: &(Network, Network),
     features: Matrix<T>,
     actions: Matrix<T>,
-) -> Result<[Vector<T>; 2], EngineError> {
+) -> Result<[Vector<T>; 2], Error> {
     let (rows, inputs) = ((features.shape().0,), features.try_concat_columns(actions)?);
     let value = |critic: &Network| critic.try_forward(inputs.clone())?.try_reshape_like(&rows);
     Ok([value(&critics.0)?, value(&critics.1)?])

@@ -250,9 +250,10 @@ fn builds_that_were_abandoned_add_nothing_to_the_memory_estimate() {
         let network = [conv.clone(), conv.clone(), activation, conv];
         dqn(&array(&[1, 1]), &network, 3).unwrap().plan().total_bytes
     };
-    // Only the module's 64 outputs are added, at 16 bytes for each row of a batch.
+    // Only the module's 64 outputs are added: at 4 bytes for each of the 64 rows in a piece of a
+    // batch, and at 5 for the one env and the 16 that evaluate.
     let extra = bytes(LayerSpec::new(Own::Relu)) - bytes(LayerSpec::new(Relu));
-    assert_eq!(extra, (64 * 16 * Dqn::default().batch_size) as u64);
+    assert_eq!(extra, 64 * (4 * 64 + 5 * 17));
 }
 
 #[test]

@@ -1,8 +1,16 @@
 //! Agents on tiny envs whose right answers are known. One binary, to keep the build short.
 
+mod branching;
+mod checker;
 mod dqn;
+mod extras;
 mod grids;
+mod outside;
+mod parts;
 mod ppo;
 mod probes;
 mod sac;
 mod training_mode;
+
+// For `outside`.
+use thorndike_agents::*;

@@ -103,9 +103,9 @@ impl Agent for A2cAgent {
                 - returns.rows(piece.clone());
             let value_losses = errors.square();
             let value_loss = value_losses.total();
-            let gain = likelihood.log_probability * advantages.rows(piece)
+            let objective = likelihood.log_probability * advantages.rows(piece)
                 + likelihood.entropy * self.config.entropy_coef;
-            Ok((value_losses * 0.5 - gain, value_loss))
+            Ok((value_losses * 0.5 - objective, value_loss))
         })?;
         self.learner.update(&mut self.model, &gradients, collector.progress(), metrics)?;
 

@@ -8,6 +8,7 @@ mod a2c;
 mod corridor;
 mod leaky_relu;
 #[cfg(test)]
+#[allow(deprecated, reason = "it names everything that was released")]
 mod released;
 mod sensor_noise;
 
@@ -27,7 +28,9 @@ fn main() -> std::process::ExitCode {
 
 #[cfg(test)]
 mod tests {
-    use thorndike::{Experiment, RunOptions, envs::check_env, load_policy, train};
+    use thorndike::agents::{TrainerSettings, check_agent};
+    use thorndike::envs::{EnvConfig, VecEnv, check_env};
+    use thorndike::{Experiment, RunOptions, load_policy, train};
 
     use super::*;
 
@@ -36,6 +39,13 @@ mod tests {
     #[test]
     fn the_env_passes_the_checker() {
         assert_eq!(check_env(corridor::Corridor::default()), [""; 0]);
+    }
+
+    #[test]
+    fn the_agent_passes_the_checker() {
+        let envs = VecEnv::builder(|| corridor::Corridor::default().build()).num_envs(2);
+        let settings = TrainerSettings::new(300);
+        assert_eq!(check_agent(a2c::A2c::default(), &envs, &settings, &registry()), [""; 0]);
     }
 
     #[test]

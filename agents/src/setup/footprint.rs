@@ -79,6 +79,11 @@ impl Footprint {
             .map(|row| (steps * self.num_envs * row) as u64))
     }
 
+    /// Of one vector step in the buffer.
+    pub fn step_bytes(&self) -> u64 {
+        (self.num_envs * self.transition_bytes) as u64
+    }
+
     /// Counts one pass without gradients for each env that trains or evaluates.
     pub fn acting(&self, network: &Network, budget: &mut Budget) {
         let rows = self.num_envs + EVALUATION_ENVS;
@@ -110,7 +115,8 @@ impl Footprint {
         // An agent cuts its batch by its rows alone, or into fewer pieces if its model is small.
         // Sequences are never cut.
         let [most, fewest] = match network.memory_len() {
-            0 => [Cut::from(rows), Cut::new(rows, parameters)].map(pieces),
+            0 => [Cut::from(rows), Cut::new(rows, parameters)]
+                .map(|cut| cut.whole_if(network.has_batch_statistics()).pieces()),
             _ => [1, 1],
         };
         budget.reserve(setting, &[rows / most, widest(network), self.number_bytes])?;
@@ -145,10 +151,4 @@ fn output_widths(network: &Network) -> impl Iterator<Item = usize> {
 
 fn widest(network: &Network) -> usize {
     output_widths(network).max().unwrap_or(0)
-}
-
-/// The number of pieces that the engine makes.
-fn pieces(cut: Cut) -> usize {
-    let cpu = Cpu::default().with_threads(NonZeroUsize::MIN);
-    cpu.map_rows(cut, |_| Ok(())).map_or(1, |pieces| pieces.len())
 }

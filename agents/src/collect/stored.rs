@@ -1,0 +1,83 @@
+//! Reading the collector's stored transitions as tensors.
+
+use super::{Actions, Collector, Observations, Position, Transitions, Window};
+use crate::error::Result;
+
+impl Collector {
+    /// The number of transitions that are kept.
+    #[inline]
+    pub fn stored(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// The most transitions that there is room for now. It rises if a run goes on past its steps;
+    /// see [`Setup::keep_steps_up_to`](crate::Setup::keep_steps_up_to).
+    pub fn capacity(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// The transition that is `index` in `0..stored()`, counting from the oldest, env after env.
+    ///
+    /// # Panics
+    /// Like a slice, if `index` is out of range.
+    #[inline]
+    pub fn position(&self, index: usize) -> Position {
+        self.buffer.position(index)
+    }
+
+    /// Whether a stored step holds no transition, so that nothing may be learned from it: its env
+    /// was waiting to be reset, or was made anew. See [`Outcome::idle`](thorndike_envs::Outcome::idle).
+    #[inline]
+    pub fn is_idle(&self, step: Position) -> bool {
+        self.buffer.is_idle(step)
+    }
+
+    /// Whether any stored step is not idle.
+    pub fn has_transitions(&self) -> bool {
+        (0..self.stored()).rev().any(|index| !self.is_idle(self.position(index)))
+    }
+
+    /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
+    #[inline]
+    pub fn window(&self, first: Position, n_step: usize) -> Window {
+        self.buffer.window(first, n_step, self.gamma, |reward| self.scale_reward(reward))
+    }
+
+    /// The observations that these steps were taken from.
+    pub fn observations_before(&mut self, steps: &[Position]) -> Result<Observations> {
+        let stacks = steps.iter().map(|&step| self.buffer.kept_before(step));
+        let stores = (&self.buffer, self.mirror.as_mut());
+        self.uploads.before.send_kept(stacks, stores, &self.encoder, &self.device)
+    }
+
+    /// The observations that these steps led to. A truncated episode's is its own final one.
+    pub fn observations_after(&mut self, steps: &[Position]) -> Result<Observations> {
+        let stacks = steps.iter().map(|&step| self.buffer.kept_after(step));
+        let stores = (&self.buffer, self.mirror.as_mut());
+        self.uploads.after.send_kept(stacks, stores, &self.encoder, &self.device)
+    }
+
+    /// The actions of these steps.
+    pub fn actions(&mut self, steps: &[Position]) -> Result<Actions> {
+        let rows = steps.iter().map(|&step| self.buffer.action(step));
+        self.uploads.actions.send(rows, self.envs.action_layout(), &self.device)
+    }
+
+    /// The [`Self::window`] from each position, with everything in it.
+    pub fn transitions(&mut self, positions: &[Position], n_step: usize) -> Result<Transitions> {
+        let mut lasts = Vec::with_capacity(positions.len());
+        for &position in positions {
+            let window = self.window(position, n_step);
+            self.uploads.rewards.values.push(window.reward);
+            self.uploads.discounts.values.push(window.discount);
+            lasts.push(window.last);
+        }
+        Ok(Transitions {
+            rewards: self.uploads.rewards.send(&self.device, (positions.len(),))?,
+            discounts: self.uploads.discounts.send(&self.device, (positions.len(),))?,
+            observations: self.observations_before(positions)?,
+            actions: self.actions(positions)?,
+            next_observations: self.observations_after(&lasts)?,
+        })
+    }
+}
