@@ -13,6 +13,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 from measuring import CORES, HERE, train
@@ -32,12 +33,19 @@ WORKLOADS = {
 }
 
 
+def untrained_action(space: Any) -> Any:
+    """As PPO's first policy draws it. The cost of a physics step depends on the forces."""
+    if isinstance(space, gymnasium.spaces.Box):
+        return space.np_random.normal(size=space.shape).clip(space.low, space.high).astype("f")
+    return space.sample()
+
+
 def plain_loop(workload: Workload) -> float:
     """Seconds a step. The actions are drawn beforehand, and nothing is done with the results."""
     envs = [gymnasium.make(workload.env, disable_env_checker=True) for _ in range(workload.copies)]
     for seed, env in enumerate(envs):
         env.reset(seed=seed)
-    drawn = [[env.action_space.sample() for env in envs] for _ in range(256)]
+    drawn = [[untrained_action(env.action_space) for env in envs] for _ in range(256)]
     began = time.perf_counter()
     for step in range(workload.steps // workload.copies):
         for env, action in zip(envs, drawn[step % len(drawn)], strict=True):

@@ -119,6 +119,12 @@ pub trait EnvConfig: Send + Sync + 'static {
         true
     }
 
+    /// Whether a step may never return, as by default. If so, one sleeping thread in the process
+    /// warns of it.
+    fn may_hang(&self) -> bool {
+        true
+    }
+
     /// How many copies an evaluation plays in, unless the user says. It is 16 by default, which is
     /// right only if each copy's episodes are random draws, and not a list that it goes through.
     fn evaluation_copies(&self) -> usize {

@@ -46,6 +46,9 @@ pub struct Experiment {
     /// The frames in an observation; 1 by default.
     #[serde(default = "one")]
     pub frame_stack: usize,
+    /// The parts of a dict observation that only critics see; none by default.
+    #[serde(default)]
+    pub critic_only: Vec<String>,
     /// A policy file whose weights and statistics begin the run. It is relative to the working folder.
     #[serde(default)]
     pub start_from: Option<PathBuf>,
@@ -123,6 +126,7 @@ impl Experiment {
             parameters: BTreeMap::new(),
             normalize: Normalize::default(),
             frame_stack: one(),
+            critic_only: Vec::new(),
             start_from: None,
             workers: None,
             threads: None,

@@ -85,6 +85,7 @@ impl Experiment {
             Dtype::F64 => Precision::F64,
         };
         (settings.device, settings.parameters) = (self.device, self.parameters.clone());
+        settings.critic_only.clone_from(&self.critic_only);
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         if let Some(limit) = crate::machine::memory_limit() {
             (settings.memory, settings.memory_source) = (limit.bytes, limit.source);

@@ -19,7 +19,7 @@ macro_rules! modules {
 }
 
 /// Each after those that it imports.
-const MODULES: [(&str, &str); 18] = modules!(
+const MODULES: [(&str, &str); 19] = modules!(
     "errors",
     "channel",
     "events",
@@ -28,6 +28,7 @@ const MODULES: [(&str, &str); 18] = modules!(
     "advice",
     "scores",
     "wrapping",
+    "first_draw",
     "randomness",
     "making",
     "attributes",

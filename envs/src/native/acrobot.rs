@@ -43,6 +43,10 @@ impl EnvConfig for Acrobot {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 4]))
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 /// The shoulder's angle from straight down, the elbow's angle, and the rates of both.

@@ -48,6 +48,10 @@ impl EnvConfig for CartPole {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 4]))
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 struct CartPoleEnv {

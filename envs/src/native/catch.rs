@@ -40,6 +40,10 @@ impl EnvConfig for Catch {
             screen: vec![0; rows * columns],
         }))
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 struct CatchEnv {

@@ -91,6 +91,10 @@ impl EnvConfig for FrozenLake {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at(0)?)
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 struct Lake {

@@ -70,11 +70,19 @@ impl EnvConfig for MountainCar {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         self.at([0.0; 2]).limited(self.max_episode_steps)
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 impl EnvConfig for MountainCarContinuous {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         self.at([0.0; 2]).limited(self.max_episode_steps)
+    }
+
+    fn may_hang(&self) -> bool {
+        false
     }
 }
 

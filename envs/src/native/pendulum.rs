@@ -46,6 +46,10 @@ impl EnvConfig for Pendulum {
         SettingError::check_range("g", self.g, 0.0..=1e6)?;
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 2]))
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 struct PendulumEnv {

@@ -48,6 +48,10 @@ impl EnvConfig for Taxi {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at(0))
     }
+
+    fn may_hang(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -24,6 +24,7 @@ pub struct VecEnvBuilder {
     wrappers: usize,
     /// Whether the copies may be shared among several batches.
     is_divisible: bool,
+    may_hang: bool,
     num_envs: usize,
     pub(super) seed: u64,
     workers: Option<usize>,
@@ -35,11 +36,12 @@ pub struct VecEnvBuilder {
 }
 
 impl VecEnvBuilder {
-    pub(super) fn new(factory: Factory, is_divisible: bool) -> Self {
+    pub(super) fn new(factory: Factory, is_divisible: bool, may_hang: bool) -> Self {
         Self {
             factory,
             wrappers: 0,
             is_divisible,
+            may_hang,
             num_envs: 1,
             seed: 0,
             workers: None,
@@ -245,7 +247,9 @@ impl VecEnvBuilder {
     fn copies(&self, envs: Range<usize>, seed: u64) -> Copies {
         let copies =
             Copies { envs, seed, common: Arc::clone(&self.common), watchdog: Arc::default() };
-        stalls::watch(&copies, self.timeout.is_some());
+        if self.may_hang {
+            stalls::watch(&copies, self.timeout.is_some());
+        }
         copies
     }
 }

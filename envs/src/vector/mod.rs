@@ -98,12 +98,12 @@ impl VecEnv {
     /// Describes a vector env of the env that these settings make, in batches if it has a batch
     /// form. Settings that it refuses are named as parts of `env`.
     pub fn of(config: Arc<dyn EnvConfig>) -> VecEnvBuilder {
-        let is_divisible = config.is_divisible();
+        let (is_divisible, may_hang) = (config.is_divisible(), config.may_hang());
         let factory = move |copies: &Copies| {
             let batch = Arc::clone(&config).build_batch(copies);
             batch.map_err(|error| Unmade::Setting(error.within("env")))
         };
-        VecEnvBuilder::new(Arc::new(factory), is_divisible)
+        VecEnvBuilder::new(Arc::new(factory), is_divisible, may_hang)
     }
 
     /// Describes a vector env. `factory` is called once for each copy, on the thread that steps it.
@@ -117,7 +117,7 @@ impl VecEnv {
             let make = Arc::clone(&make);
             copies.each(move |_| make()).map_err(|error| Unmade::Failed(error.into()))
         };
-        VecEnvBuilder::new(Arc::new(factory), true)
+        VecEnvBuilder::new(Arc::new(factory), true, true)
     }
 
     fn new(

@@ -81,6 +81,9 @@ pub(super) fn load(
     let (mut record, version) = (Record::default(), checkpoint.header.version);
     let loaded = checkpoint.arrays.load(&mut |state| record.state(&mut trainer, state));
     let losses = loaded.map_err(|cause| {
+        if let Some(thorndike_agents::Error::Setting(error)) = cause.downcast_ref() {
+            return error.clone().into();
+        }
         let changes: String = changes.iter().map(ToString::to_string).collect();
         refuse(&format_args!("its state does not fit: {cause}\nThese settings differ:{changes}"))
     })?;

@@ -1,66 +1,9 @@
 //! Evaluation's settings, parameters and restarts, on envs written in Rust.
 
-use serde::{Deserialize, Serialize};
-use thorndike::envs::{
-    Context, Env, EnvConfig, EnvError, Outcome, Row, SettingError, Space, State, StateError,
-};
-use thorndike::{Experiment, Registry, RunOptions, Summary, Trained, Which, train};
+use thorndike::{Experiment, RunOptions, Summary, Trained, Which, train};
 
+use crate::levels::registry;
 use crate::sandbox::{SHORT, SHORT_PPO, SHORT_SAC, Sandbox};
-
-/// Pays `level` in each of two steps, and succeeds from level 3 on. It fails with this chance.
-#[derive(Clone, Serialize, Deserialize)]
-struct Levels(f64);
-
-struct LevelsEnv {
-    failure_chance: f64,
-    level: f64,
-    is_second_step: bool,
-}
-
-impl EnvConfig for Levels {
-    fn build(&self) -> Result<Box<dyn Env>, SettingError> {
-        Ok(Box::new(LevelsEnv { failure_chance: self.0, level: 1.0, is_second_step: false }))
-    }
-}
-
-impl Env for LevelsEnv {
-    fn observation_space(&self) -> Space {
-        Space::Discrete(2)
-    }
-
-    fn action_space(&self) -> Space {
-        Space::Discrete(2)
-    }
-
-    fn reset(&mut self, context: &mut Context<'_>) -> Result<(), EnvError> {
-        self.is_second_step = false;
-        context.observe(&[0u32])
-    }
-
-    fn step(&mut self, _: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
-        if context.rng().chance(self.failure_chance) {
-            return Err("it blew up".into());
-        }
-        let has_ended = std::mem::replace(&mut self.is_second_step, true);
-        context.info("is_success", f64::from(has_ended && self.level >= 3.0));
-        context.info("ease", -self.level);
-        context.observe(&[1u32]).map(|()| Outcome::new(self.level).terminate_if(has_ended))
-    }
-
-    fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
-        state.value("is_second_step", &mut self.is_second_step)
-    }
-
-    fn set_parameter(&mut self, _: &str, value: f64) -> Result<(), EnvError> {
-        self.level = value;
-        Ok(())
-    }
-}
-
-fn registry() -> Registry {
-    Registry::standard().env::<Levels>()
-}
 
 fn run(sandbox: &Sandbox, settings: &str) -> Summary {
     let experiment = Experiment::parse(&format!("({settings})"), &registry()).unwrap();
@@ -71,7 +14,7 @@ fn run(sandbox: &Sandbox, settings: &str) -> Summary {
 #[test]
 fn a_curriculum_is_followed_scored_and_resumed() {
     let settings = r#"env: Levels(0), parameters: {"level": Linear(start: 0, end: 4, steps: 1000)},
-        agent: Dqn(learning_starts: 900), evaluation: (every: Steps(250), best_by: "eval/ease")"#;
+        agent: Dqn(learning_starts: 900, epsilon: 0.5), evaluation: (every: Steps(250), best_by: "eval/ease")"#;
     let [whole, parts] = [&[1000][..], &[250, 1000]].map(|stops| {
         let sandbox = Sandbox::with("");
         stops.iter().for_each(|steps| drop(run(&sandbox, &format!("steps: {steps}, {settings}"))));

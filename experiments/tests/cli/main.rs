@@ -1,6 +1,7 @@
 //! The product as users meet it: real processes and real files. One binary, to keep the build short.
 
 mod bad_input;
+mod branches;
 mod check;
 mod checkpoints;
 mod damage;
@@ -10,9 +11,11 @@ mod files;
 mod fine_tuning;
 mod fixed_seed;
 mod learning;
+mod levels;
 mod live_folder;
 mod manual;
 mod onnx_cases;
+mod own_loop;
 mod pages;
 mod policies;
 mod resume;
@@ -20,6 +23,7 @@ mod run_folder;
 mod sandbox;
 mod settings_page;
 mod signals;
+mod stop;
 mod trained;
 mod variants;
 mod walk;

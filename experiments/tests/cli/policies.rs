@@ -53,6 +53,7 @@ fn a_damaged_foreign_or_newer_policy_is_refused() {
     for (bytes, expected) in [
         (clean[..clean.len() - 1].to_vec(), "it is damaged, or not safetensors"),
         (SHORT.into(), "it is damaged, or not safetensors"),
+        (b"PK\x03\x04\x14\0\0\0data".to_vec(), "it is a zip archive, as Stable-Baselines3"),
         (replaced("thorndike_policy", "somebody_else_s_"), "it is not a Thorndike policy"),
         (replaced("format: 1", "format: 2"), "it has format 2, and this version reads 1"),
         (replaced("Values(1)", "Values(3)"), "its 2 outputs do not fit the actions Discrete(2)"),

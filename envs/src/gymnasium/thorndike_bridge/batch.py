@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from .errors import Refusal, describe
 from .events import WARNING, event, failure
+from .first_draw import PENDING, WATCHED
 from .hosted import Hosted, not_five
 from .making import Made, Maker
 from .masks import has_mask, overlooked
@@ -21,18 +23,16 @@ from .rows import (
     Row,
     describe_batch,
     flag,
-    interleaved,
     mask_method,
     number,
     split_reset,
     split_step,
-    stacked,
 )
 from .scores import take_score
 
-PLAIN_NUMBERS = frozenset((float, int, np.float64, np.float32))
-# With fewer rows, stacking them costs more than it saves.
-LEAST_TO_STACK = 4
+FLAGS = (bool, np.bool_)
+# The types of an ordinary step's reward, `terminated`, `truncated` and `info`.
+PLAIN = frozenset(itertools.product((float, int, np.float64, np.float32), FLAGS, FLAGS, (dict,)))
 RESEEDS = (
     "the env makes a generator without a seed in `reset`, so on its own it would not repeat its "
     "episodes; here such seeds follow from the run's"
@@ -44,7 +44,7 @@ class Copy(Hosted):
         super().__init__(made, warnings)
         spaces = self.env.observation_space, self.env.action_space
         self.row, self.place = Row(row, spaces, mask_method(self), request), row
-        self.has_globals = not self.generators.is_careful
+        self.install = None if self.generators.is_careful else self.globals.install
         # The snapshot from just before the reset that a resume would replay from.
         self.origin: dict[str, Any] = {}
         # The seed of the reset that a restored origin came before, if it had one.
@@ -115,22 +115,22 @@ class Batch:
         return Copy(made, row, self.request, self.maker.warnings)
 
     def step(self, request: bytes) -> bytes:
-        """An ordinary step within an episode is only noted here, and all are encoded together."""
+        """An ordinary step's observation is only copied here, and all are converted together."""
         rows, actions = split_step(request)
         copies, progress, first = self.copies, self.progress, self.copies[0]
-        may_stack = len(rows) >= LEAST_TO_STACK and not self.is_masked and not first.keepers
-        codec, array, false = first.row.observations, np.ndarray, np.False_
-        dtype, shape = codec.stack_dtype if may_stack else None, codec.shape
-        rewards: list[Any] = []
-        observations: list[bytes] = []
-        # The other rows, by their places in the answer.
-        encoded: dict[int, bytes] = {}
+        codec, array, pack = first.row.observations, np.ndarray, OUTCOME.pack
+        dtype, shape = None if self.is_masked or first.keepers else codec.raw_dtype, codec.shape
+        pieces: list[bytes] = []
+        raw_places: list[int] = []
         events: list[bytes] = []
         for row, action in zip(rows, self.actions.decode_each(actions), strict=True):
-            progress[0], copy = row, copies[row]
+            progress[0] = row
+            copy = copies[row]
             try:
-                if copy.has_globals:
-                    copy.globals.install()
+                if WATCHED:
+                    PENDING[0] = copy.install
+                elif copy.install:
+                    copy.install()
                 result = copy.env.step(action)
                 if type(result) is tuple and len(result) == 5:
                     observation, reward, terminated, truncated, info = result
@@ -138,24 +138,23 @@ class Batch:
                         type(observation) is array
                         and observation.dtype is dtype
                         and observation.shape == shape
-                        and (terminated is False or terminated is false)
-                        and (truncated is False or truncated is false)
-                        and type(reward) in PLAIN_NUMBERS
-                        and type(info) is dict
+                        and (type(reward), type(terminated), type(truncated), type(info)) in PLAIN
                     ):
                         if info:
                             copy.row.report(info, events)
-                        rewards.append(reward)
-                        observations.append(observation.tobytes())
+                        pieces += pack(reward, reward, terminated, truncated), observation.tobytes()
+                        raw_places.append(len(pieces) - 1)
                         continue
-                data = copy.encode_step(result, events)
+                pieces.append(copy.encode_step(result, events))
             except BaseException as error:
-                data = copy.row.blank
+                pieces.append(copy.row.blank)
                 events.append(failure(row, error))
-            encoded[len(rewards) + len(encoded)] = data
-        if not rewards:
-            return b"".join([*encoded.values(), *events])
-        return b"".join(interleaved(stacked(codec, rewards, observations), encoded) + events)
+        PENDING[0] = None
+        if raw_places and not codec.is_raw_ours:
+            data, size = codec.convert_raw(b"".join([pieces[at] for at in raw_places])), codec.size
+            for at, start in zip(raw_places, range(0, len(data), size), strict=True):
+                pieces[at] = data[start : start + size]
+        return b"".join(pieces + events)
 
     def reset(self, request: bytes) -> bytes:
         resets, parameters = split_reset(request)

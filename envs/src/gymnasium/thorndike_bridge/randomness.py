@@ -16,12 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from .first_draw import GLOBAL_BITS, GLOBAL_RANDOM, notice, renew_numpy, start_watching
+
 # The words and the position of a Mersenne Twister, as CPython and as NumPy lay them out.
 PYTHON_STATE = struct.Struct("=i624I")
 NUMPY_STATE = struct.Struct("=624Ii")
-GLOBAL_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
-GLOBAL_NUMPY: Any = np.random.rand.__self__  # type: ignore[attr-defined]
-GLOBAL_BITS = GLOBAL_NUMPY._bit_generator
 
 
 def memory_at(address: int) -> memoryview:
@@ -66,11 +65,10 @@ class Globals:
     def install(self) -> None:
         last = INSTALLED[0]
         if last is not None:
-            last.python, last.spare_normal = LIVE_PYTHON.tobytes(), GLOBAL_RANDOM.gauss_next
-            if not last.numpy.startswith(LIVE_NUMPY):
-                last.numpy = LIVE_NUMPY.tobytes()
-                # This drops a spare normal draw, whether or not another copy comes between.
-                GLOBAL_NUMPY.__init__(GLOBAL_BITS)
+            last.python, last.numpy = LIVE_PYTHON.tobytes(), LIVE_NUMPY.tobytes()
+            last.spare_normal = GLOBAL_RANDOM.gauss_next
+        # A spare normal draw is dropped whether or not another copy came between.
+        renew_numpy()
         LIVE_PYTHON[:], LIVE_NUMPY[:] = self.python, self.numpy
         GLOBAL_RANDOM.gauss_next, INSTALLED[0] = self.spare_normal, self
 
@@ -117,6 +115,7 @@ def replace_entropy() -> None:
     system_bits, seed = numpy.randbits, random.Random.seed
 
     def bits(count: int) -> int:
+        notice()
         installed = INSTALLED[0]
         return int(installed.entropy(count) if installed else system_bits(count))
 
@@ -126,5 +125,6 @@ def replace_entropy() -> None:
     numpy.randbits = bits
     random.Random.seed = seed_from_bits  # type: ignore[method-assign]
     random.seed = GLOBAL_RANDOM.seed
+    start_watching()
     # Processes that an env forks would all draw the same.
     os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))

@@ -94,24 +94,6 @@ class Row:
         events.append(self.infos.encode(info))
 
 
-def stacked(observed: Codec, rewards: list[Any], observations: list[bytes]) -> Any:
-    """A row of bytes for each of these steps, none of which ended its episode."""
-    stack = np.frombuffer(b"".join(observations), observed.stack_dtype)
-    rows = np.zeros((len(rewards), OUTCOME.size + observed.size), np.uint8)
-    rows[:, :8] = rows[:, 8:16] = np.array(rewards, "d").reshape(-1, 1).view(np.uint8)
-    rows[:, OUTCOME.size :] = observed.encode_stack(stack.reshape(len(rewards), *observed.shape))
-    return rows
-
-
-def interleaved(rows: Any, others: dict[int, bytes]) -> list[Any]:
-    """Pieces that have `others` at their places, and `rows` in order around them."""
-    pieces, start = [], 0
-    for count, (place, row) in enumerate(others.items()):
-        pieces += rows[start : place - count], row
-        start = place - count
-    return [*pieces, rows[start:]]
-
-
 def number(value: Any, what: str) -> Any:
     if isinstance(value, NUMBERS):
         return value

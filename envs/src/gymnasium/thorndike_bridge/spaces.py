@@ -29,15 +29,17 @@ class Codec:
     size: int
     # The number of choices of each discrete entry.
     sizes: tuple[int, ...] = ()
-    # Any array of this dtype and shape is a value that `encode_stack` takes.
-    stack_dtype: Any = None
+    # Any array of this dtype and shape is an observation, whose bytes `convert_raw` takes.
+    raw_dtype: Any = None
     shape: tuple[int, ...] = ()
+    # Whether those bytes need no converting.
+    is_raw_ours = False
 
     def encode(self, observation: Any) -> bytes:
         raise NotImplementedError
 
-    def encode_stack(self, stack: Any) -> Any:
-        """Many observations along a first axis, as an array with a row of bytes for each."""
+    def convert_raw(self, data: bytes) -> bytes:
+        """Encodes many observations, which lie one after another."""
         raise NotImplementedError
 
     def decode(self, data: bytes, at: int) -> Any:
@@ -114,7 +116,8 @@ class Leaf(Codec):
 class Floats(Leaf):
     def __init__(self, space: Any, name: str, low: Any, high: Any) -> None:
         super().__init__(space, name)
-        self.is_single, self.stack_dtype = self.dtype == SINGLE, self.dtype
+        self.is_single = self.is_raw_ours = self.dtype == SINGLE
+        self.raw_dtype = self.dtype
         limits = np.array(
             [np.broadcast_to(limit, self.shape).ravel() for limit in (low, high)], "d"
         )
@@ -146,8 +149,8 @@ class Floats(Leaf):
         data: bytes = self.array(observation).astype("f", copy=False).tobytes()
         return data
 
-    def encode_stack(self, stack: Any) -> Any:
-        return stack.astype(SINGLE, copy=False).reshape(len(stack), self.count).view(BYTE)
+    def convert_raw(self, data: bytes) -> bytes:
+        return np.frombuffer(data, self.dtype).astype(SINGLE).tobytes()
 
     def decode(self, data: bytes, at: int) -> Any:
         return self.decode_array(data[at : at + self.size]).reshape(self.shape)
@@ -248,11 +251,13 @@ class Pixels(Leaf):
         self.stretch = bytes(min(value * (255 // high), 255) for value in range(256))
         self.in_range = bytes(range(high + 1))
         if self.dtype == BOOL or (self.dtype == BYTE and high == 255):
-            self.stack_dtype = self.dtype
+            self.raw_dtype = self.dtype
+            self.is_raw_ours = self.dtype == BYTE and not self.channels_last
 
-    def encode_stack(self, stack: Any) -> Any:
-        pixels = stack.transpose(0, *(axis + 1 for axis in self.axes)).reshape(len(stack), -1)
-        return pixels if self.dtype == BYTE else pixels * np.uint8(255 // self.high)
+    def convert_raw(self, data: bytes) -> bytes:
+        pixels = np.frombuffer(data, self.dtype).reshape(-1, *self.shape)
+        pixels = np.ascontiguousarray(pixels.transpose(0, *(axis + 1 for axis in self.axes)))
+        return (pixels if self.dtype == BYTE else pixels * np.uint8(255)).tobytes()
 
     def encode(self, observation: Any) -> bytes:
         array = observation
