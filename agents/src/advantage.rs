@@ -2,12 +2,14 @@
 
 use crate::Window;
 
-/// The advantage of each step of a rollout.
+/// The generalised advantage estimate (GAE) of each step of a rollout:
+/// `A[t] = reward + discount * (next_value + lambda * A[t + 1]) - value`.
 ///
 /// All slices are time-major over `envs` envs. `steps` are one-step windows, `values` are those of
 /// the observations before them, and `next_values` of the observations after. A truncated episode
 /// bootstraps from its next value, and the sum stops at the end of any episode. An idle step's
 /// advantage is 0.
+#[doc(alias = "GAE")]
 pub fn generalized_advantages(
     steps: &[Window],
     values: &[f64],

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::{Collector, Metrics, Policy, Setup};
 
 /// A learning algorithm. It owns one iteration; whoever runs it owns stopping, evaluation and logs.
+#[doc(alias = "algorithm")]
 pub trait Agent {
     /// Steps the envs at least once, and learns whatever is due.
     fn iterate(&mut self, collector: &mut Collector, metrics: &mut Metrics) -> Result<()>;
@@ -28,6 +29,7 @@ pub trait Agent {
 pub trait AgentConfig: Send + Sync + 'static {
     /// The agent, or the reason why these settings cannot serve these envs.
     ///
-    /// It is called twice. The first call only adds up memory, and its networks have no weights.
+    /// It is called twice. The first is a [dry run](Setup::is_dry_run) that adds up memory, and its
+    /// networks have no weights.
     fn build(&self, setup: &mut Setup) -> Result<Box<dyn Agent>>;
 }

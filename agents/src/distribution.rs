@@ -9,16 +9,19 @@ use crate::actions::{choice_columns, continuous_columns};
 use crate::error::Result;
 use crate::{Actions, Matrix, Observations, Vector};
 
-/// Independent parts: a masked categorical for each discrete entry, and a Gaussian for each
-/// continuous one. A network gives the logits and then the means. The standard deviations are
+/// The action distribution of a stochastic policy.
+///
+/// Its parts are independent: a masked categorical for each discrete entry, and a Gaussian for
+/// each continuous one. A network gives the logits and then the means. The standard deviations are
 /// parameters of the distribution itself, so it must be part of what is optimised.
 #[derive(Clone, Debug)]
+#[doc(alias = "Categorical", alias = "Normal", alias = "DiagGaussian")]
 pub struct Distribution {
     layout: Arc<Layout>,
     log_std: Option<Parameter<(usize,), AnyFloat, AnyDevice>>,
 }
 
-/// What a [`Distribution`] makes of some actions.
+/// The log-probabilities of some actions under a [`Distribution`], and its entropies.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Likelihood<T> {
@@ -94,6 +97,7 @@ impl Distribution {
     }
 
     /// The log-probability of each row's action, and each row's entropy.
+    #[doc(alias = "log_prob", alias = "entropy", alias = "evaluate_actions")]
     pub fn likelihood<T: Tape>(
         &self,
         outputs: &Matrix<T>,
@@ -227,8 +231,8 @@ mod tests {
         assert!(
             scored.log_probability.as_vec().iter().zip(&drawn).all(|(a, b)| (a - b).abs() < 1e-5)
         );
-        let surprise = -drawn.iter().sum::<f64>() / ROWS as f64;
-        assert!((scored.entropy.as_vec()[0] - surprise).abs() < 0.02);
+        let sample_entropy = -drawn.iter().sum::<f64>() / ROWS as f64;
+        assert!((scored.entropy.as_vec()[0] - sample_entropy).abs() < 0.02);
     }
 
     #[test]

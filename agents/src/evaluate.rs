@@ -6,7 +6,7 @@ use std::f64::consts::FRAC_PI_2;
 use thorndike_envs::{Episode, VecEnv};
 
 use crate::error::Result;
-use crate::figures::Figures;
+use crate::figures::EpisodeStatistics;
 use crate::{Player, Policy};
 
 /// The episodes of an evaluation.
@@ -55,12 +55,12 @@ impl Scores {
 
     /// The share of episodes whose last step reported `is_success`, unless none reported on it.
     pub fn success_rate(&self) -> Option<f64> {
-        Figures::of(&self.episodes).success_rate()
+        EpisodeStatistics::of(&self.episodes).success_rate()
     }
 
     /// The mean of each other number that last steps reported, over the episodes that did.
     pub fn info_means(&self) -> BTreeMap<String, f64> {
-        Figures::of(&self.episodes).means()
+        EpisodeStatistics::of(&self.episodes).means()
     }
 
     fn mean(&self, of: impl Fn(&Episode) -> f64) -> f64 {

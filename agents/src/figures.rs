@@ -9,7 +9,7 @@ use thorndike_envs::Episode;
 const SUCCESS: &str = "is_success";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Figures {
+pub(crate) struct EpisodeStatistics {
     /// For each name, the sum and the number of episodes that reported it.
     sums: BTreeMap<String, (f64, u64)>,
     episodes: u64,
@@ -17,11 +17,11 @@ pub(crate) struct Figures {
     pub reports_success: bool,
 }
 
-impl Figures {
+impl EpisodeStatistics {
     pub fn of(episodes: &[Episode]) -> Self {
-        let mut figures = Self::default();
-        episodes.iter().for_each(|episode| figures.add(episode));
-        figures
+        let mut statistics = Self::default();
+        episodes.iter().for_each(|episode| statistics.add(episode));
+        statistics
     }
 
     pub fn add(&mut self, episode: &Episode) {

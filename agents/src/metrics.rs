@@ -9,8 +9,9 @@ use thorndike_envs::State;
 use crate::error::{Error, Result};
 use crate::state;
 
-/// Gathers the numbers of many iterations. What is logged is each tag's mean since the last log.
+/// The scalar logger of an agent. What is logged is each tag's mean since the last log.
 #[derive(Debug, Default)]
+#[doc(alias = "logger")]
 pub struct Metrics {
     totals: Vec<Tally>,
     updates: u64,
@@ -52,7 +53,7 @@ impl Metrics {
         }
     }
 
-    /// Fails unless a loss is finite: now if it is on the host, and otherwise in [`Self::settle`].
+    /// Fails unless a loss is finite: now if it is on the host, and otherwise in [`Self::flush`].
     pub(crate) fn require_finite(&mut self, loss: &Total) -> Result<()> {
         match loss.known() {
             Some(value) if value.is_finite() => Ok(()),
@@ -62,7 +63,7 @@ impl Metrics {
     }
 
     /// Reads all that is on a GPU, with one wait.
-    pub(crate) fn settle(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)?;
         if self.unread.is_empty() && self.losses.known().is_some() {
             return Ok(());

@@ -201,7 +201,7 @@ impl Trainer {
         let iterate = || self.agent.iterate(&mut self.collector, &mut self.metrics);
         let iterated = self.device.catching_gpu_errors(iterate);
         // A loss that was not finite came first, and explains whatever else went wrong.
-        self.metrics.settle()?;
+        self.metrics.flush()?;
         iterated??;
         self.collector.stopwatch.lap(|phases| &mut phases.updating);
         if self.collector.has_idled && !self.agent.skips_idle_steps() {

@@ -59,8 +59,9 @@ impl Observations {
         Ok(Self { features: self.features.try_rows(range)?, penalties: penalties.transpose()? })
     }
 
-    /// Makes the scores of illegal choices so low that they never win, and get no probability.
-    /// `scores` has a column for each choice of each discrete action.
+    /// Applies the action mask: illegal choices get scores so low that they never win, and have no
+    /// probability. `scores` has a column for each choice of each discrete action.
+    #[doc(alias = "action mask")]
     pub fn masked<T: Tape>(&self, scores: Matrix<T>) -> Result<Matrix<T>, EngineError> {
         match &self.penalties {
             Some(penalties) => scores.try_add(penalties.clone()),
@@ -96,7 +97,8 @@ impl Transitions {
         })
     }
 
-    /// `reward + discount * next_value` for each row: what its value should have been.
+    /// The TD target of each row, `reward + discount * next_value`.
+    #[doc(alias = "td_target")]
     pub fn targets(&self, next_values: Vector) -> Result<Vector, EngineError> {
         self.discounts.clone().try_mul(next_values)?.try_add(self.rewards.clone())
     }

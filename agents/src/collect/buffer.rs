@@ -6,7 +6,7 @@ use thorndike_envs::{Batch, Layout, Row, State, StateError, Steps};
 
 use super::frames::{Frames, rows_state};
 
-/// Where a transition is kept. It is valid until the collector overwrites that transition.
+/// A transition's index in the buffer. It is valid until the collector overwrites that transition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position(usize);
 
@@ -59,8 +59,9 @@ pub(crate) struct Buffer {
     pushes: u64,
 }
 
-/// One or more consecutive steps of one episode.
+/// An n-step transition: one or more consecutive steps of one episode.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[doc(alias = "n-step return")]
 #[non_exhaustive]
 pub struct Window {
     /// The discounted sum of their rewards.

@@ -120,7 +120,7 @@ fn memory_is_flat_once_the_ring_is_full() {
     assert_eq!((buffer.len(), buffer.final_rows()), (10, 11));
 }
 
-struct Remembered {
+struct Recorded {
     before: Vec<f32>,
     action: u32,
     outcome: Outcome,
@@ -155,7 +155,7 @@ fn the_ring_agrees_with_a_model_that_keeps_everything() {
                 } else {
                     after.clone()
                 };
-                history.push(Remembered { before, action: actions.values()[env], outcome, after });
+                history.push(Recorded { before, action: actions.values()[env], outcome, after });
             }
 
             let stored = &history[history.len().saturating_sub(kept * envs)..];

@@ -28,7 +28,7 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
 
 use crate::error::Result;
-use crate::figures::Figures;
+use crate::figures::EpisodeStatistics;
 use crate::phases::Stopwatch;
 use crate::tensors::Upload;
 use crate::{Metrics, Progress, Schedule, actions};
@@ -63,7 +63,7 @@ pub struct Collector {
     /// Those that ended in this iteration, each with the number of its last step.
     pub(crate) episodes: Vec<(u64, Episode)>,
     pub(crate) infos: Metrics,
-    pub(crate) figures: Figures,
+    pub(crate) figures: EpisodeStatistics,
     /// Whether some step of this iteration was idle.
     pub(crate) has_idled: bool,
     pub(crate) stopwatch: Stopwatch,
@@ -118,14 +118,14 @@ impl Collector {
             progress: Progress { steps: 0, total: parts.total_steps },
             episodes: Vec::new(),
             infos: Metrics::default(),
-            figures: Figures::default(),
+            figures: EpisodeStatistics::default(),
             has_idled: false,
             schedules: BTreeMap::new(),
             stopwatch: Stopwatch::new(),
             uploads: Uploads::default(),
         };
         collector.renew_mirror()?;
-        collector.take_in_last_step();
+        collector.record_last_step();
         Ok(collector)
     }
 
@@ -197,7 +197,7 @@ impl Collector {
         if let Some(scale) = &mut self.reward_scale {
             scale.add(&steps.outcomes);
         }
-        self.take_in_last_step();
+        self.record_last_step();
         self.progress.steps += self.num_envs() as u64;
         Ok(&self.envs.last().outcomes)
     }
@@ -212,7 +212,7 @@ impl Collector {
         self.encoder.moments.clone_from(&self.latest_moments);
     }
 
-    fn take_in_last_step(&mut self) {
+    fn record_last_step(&mut self) {
         let steps = self.envs.last();
         if let Some(moments) = &mut self.latest_moments {
             moments.add_but(steps.observations.values::<f32>(), |env| steps.waiting[env]);

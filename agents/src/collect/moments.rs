@@ -14,10 +14,12 @@ const VARIANCE_FLOOR: f64 = 1e-8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
+#[doc(alias = "VecNormalize")]
 pub struct Normalize {
-    /// Gives each `f32` entry mean 0 and variance 1, clipped to ±10.
+    /// Gives each `f32` entry mean 0 and variance 1, clipped to ±10; off by default.
     pub observations: bool,
-    /// Divides rewards by the standard deviation of the discounted return, clipped to ±10.
+    /// Divides rewards by the standard deviation of the discounted return, clipped to ±10; off by
+    /// default.
     pub rewards: bool,
 }
 

@@ -11,6 +11,7 @@ use crate::{Collector, Progress, Setup};
 /// How a target network follows the online one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(alias = "target network")]
 pub enum Target {
     /// A hard update: it is replaced by a copy.
     Copy {

@@ -1,6 +1,7 @@
 //! Shuffled minibatches of a finished rollout.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use thorndike_engine::prelude::*;
 use thorndike_envs::Rng;
@@ -114,7 +115,17 @@ impl Minibatch {
         losses: impl Fn(&Self, Range<usize>) -> Result<(Vector<OwnedTape>, Report)> + Sync,
     ) -> Result<BatchGradients<AnyFloat, AnyDevice, Report>> {
         if self.hidden.is_none() {
-            return loss_gradients(device, cut, |rows| losses(&self.rows(rows.clone())?, rows));
+            let covered = AtomicUsize::new(0);
+            let gradients = loss_gradients(device, cut, |rows| {
+                covered.fetch_add(rows.len(), Relaxed);
+                losses(&self.rows(rows.clone())?, rows)
+            })?;
+            return match (covered.into_inner(), self.num_rows()) {
+                (covered, rows) if covered == rows => Ok(gradients),
+                (covered, rows) => Err(misuse(format!(
+                    "has a minibatch of {rows} rows, but its cut is for {covered}"
+                ))),
+            };
         }
         // Sequences are interleaved, so they cannot be cut by rows: the batch is one piece.
         loss_gradients(device, 1, |_| {

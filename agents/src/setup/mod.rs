@@ -190,12 +190,14 @@ impl Setup {
     }
 
     /// Sets the discount of the collector's returns, from the setting `gamma`. Otherwise it is 0.99.
+    #[doc(alias = "gamma")]
     pub fn discount(&mut self, gamma: f64) -> Result<()> {
         self.gamma = gamma;
         Ok(SettingError::check_range("gamma", gamma, 0.0..=1.0)?)
     }
 
     /// The run's random numbers for one purpose, such as `"acting"`.
+    #[doc(alias = "seed", alias = "generator")]
     pub fn rng(&self, purpose: &str) -> Rng {
         Rng::stream(self.seed, &self.scoped(purpose), 0)
     }

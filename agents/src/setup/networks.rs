@@ -54,6 +54,7 @@ impl Setup {
 
     /// When fine-tuning, gives `part` the values that [`Policy::keeping`](crate::Policy::keeping)
     /// stored under `name`. If they are missing or do not fit, it warns and leaves `part` as it is.
+    #[doc(alias = "warm start")]
     pub fn restore(&mut self, name: &str, part: &mut dyn TensorCollection) {
         if self.start_from.as_ref().is_some_and(|start| !start.give_kept(name, part)) {
             self.warn(

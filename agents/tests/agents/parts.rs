@@ -8,6 +8,12 @@ use thorndike_envs::{Batch, EnvConfig, Layout, Outcome, Space, State, VecEnv};
 
 use crate::probes::{NameTheCue, metric, settings};
 
+const _: fn() = || {
+    fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(ReplaySampler, ReplayBatch, Cadence, Rollout, Minibatch, SquashedGaussian)>();
+    is_shareable::<(ppo::ActorCritic, sac::Alpha, sac::Exploration, Upload<f64, Rank0>)>();
+};
+
 /// Builds a part, and makes one iteration of `run` with it.
 struct Once<P> {
     build: fn(&mut Setup) -> Result<P, Error>,
@@ -146,6 +152,10 @@ fn a_misused_rollout_says_why() {
             rollout.finish(collector, 1.0, zeros)?;
             assert_eq!(rollout.shuffle(rng)?, 0..2);
             assert_eq!(rollout.minibatch(1, true, collector)?.num_rows(), 1);
+            let batch = rollout.minibatch(0, true, collector)?;
+            let some =
+                batch.gradients(collector.device(), 2, |piece, _| Ok((piece.returns.trace(), ())));
+            assert_refused(some, "a minibatch of 3 rows, but its cut is for 2");
             assert_refused(rollout.minibatch(2, true, collector), "has no minibatch 2");
             assert_refused(rollout.add_rewards(collector, |_, _| Ok(vec![])), "is finished");
             step(collector)?;
