@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use thorndike_envs::{Leaf, Space};
 
-use crate::collect::Features;
+use crate::experience::Features;
 
 /// How a user says which axis of a box holds its channels.
 pub(crate) const CHANNELS_SETTING: &str = "the env's `channels` (in Rust, `channels_last`)";
@@ -246,7 +246,7 @@ mod tests {
     use thorndike_envs::{Batch, Layout};
 
     use super::*;
-    use crate::collect::Encoder;
+    use crate::experience::Encoder;
 
     /// The shapes of the images that `Conv` reads, and two encoded frames in their order. Entries
     /// count up from 1 in the first frame, and from 101 in the second.

@@ -40,8 +40,8 @@ use thorndike_envs::{Rng, SettingError};
 
 use crate::Matrix;
 use crate::budget::Budget;
-use crate::collect::Features;
 use crate::error::Result;
+use crate::experience::Features;
 use crate::onnx::{Graph, Value};
 use branches::Branches;
 use inputs::Inputs;

@@ -1,21 +1,27 @@
 //! Everything between a raw observation and a legal action.
 
+mod distribution;
+mod evaluate;
 mod export;
 mod file;
 mod limits;
 mod outputs;
 mod player;
 mod sampling;
+mod squashed;
 mod start;
 mod stored;
 
 #[doc(hidden)]
 pub use crate::registry::to_ron;
+pub use distribution::{Distribution, Likelihood};
+pub use evaluate::{Playing, Scores, evaluate, evaluate_player, evaluate_while};
 pub use export::OnnxOptions;
 #[doc(hidden)]
 pub use file::PolicyFile;
 pub use outputs::Output;
 pub use player::Player;
+pub use squashed::SquashedGaussian;
 pub(crate) use start::Start;
 pub use stored::{PolicySpec, StoredArray};
 
@@ -24,8 +30,8 @@ use std::sync::Arc;
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Layout, SettingError};
 
-use crate::collect::{Encoder, Moments};
 use crate::error::{Error, Result};
+use crate::experience::{Encoder, Moments};
 use crate::network::Network;
 use crate::{Collector, Greedy};
 use outputs::StateValue;

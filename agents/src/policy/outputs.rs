@@ -7,8 +7,8 @@ use thorndike_engine::{Error as EngineError, prelude::*};
 
 use super::stored::{KEPT, arrays_of};
 use super::{Policy, check_finite, for_inference};
-use crate::actions::{choice_columns, continuous_columns, mean_of};
 use crate::error::{Error, Result};
+use crate::experience::actions::{choice_columns, continuous_columns, mean_of};
 use crate::network::Network;
 use crate::{Greedy, Matrix, Observations};
 

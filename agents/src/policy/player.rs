@@ -9,10 +9,11 @@ use thorndike_envs::{Batch, Mask, Rng};
 
 use super::sampling::Sampler;
 use super::{Output, Policy};
-use crate::collect::{Frames, ObservationUpload};
+use crate::Matrix;
 use crate::error::{Error, Result};
+use crate::experience::actions;
+use crate::experience::{Frames, ObservationUpload};
 use crate::network::{Memory, Network, Unrolled};
-use crate::{Matrix, actions};
 
 /// A [`Policy`] in play, with the recent frames and the hidden state of each env's episode.
 ///

@@ -5,8 +5,8 @@ use thorndike_envs::{Batch, Rng};
 
 use super::Policy;
 use super::stored::KEPT;
-use crate::actions::continuous_columns;
 use crate::error::{Error, Result};
+use crate::experience::actions::continuous_columns;
 use crate::{Distribution, Greedy, Matrix, Observations, SquashedGaussian};
 
 pub(super) struct Sampler {

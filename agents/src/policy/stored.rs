@@ -6,10 +6,10 @@ use thorndike_envs::{Layout, Mask, SettingError, Space};
 
 use super::outputs::StateValue;
 use super::{Policy, limits};
-use crate::actions::continuous_columns;
 use crate::budget::Budget;
-use crate::collect::{Encoder, Features, Frames, Moments};
 use crate::error::{Error, Result};
+use crate::experience::actions::continuous_columns;
+use crate::experience::{Encoder, Features, Frames, Moments};
 use crate::network::{Network, NetworkSpec};
 use crate::state::join;
 use crate::{Greedy, Normalize};

@@ -5,6 +5,7 @@ mod checker;
 mod dqn;
 mod extras;
 mod grids;
+mod layering;
 mod outside;
 mod parts;
 mod ppo;

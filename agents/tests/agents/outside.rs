@@ -2,11 +2,11 @@
 //! paths lead to this crate's root, which holds only the public names of `thorndike_agents`.
 #![allow(dead_code, unused_imports, reason = "they export more than this test uses")]
 
-#[path = "../../src/dqn/mod.rs"]
+#[path = "../../src/algorithms/dqn/mod.rs"]
 mod dqn;
-#[path = "../../src/ppo/mod.rs"]
+#[path = "../../src/algorithms/ppo/mod.rs"]
 mod ppo;
-#[path = "../../src/sac/mod.rs"]
+#[path = "../../src/algorithms/sac/mod.rs"]
 mod sac;
 
 use serde_json::json;

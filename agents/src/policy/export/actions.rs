@@ -6,11 +6,11 @@ use thorndike_envs::{Layout, Space};
 
 use super::{convert, port};
 use crate::Greedy;
-use crate::actions::{centre_and_reach, choice_columns, continuous_columns};
+use crate::experience::actions::{centre_and_reach, choice_columns, continuous_columns};
 use crate::onnx::{Attribute, Graph, Port, Type, Value};
 use crate::policy::outputs::ILLEGAL;
 use crate::policy::sampling::Spread;
-use crate::squashed::LOG_STD_LIMITS;
+use crate::policy::squashed::LOG_STD_LIMITS;
 
 /// The network's outputs, and what is needed to read them.
 pub(super) struct Head<'a> {

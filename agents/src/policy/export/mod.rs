@@ -7,8 +7,8 @@ use thorndike_envs::{Layout, Leaf, Space};
 
 use super::outputs::StateValue;
 use super::{Output, Policy};
-use crate::actions::continuous_columns;
 use crate::error::Result;
+use crate::experience::actions::continuous_columns;
 use crate::onnx::{Graph, Port, Type, Value};
 use actions::Head;
 use observations::Observed;

@@ -3,7 +3,7 @@
 use thorndike_envs::{Leaf, Space};
 
 use super::{convert, port};
-use crate::collect::{Encoder, Moments};
+use crate::experience::{Encoder, Moments};
 use crate::onnx::{Attribute, Graph, Port, Type, Value};
 
 pub(super) struct Observed {

@@ -15,8 +15,8 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::{Layout, Rng, SettingError, VecEnv};
 
 use crate::budget::Budget;
-use crate::collect::{Capacity, CollectorParts, Encoder, Frames, Moments};
 use crate::error::Result;
+use crate::experience::{Capacity, CollectorParts, Encoder, Frames, Moments};
 use crate::policy::Start;
 use crate::{Collector, TrainerSettings};
 use footprint::Footprint;

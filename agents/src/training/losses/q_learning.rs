@@ -5,8 +5,8 @@
 
 use thorndike_engine::prelude::*;
 
-use crate::actions::mean_of;
 use crate::error::Result;
+use crate::experience::actions::mean_of;
 use crate::{Indices, Matrix, Observations, Transitions, Vector};
 
 /// The legal action of each row whose mean over the atoms is highest. `q` is `[rows, atoms * actions]`.

@@ -7,7 +7,7 @@ use thorndike_envs::{Layout, SettingError};
 
 use crate::TrainerSettings;
 use crate::budget::Budget;
-use crate::collect::{Buffer, Encoder};
+use crate::experience::{Buffer, Encoder};
 use crate::network::Network;
 
 /// The program's code, and the buffers of its logs and checkpoints.

@@ -4,8 +4,8 @@ use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
 use super::{NetworkSummary, Setup};
-use crate::collect::Features;
 use crate::error::Result;
+use crate::experience::Features;
 use crate::network::{Network, NetworkSpec};
 
 impl Setup {

@@ -9,7 +9,7 @@ use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 
 use crate::budget::Budget;
 use crate::error::{Error, Result};
-use crate::setup::FixedSettings;
+use crate::training::setup::FixedSettings;
 use crate::{
     Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Progress,
     Schedule, Setup,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::{Batch, Layout, Rng};
 
-use crate::actions::{choice_columns, continuous_columns};
 use crate::error::Result;
+use crate::experience::actions::{choice_columns, continuous_columns};
 use crate::{Actions, Matrix, Observations, Vector};
 
 /// The action distribution of a stochastic policy.

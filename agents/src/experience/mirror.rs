@@ -159,7 +159,7 @@ mod tests {
     use thorndike_envs::{Batch, EnvConfig, Layout, Outcome, Rng, Space, VecEnv, native::CartPole};
 
     use super::*;
-    use crate::collect::Moments;
+    use crate::experience::Moments;
 
     #[test]
     fn gathered_features_are_the_encoders_as_the_ring_turns_and_episodes_end() {

@@ -2,8 +2,8 @@
 
 use thorndike_engine::prelude::*;
 
-use crate::distribution::LOG_ROOT_TAU;
 use crate::error::Result;
+use crate::policy::distribution::LOG_ROOT_TAU;
 use crate::{Matrix, Vector};
 
 /// These two are Stable-Baselines3's.

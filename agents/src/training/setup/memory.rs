@@ -3,8 +3,8 @@
 use thorndike_envs::SettingError;
 
 use super::Setup;
-use crate::collect::{Capacity, can_allocate};
 use crate::error::Result;
+use crate::experience::{Capacity, can_allocate};
 use crate::network::Network;
 
 impl Setup {

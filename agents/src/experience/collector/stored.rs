@@ -1,7 +1,8 @@
 //! Reading the collector's stored transitions as tensors.
 
-use super::{Actions, Collector, Observations, Position, Transitions, Window};
+use super::Collector;
 use crate::error::Result;
+use crate::{Actions, Observations, Position, Transitions, Window};
 
 impl Collector {
     /// The number of transitions that are kept.

@@ -9,8 +9,8 @@ use thorndike_envs::{Context, Env, EnvError, Outcome, Row, Space, VecEnv};
 use crate::dqn::{Dqn, DqnAgent};
 use crate::network::{LayerSpec, Relu, Tanh, mlp};
 use crate::ppo::{Ppo, PpoAgent};
-use crate::rollout::standardize;
 use crate::sac::{Networks, Sac, SacAgent, Temperature};
+use crate::training::rollout::standardize;
 use crate::*;
 
 const ROWS: usize = 70;
@@ -56,7 +56,7 @@ impl Case {
         actions: Space,
         build: impl FnOnce(&mut Setup) -> Result<A, Error>,
     ) -> (Self, A) {
-        let fixture = include_str!("../tests/fixtures/stable_baselines.json");
+        let fixture = include_str!("../../tests/fixtures/stable_baselines.json");
         let recording = serde_json::from_str::<BTreeMap<String, Recording>>(fixture)
             .unwrap()
             .remove(name)

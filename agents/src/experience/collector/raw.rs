@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use thorndike_envs::{Batch, Layout, Row};
 
-use super::buffer::Stack;
-use super::{Buffer, Collector, Observations, Position};
+use super::Collector;
 use crate::error::{Error, Result};
+use crate::experience::buffer::{Buffer, Stack};
+use crate::{Observations, Position};
 
 impl Collector {
     /// One frame of one env's observations.

@@ -1,24 +1,11 @@
 //! The agent's side of the envs: steps them, keeps what happened, and hands it over as tensors.
 
-mod batches;
-mod buffer;
-#[cfg(test)]
-mod buffer_tests;
 mod capacity;
 mod checkpoint;
-mod encoder;
-mod frames;
-mod mirror;
-mod moments;
 mod raw;
 mod stored;
 
-pub use batches::{Actions, Observations, Transitions};
-pub use buffer::{Position, Window};
 pub(crate) use capacity::{Capacity, can_allocate};
-pub(crate) use encoder::{Encoder, Features};
-pub use moments::Normalize;
-pub(crate) use {batches::ObservationUpload, buffer::Buffer, frames::Frames, moments::Moments};
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -27,14 +14,15 @@ use std::sync::Arc;
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
 
+use super::batches::ActionUpload;
+use super::episodes::EpisodeStatistics;
+use super::mirror::Mirror;
+use super::moments::RewardScale;
+use super::phases::Stopwatch;
+use super::{Buffer, Encoder, Moments, ObservationUpload, Observations, actions};
 use crate::error::Result;
-use crate::figures::EpisodeStatistics;
-use crate::phases::Stopwatch;
 use crate::tensors::Upload;
-use crate::{Metrics, Progress, Schedule, actions};
-use batches::ActionUpload;
-use mirror::Mirror;
-use moments::RewardScale;
+use crate::{Metrics, Progress, Schedule};
 
 /// Steps the envs for an agent, and keeps the latest transitions: it is the replay buffer of an
 /// off-policy agent, and the rollout buffer of an on-policy one.

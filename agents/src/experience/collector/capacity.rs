@@ -1,8 +1,9 @@
 //! The size of the collector's buffer. A run that is shorter than its replay's capacity starts with
 //! a smaller one, which grows if the run goes on.
 
-use super::{Buffer, Collector};
+use super::Collector;
 use crate::error::{Error, Result};
+use crate::experience::Buffer;
 
 /// In vector steps.
 #[derive(Clone, Copy, Debug)]

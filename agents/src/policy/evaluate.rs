@@ -6,7 +6,7 @@ use std::f64::consts::FRAC_PI_2;
 use thorndike_envs::{Episode, VecEnv};
 
 use crate::error::Result;
-use crate::figures::EpisodeStatistics;
+use crate::experience::episodes::EpisodeStatistics;
 use crate::{Player, Policy};
 
 /// The episodes of an evaluation.

@@ -1,0 +1,7 @@
+//! The built-in agents. They use only the crate's public names, as an outside crate would.
+
+pub mod dqn;
+pub mod ppo;
+pub mod sac;
+#[cfg(test)]
+mod stable_baselines_tests;
