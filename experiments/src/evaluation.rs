@@ -1,6 +1,7 @@
 //! How a policy is scored: the settings, the envs that they make, and the figures that come of it.
 
 use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,10 @@ pub struct Evaluation {
     /// The `eval/` tag whose highest value chooses the best policy; `return_mean` by default.
     pub best_by: String,
 }
+
+// Its parts are settings, which nothing changes through a shared reference.
+impl UnwindSafe for Evaluation {}
+impl RefUnwindSafe for Evaluation {}
 
 impl Default for Evaluation {
     fn default() -> Self {

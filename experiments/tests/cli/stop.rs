@@ -96,7 +96,8 @@ fn sweeps_and_comparisons_count_a_stopped_run_as_finished() {
     assert!(sweep("at_least: 1").contains("0 runs to do"));
     let compared = sandbox.thorndike(&["compare", "all", "--plot", "curves.svg"]);
     assert!(
-        compared.stdout.contains("\n1         2       0           0 ") && compared.stderr.is_empty(),
+        compared.stdout.contains("\n1         2       0           0 ")
+            && compared.stderr.is_empty(),
         "{}{}",
         compared.stdout,
         compared.stderr

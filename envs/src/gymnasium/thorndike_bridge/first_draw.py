@@ -43,7 +43,7 @@ class NoticingLock:
         self.lock.release()
 
 
-class MT19937(PLAIN):  # type: ignore[misc]
+class MT19937(PLAIN):
     """NumPy knows a generator's state by the name of its class."""
 
     @property
@@ -112,5 +112,5 @@ def use(functions: dict[str, Any]) -> None:
 
 
 def renew_numpy() -> None:
-    """Has `numpy.random` take the generator and its lock afresh, which drops a spare normal draw."""
+    """Has `numpy.random` take its generator and lock afresh, which drops a spare normal draw."""
     GLOBAL_NUMPY.__init__(GLOBAL_BITS)

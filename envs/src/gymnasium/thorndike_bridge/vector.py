@@ -184,7 +184,7 @@ class VectorBatch:
         first, shown = self.rows[0], self.table[:, OUTCOME.size :]
         codec, is_plain = first.observations, not first.is_masked and rows is None
         is_array = isinstance(codec, Floats) and type(observations) is np.ndarray
-        if is_plain and is_array and not info and observations.shape == (self.count, *codec.shape):  # type: ignore[attr-defined]
+        if is_plain and is_array and not info and observations.shape == (self.count, *codec.shape):
             shown[:] = np.ascontiguousarray(observations, "f").reshape(self.count, -1).view("B")
             self.firsts |= {row: (self.table[row].tobytes(), []) for row in early}
             return

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -49,6 +50,17 @@ def test_a_seed_gives_one_run_whatever_the_workers_and_the_stops(tmp_path, env):
     resumed(tmp_path, env)
     assert weights(tmp_path / "run") == weights(tmp_path / "whole")
     assert summary(tmp_path / "run")["inexact"] == []
+
+
+@pytest.mark.parametrize("how", ["imported", "gauss", "object", "unseeded"])
+def test_a_copys_first_draw_in_a_step_is_its_own(tmp_path, how):
+    env = own("Draws", f'args: {{"how": "{how}"}}')
+    returns = []
+    for workers in (0, 2):
+        settings = ["steps=64", f"workers={workers}", "evaluation.every=Never"]
+        train(tmp_path, env, *settings, out=str(workers))
+        returns.append(logged(tmp_path / str(workers))["charts/episodic_return"])
+    assert returns[0] == returns[1] and len(set(returns[0])) == 4
 
 
 def test_state_that_is_not_kept_is_named(tmp_path):
@@ -203,6 +215,11 @@ def test_messages_name_the_true_cause(tmp_path, monkeypatch):
     _, errors = train(tmp_path, 'id: "ALE/Pong-v5"', out="pong", status=2)
     assert "ale-py 0.12.1 is installed" in errors and "'gymnasium>=1.1'" in errors
 
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    _, errors = train(tmp_path, own("Cue"), out="other", status=2, preexec_fn=fill_the_disk)
+    assert "exists and has room" in errors
     monkeypatch.setenv("TMPDIR", str(tmp_path / "gone"))
     _, errors = train(tmp_path, own("Cue"), out="other", status=2)
     assert "set TMPDIR" in errors and "interpreter" not in errors
