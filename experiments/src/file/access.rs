@@ -47,7 +47,7 @@ pub(super) fn fields<'a, 'de>(
                 parent.fail_at(&field.place, format_args!("the field `{name}` is given twice"))
             );
         }
-        pairs.push((name, parent.at(&field.node)));
+        pairs.push((name, parent.at_field(field)));
     }
     Ok(Pairs {
         pairs: pairs.into_iter().map(|(name, value)| (name.into_deserializer(), value)),

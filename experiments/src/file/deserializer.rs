@@ -3,9 +3,9 @@
 use serde::de::{self, Deserializer, Visitor, value::Error};
 
 use super::access::{self, Variant};
-use super::names;
 use super::reader::Reader;
 use super::tree::{Node, Value};
+use super::{buffered, names};
 
 macro_rules! integers {
     ($($method:ident => $visit:ident($type:ty)),*) => {$(
@@ -20,6 +20,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let this = self.value()?;
+        let is_buffered = buffered::is_buffer(&visitor);
+        if is_buffered && this.is_flattened {
+            if this.pass.spoiled.is_some_and(|node| std::ptr::eq(node, this.node)) {
+                return visitor.visit_bytes(buffered::NO_SETTING);
+            }
+            this.pass.buffered.borrow_mut().extend(this.field);
+        }
         if let Some(infinity) = this.infinity() {
             return visitor.visit_f64(infinity);
         }
@@ -42,6 +49,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             }
             _ => match this.node.name() {
                 Some("Some") => visitor.visit_some(this.only_item()?),
+                Some(name) if is_buffered => buffered::visit_variant(name, this, visitor),
                 Some(name) => visitor.visit_enum(Variant { name, payload: this.payload() }),
                 None => Err(this.expected(&visitor as &dyn de::Expected)),
             },
@@ -203,9 +211,15 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let this = self.value()?;
-        match this.node.value {
-            Value::Map(_) | Value::Record { name: None, .. } => this.deserialize_any(visitor),
+        let is_record = matches!(self.node.value, Value::Record { .. });
+        let this = if is_record { self } else { self.value()? };
+        match &this.node.value {
+            Value::Map(_) => this.deserialize_any(visitor),
+            // A struct with a flattened part asks for a map.
+            Value::Record { name, fields } if name.is_none() || this.is_payload => {
+                let this = Self { is_flattened: true, ..this };
+                visitor.visit_map(access::fields(this, fields, None)?)
+            }
             _ => Err(this.expected("a map in curly brackets, as in `{\"key\": ..}`")),
         }
     }

@@ -5,6 +5,7 @@
 //! that tree, and one deserializer over it feeds plain derived structs.
 
 mod access;
+mod buffered;
 mod deserializer;
 mod names;
 mod overrides;

@@ -1,38 +1,74 @@
 //! Takes plain values out of the tree, and blames each error on the node that caused it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor, value::Error};
 
 use super::source::Place;
-use super::tree::{Node, Value};
+use super::tree::{Field, Node, Value};
 use super::{access, names};
 
 pub(super) fn read<T: DeserializeOwned>(root: &Node) -> Result<T, crate::Error> {
-    let blamed = Cell::new(None);
-    T::deserialize(Reader { node: root, blamed: &blamed, is_payload: false }).map_err(|error| {
-        let (node, place) = blamed.get().unwrap_or((root, &root.place));
-        match root.path_to(node).filter(|path| !path.is_empty()) {
-            Some(path) => place.refuse(format_args!("{path}: {error}")),
-            None => place.refuse(error),
+    let refuse = |node, place: &Place, problem: &dyn Display| match root
+        .path_to(node)
+        .filter(|path| !path.is_empty())
+    {
+        Some(path) => place.refuse(format_args!("{path}: {problem}")),
+        None => place.refuse(problem),
+    };
+    let pass = Pass::default();
+    let value = T::deserialize(Reader::new(root, &pass)).map_err(|error| {
+        let (node, place) = pass.blamed.get().unwrap_or((root, &root.place));
+        refuse(node, place, &error)
+    })?;
+    // Serde drops a field that no part of a flattened struct knows. Such a field is one whose
+    // value can be spoiled without effect.
+    for field in pass.buffered.take() {
+        let pass = Pass { spoiled: Some(&field.node), ..Pass::default() };
+        if T::deserialize(Reader::new(root, &pass)).is_ok() {
+            let problem = format_args!("unknown field `{}`", field.name);
+            return Err(refuse(&field.node, &field.place, &problem));
         }
-    })
+    }
+    Ok(value)
+}
+
+/// What one reading of a tree shares.
+#[derive(Default)]
+pub(super) struct Pass<'a> {
+    /// Where the innermost error arose. It is kept apart from the error, which loses all but its
+    /// text on the way out of a registered type.
+    blamed: Cell<Option<(&'a Node, &'a Place)>>,
+    /// The fields within flattened structs, which serde has buffered and may never look at.
+    pub buffered: RefCell<Vec<&'a Field>>,
+    /// A node that is read as a value that no setting takes.
+    pub spoiled: Option<&'a Node>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
     pub node: &'a Node,
-    /// Where the innermost error arose. It is kept apart from the error, which loses all but its
-    /// text on the way out of a registered type.
-    blamed: &'a Cell<Option<(&'a Node, &'a Place)>>,
+    pub pass: &'a Pass<'a>,
     /// The node's name was a variant's, so only what is in its brackets remains to be read.
     pub is_payload: bool,
+    /// The node is within named fields that are read as a map, as `#[serde(flatten)]` has them read.
+    pub is_flattened: bool,
+    /// The field that the node is the value of.
+    pub field: Option<&'a Field>,
 }
 
 impl<'a> Reader<'a> {
+    fn new(node: &'a Node, pass: &'a Pass<'a>) -> Self {
+        Self { node, pass, is_payload: false, is_flattened: false, field: None }
+    }
+
     pub fn at(self, node: &'a Node) -> Self {
-        Self { node, is_payload: false, ..self }
+        Self { node, is_payload: false, field: None, ..self }
+    }
+
+    pub fn at_field(self, field: &'a Field) -> Self {
+        Self { field: Some(field), ..self.at(&field.node) }
     }
 
     pub fn payload(self) -> Self {
@@ -44,7 +80,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn fail_at(self, place: &'a Place, problem: impl Display) -> Error {
-        self.blamed.set(self.blamed.get().or(Some((self.node, place))));
+        self.pass.blamed.set(self.pass.blamed.get().or(Some((self.node, place))));
         de::Error::custom(problem)
     }
 

@@ -107,11 +107,22 @@ impl Node {
         }
     }
 
+    /// A step goes straight into the map of `Name({..})`, which is how a flattened struct is written.
     pub fn child(&self, step: &str) -> Option<&Self> {
+        if let Value::Tuple { items, .. } = &self.value
+            && let [map @ Self { value: Value::Map(_), .. }] = &items[..]
+            && step != "0"
+        {
+            return map.child(step);
+        }
         self.position(step).map(|index| self.children()[index].node)
     }
 
     pub fn child_mut(&mut self, step: &str) -> Option<&mut Self> {
+        if matches!(self.value, Value::Tuple { .. }) && self.position(step).is_none() {
+            self.child(step)?;
+            return self.child_mut("0")?.child_mut(step);
+        }
         let index = self.position(step)?;
         match &mut self.value {
             Value::Record { fields, .. } => Some(&mut fields[index].node),

@@ -13,6 +13,7 @@ mod learning;
 mod live_folder;
 mod manual;
 mod onnx_cases;
+mod own_settings;
 mod pages;
 mod policies;
 mod resume;
