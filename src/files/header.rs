@@ -16,7 +16,7 @@ fn damaged(problem: impl Display) -> String {
 /// Where the arrays begin in a file of `size` bytes, of which `start` has at least the first eight.
 pub fn data_start(start: &[u8], size: u64) -> Result<usize, String> {
     let Some(&length) = start.first_chunk::<8>() else {
-        return Err(damaged(format_args!("it has only {size} bytes")));
+        return Err(damaged(format_args!("it is cut short at {size} bytes")));
     };
     if length.starts_with(b"PK\x03\x04") {
         let problem = "it is a zip archive, as Stable-Baselines3 and `torch.save` write, and \
@@ -24,8 +24,11 @@ pub fn data_start(start: &[u8], size: u64) -> Result<usize, String> {
         return Err(problem.into());
     }
     let length = u64::from_le_bytes(length);
-    if length > MOST_BYTES.min(size.saturating_sub(8)) {
-        return Err(damaged(format_args!("a header of {length} bytes is not possible in {size}")));
+    if length > MOST_BYTES {
+        return Err(damaged(format_args!("a header of {length} bytes is not possible")));
+    }
+    if length > size.saturating_sub(8) {
+        return Err(damaged(format_args!("a header of {length} bytes is cut short in {size}")));
     }
     Ok(8 + length as usize)
 }

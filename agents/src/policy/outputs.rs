@@ -67,7 +67,7 @@ pub(super) enum StateValue {
     /// Its arrays are stored as those of a part that is kept under `name`.
     Critic {
         name: String,
-        network: Network,
+        network: Box<Network>,
     },
 }
 
@@ -76,8 +76,8 @@ impl Policy {
     /// The critic is also stored for fine-tuning, as by [`Self::keeping`].
     pub fn with_critic(mut self, name: &str, critic: &Network) -> Result<Self> {
         check_finite(&arrays_of(&format!("{KEPT}{name}"), critic, self.device.precision())?)?;
-        self.value =
-            Some(StateValue::Critic { name: name.into(), network: for_inference(critic)? });
+        let network = Box::new(for_inference(critic)?);
+        self.value = Some(StateValue::Critic { name: name.into(), network });
         self.check_value().map(|()| self)
     }
 
@@ -112,7 +112,7 @@ impl Policy {
         match (output, self.greedy) {
             (Output::Value, _) if self.value.is_some() => None,
             (Output::Value, Greedy::Mode) => Some(
-                "no critic is stored with it, as with none of version 0.1.0 until its run goes on",
+                "its agent gave it no critic, or it is a file of version 0.1.0 apart from its run",
             ),
             (Output::Value, _) => Some("its agent learns no state value"),
             (Output::Probabilities, Greedy::Values(_)) => Some("it acts on action values"),

@@ -111,7 +111,7 @@ impl Policy {
 
     fn critic_arrays(&self) -> Result<Vec<StoredArray>> {
         let Some(StateValue::Critic { name, network }) = &self.value else { return Ok(Vec::new()) };
-        arrays_of(&format!("{KEPT}{name}"), network, self.device.precision())
+        arrays_of(&format!("{KEPT}{name}"), &**network, self.device.precision())
     }
 
     /// The arrays of the part that is kept under `name`.
@@ -127,7 +127,6 @@ impl Policy {
         let invalid = |cause: thorndike_envs::EnvError| Error::Other(cause.to_string());
         // A damaged spec must not be able to ask for much more memory than the arrays have.
         let values: usize = arrays.iter().map(|array| array.values.len()).sum();
-        let limit = 128 * values as u64 + (1 << 24);
         let layout_of =
             |space| Layout::of(limits::in_full(space, values + (1 << 20))?).map_err(invalid);
         let (layout, action_layout) =
@@ -159,38 +158,60 @@ impl Policy {
             .map_err(|error| Error::Other(error.to_string()))?;
         let return_moments =
             spec.normalize.rewards.then(|| arrays.moments(RETURNS, 1)).transpose()?;
-        let build = |what: &str, spec: &NetworkSpec, features: Features| {
-            let build =
-                |mut budget| Network::build(spec.clone(), features.clone(), device, &mut budget);
-            let mut network = Budget::with_dry_run(limit, build).map_err(|error| match error {
-                Error::Setting(error) => {
-                    Error::Other(format!("its {what} cannot be built: {error}"))
-                }
-                other => other,
-            })?;
-            network.set_training(false);
-            Ok::<_, Error>(network)
-        };
-        let mut network = build("network", &spec.network, encoder.policy_features())?;
+        let mut network =
+            build("network", &spec.network, encoder.policy_features(), device, values)?;
         arrays.fill("", &mut network)?;
-        let value = match spec.value {
-            Some(ValueSpec::LastOutput) => Some(StateValue::LastOutput),
+        let (device, greedy) = (device.clone(), spec.greedy);
+        let policy = Self {
+            device,
+            encoder,
+            return_moments,
+            kept,
+            network,
+            value: None,
+            greedy,
+            action_layout,
+        };
+        match spec.value {
+            Some(ValueSpec::LastOutput) => policy.with_value_head(),
             // A file may have been stripped of what acting does not need.
             Some(ValueSpec::Critic { name, network })
-                if kept.iter().any(|it| is_kept_under(&name, it)) =>
+                if policy.kept.iter().any(|array| is_kept_under(&name, array)) =>
             {
-                let mut network = build("critic", &network, encoder.features())?;
-                let arrays = kept.extract_if(.., |array| is_kept_under(&name, array)).collect();
-                Unclaimed(arrays).fill(&format!("{KEPT}{name}"), &mut network)?;
-                Some(StateValue::Critic { name, network })
+                policy.with_kept_critic(&name, &network)
             }
-            _ => None,
-        };
-        let (device, greedy) = (device.clone(), spec.greedy);
-        let policy =
-            Self { device, encoder, return_moments, kept, network, value, greedy, action_layout };
-        policy.check_value().map(|()| policy)
+            _ => Ok(policy),
+        }
     }
+
+    /// [`Self::with_critic`] for a policy that has only the critic's arrays, as [`Self::keeping`]
+    /// stores them under `name`. `spec` says which network they belong to.
+    pub fn with_kept_critic(mut self, name: &str, spec: &NetworkSpec) -> Result<Self> {
+        let arrays: Vec<_> = self.kept.extract_if(.., |array| is_kept_under(name, array)).collect();
+        let values = arrays.iter().map(|array| array.values.len()).sum();
+        let mut network = build("critic", spec, self.encoder.features(), &self.device, values)?;
+        Unclaimed(arrays).fill(&format!("{KEPT}{name}"), &mut network)?;
+        self.value = Some(StateValue::Critic { name: name.into(), network: Box::new(network) });
+        self.check_value().map(|()| self)
+    }
+}
+
+/// A network in evaluation mode, unless it needs much more memory than `values` numbers do.
+fn build(
+    what: &str,
+    spec: &NetworkSpec,
+    features: Features,
+    device: &AnyDevice,
+    values: usize,
+) -> Result<Network> {
+    let build = |mut budget| Network::build(spec.clone(), features.clone(), device, &mut budget);
+    let limit = 128 * values as u64 + (1 << 24);
+    let mut network = Budget::with_dry_run(limit, build).map_err(|error| match error {
+        Error::Setting(error) => Error::Other(format!("its {what} cannot be built: {error}")),
+        other => other,
+    })?;
+    network.set_training(false);
+    Ok(network)
 }
 
 fn is_kept_under(name: &str, array: &StoredArray) -> bool {

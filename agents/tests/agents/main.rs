@@ -2,14 +2,17 @@
 
 mod branching;
 mod checker;
+mod critic_only_policies;
 mod dqn;
 mod extras;
 mod grids;
 mod layering;
 mod outside;
 mod parts;
+mod policies;
 mod ppo;
 mod probes;
+mod round_trips;
 mod sac;
 mod training_mode;
 

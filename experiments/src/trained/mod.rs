@@ -2,6 +2,7 @@
 
 mod last_picture;
 mod recording;
+mod released;
 
 pub use recording::Recording;
 
@@ -47,7 +48,8 @@ impl Trained {
             if document.part("evaluation").is_some_and(|it| it.part("num_envs").is_none()) {
                 experiment.keep_format_1_evaluation();
             }
-            Ok(Self { experiment, policy: load_policy(file, registry)?, run: run.into() })
+            let policy = released::with_value(load_policy(file, registry)?, &document, registry);
+            Ok(Self { experiment, policy, run: run.into() })
         };
         read().map_err(|error| damage::with_remedy(error, run))
     }
@@ -79,7 +81,7 @@ impl Trained {
     }
 }
 
-/// Exports a run's policy without reading its experiment, so `registry` need know only its layers.
+/// Exports a run's policy without building its experiment, so `registry` need know only its layers.
 pub(crate) fn export_onnx(
     run: &Path,
     which: Which,
@@ -88,7 +90,11 @@ pub(crate) fn export_onnx(
     options: &OnnxOptions,
 ) -> Result<()> {
     let policy = policy_file_of(run, which).and_then(|file| load_policy(file, registry));
-    write_onnx(&policy.map_err(|error| damage::with_remedy(error, run))?, run, path, options)
+    let mut policy = policy.map_err(|error| damage::with_remedy(error, run))?;
+    if let Ok(experiment) = Document::load(&run.join(folder::EXPERIMENT)) {
+        policy = released::with_value(policy, &experiment, registry);
+    }
+    write_onnx(&policy, run, path, options)
 }
 
 /// The path of one of a run's policies, if the folder is a run's and has it.

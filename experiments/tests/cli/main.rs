@@ -16,6 +16,7 @@ mod onnx_cases;
 mod own_settings;
 mod pages;
 mod policies;
+mod policy_outputs;
 mod resume;
 mod run_folder;
 mod sandbox;

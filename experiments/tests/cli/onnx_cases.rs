@@ -1,4 +1,4 @@
-//! Exports each kind of policy, with the actions that it takes on 1,000 observations, for
+//! Exports each kind of policy, with its actions and other outputs on 1,000 observations, for
 //! `python/test_onnx.py` to hold against onnxruntime and tract.
 
 #[path = "../../examples/extend/leaky_relu.rs"]
@@ -8,8 +8,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use thorndike::agents::{OnnxOptions, Output, Policy};
 use thorndike::envs::{
-    Batch, Context, Env, EnvConfig, EnvError, Outcome, Rng, Row, SettingError, Space, VecEnv,
+    Batch, Context, Env, EnvConfig, EnvError, Layout, Leaf, Outcome, Rng, Row, SettingError, Space,
+    VecEnv,
 };
 use thorndike::{Experiment, Registry, RunOptions, Trained, Which, train};
 
@@ -18,7 +20,7 @@ const STEPS: usize = 100;
 
 /// Random observations of every kind of space. `Mixed(true)` has two sizes of image.
 #[derive(Clone, Serialize, Deserialize)]
-struct Mixed(bool);
+pub struct Mixed(pub bool);
 
 impl Mixed {
     fn map_shape(&self) -> [usize; 3] {
@@ -184,13 +186,22 @@ fn cases() -> Vec<(&'static str, String)> {
              Conv1d(channels: 3, kernel: 3, stride: 2, padding: 2), LeakyRelu, Conv1d(channels: 2, kernel: 4), Tanh])"
                 .into(),
         ),
+        (
+            "ppo-batch-norm",
+            format!(
+                "env: Mixed(true), steps: 128, {NORMALIZED}, agent: Ppo({PPO}, network: [
+                 BatchNorm, Conv(channels: 3, kernel: 2), BatchNorm, Dropout(0.1), Linear(8), BatchNorm, Tanh],
+                 critic_network: [Linear(6), Dropout(0.3), Gru(4)])"
+            ),
+        ),
         ("sac", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Sac(network: [Linear(16), Relu])")),
     ]
 }
 
-/// Each leaf's entries, a row for each env.
-fn leaves(batch: &Batch) -> Value {
-    let parts = batch.layout().leaves().iter().map(|leaf| {
+/// The entries of each leaf that `wanted` has too, a row for each env.
+fn leaves(batch: &Batch, wanted: &Layout) -> Value {
+    let is_wanted = |leaf: &&Leaf| wanted.leaves().iter().any(|it| it.name == leaf.name);
+    let parts = batch.layout().leaves().iter().filter(is_wanted).map(|leaf| {
         let rows = (0..batch.rows()).map(|row| batch.row(row));
         let range = || leaf.range.clone();
         let (name, rows): (_, Vec<_>) = match leaf.space {
@@ -228,20 +239,47 @@ pub fn write_case(experiment: &Experiment, run: &Path, registry: &Registry) {
     train(experiment, &RunOptions::default().out(run).quiet(true)).unwrap();
     let trained = Trained::open(run, Which::Last, registry).unwrap();
     trained.export_onnx(run.join("policy.onnx")).unwrap();
+    // The player's policy comes by the other way of reading a file.
+    let bytes = std::fs::read(run.join("policy.safetensors")).unwrap();
+    let policy = Policy::from_bytes(&bytes, registry).unwrap();
+    let mut outputs = policy.outputs();
+    let has_critic_only = policy.observation_layout() != policy.training_observation_layout();
+    outputs.retain(|&output| output != Output::Value || !has_critic_only);
+    let options = OnnxOptions::default().outputs(&outputs);
+    trained.export_onnx_with(run.join("outputs.onnx"), &options).unwrap();
 
     // Random actions reach more states than the policy's own would.
     let env = trained.experiment.env.clone();
     let mut envs = VecEnv::builder(move || env.build()).num_envs(ENVS).start().unwrap();
     let (mut random, mut rng) = (Batch::zeros(envs.action_layout(), ENVS), Rng::stream(0, "", 0));
-    let mut player = trained.policy.player(ENVS);
+    let mut player = policy.player(ENVS).with_outputs(&outputs).unwrap();
     let steps = (0..STEPS).map(|_| {
         let seen = envs.last().observations.clone();
-        let actions = leaves(player.act(&seen).unwrap());
+        let actions = leaves(player.act(&seen).unwrap(), policy.action_layout());
         (0..ENVS).for_each(|env| random.randomize(env, seen.row(env), &mut rng));
         let ended: Vec<_> =
             envs.step(&random).unwrap().episodes.iter().map(|episode| episode.env).collect();
         ended.iter().for_each(|&env| player.restart(env));
-        json!({"observation": leaves(&seen), "action": actions, "ended": ended})
+        let outputs =
+            outputs.iter().map(|&it| (it.name().into(), json!(player.output(it).unwrap())));
+        let (seen, outputs) = (leaves(&seen, policy.observation_layout()), Map::from_iter(outputs));
+        json!({"observation": seen, "action": actions, "outputs": outputs, "ended": ended})
     });
     std::fs::write(run.join("steps.json"), Value::from_iter(steps).to_string()).unwrap();
+    write_draws(&policy, &envs.last().observations, run);
+}
+
+/// If the policy has a distribution, adds a model that samples, and many draws for one observation.
+fn write_draws(policy: &Policy, observations: &Batch, run: &Path) {
+    const DRAWS: usize = 2000;
+    let Ok(mut player) = policy.player(DRAWS).sampling(Rng::stream(0, "", 0)) else { return };
+    let model = policy.to_onnx_with(&OnnxOptions::default().sample(true)).unwrap();
+    std::fs::write(run.join("sampling.onnx"), model).unwrap();
+    let mut copies = Batch::zeros(observations.layout(), DRAWS);
+    (0..DRAWS).for_each(|row| copies.copy_rows(row, observations, 0..1));
+    let actions = leaves(player.act(&copies).unwrap(), policy.action_layout());
+    copies.resize(1);
+    let draws =
+        json!({"observation": leaves(&copies, policy.observation_layout()), "action": actions});
+    std::fs::write(run.join("draws.json"), draws.to_string()).unwrap();
 }

@@ -15,6 +15,7 @@ from conftest import ROOT, thorndike, train
 DTYPES = {"float": np.float32, "uint8": np.uint8, "int64": np.int64, "bool": np.bool_}
 KINDS = ["dqn", "dqn-masked", "rainbow", "sac", "ppo-f64", "ppo-continuous", "ppo-recurrent"]
 KINDS += ["ppo-mixed", "ppo-two-images", "ppo-two-cameras", "ppo-grids", "sac-sequences"]
+KINDS += ["ppo-batch-norm"]
 
 
 def in_onnxruntime(path):
@@ -53,28 +54,54 @@ def by_port(kind, leaves):
     return {names.get(name, name): rows for name, rows in leaves.items()}
 
 
-def actions(case, load):
-    """Ours and the runtime's, with a row for each observation."""
-    play = load(case / "policy.onnx")
-    session = onnxruntime.InferenceSession(case / "policy.onnx")
-    ports = {port.name: port for port in session.get_inputs()}
-    outputs = [port.name for port in session.get_outputs()]
+def feed_of(observation, ports):
+    feed = {}
+    for name, rows in by_port("observation", observation).items():
+        dtype = DTYPES[ports[name].type.removeprefix("tensor(").removesuffix(")")]
+        feed[name] = np.array(rows, dtype).reshape(len(rows), *ports[name].shape[1:])
+    return feed
+
+
+def ports_of(path):
+    """The inputs by name, and the names of the outputs."""
+    session = onnxruntime.InferenceSession(path)
+    return {it.name: it for it in session.get_inputs()}, [it.name for it in session.get_outputs()]
+
+
+def played(path, load):
+    """Each of our steps, with what the model gives for it."""
+    play, (ports, outputs) = load(path), ports_of(path)
     memory = np.zeros((10, ports["memory"].shape[1]), np.float32) if "memory" in ports else None
-    ours, theirs = [], []
-    for step in json.loads((case / "steps.json").read_text()):
-        feed = {} if memory is None else {"memory": memory}
-        for name, rows in by_port("observation", step["observation"]).items():
-            dtype = DTYPES[ports[name].type.removeprefix("tensor(").removesuffix(")")]
-            feed[name] = np.array(rows, dtype).reshape(len(rows), *ports[name].shape[1:])
+    for step in json.loads(path.with_name("steps.json").read_text()):
+        feed = feed_of(step["observation"], ports) | ({} if memory is None else {"memory": memory})
         results = dict(zip(outputs, play(feed), strict=True))
         if memory is not None:
             memory = results.pop("next_memory")
             memory[step["ended"]] = 0
+        yield step, results
+
+
+def actions(case, load):
+    """Ours and the runtime's, with a row for each observation."""
+    ours, theirs = [], []
+    for step, results in played(case / "policy.onnx", load):
         expected = by_port("action", step["action"])
         assert set(results) == set(expected)
         ours.append(np.hstack(list(expected.values())))
         theirs.append(np.hstack([results[name].reshape(10, -1) for name in expected]))
     return np.vstack(ours), np.vstack(theirs)
+
+
+def other_outputs(case, load):
+    """For each output beside the action: ours and the runtime's, a row for each observation."""
+    steps = list(played(case / "outputs.onnx", load))
+    return {
+        name: (
+            np.reshape([step["outputs"][name] for step, _ in steps], (1000, -1)),
+            np.reshape([results[name] for _, results in steps], (1000, -1)),
+        )
+        for name in steps[0][0]["outputs"]
+    }
 
 
 @each_runtime
@@ -85,12 +112,56 @@ def test_it_gives_our_greedy_actions(cases, kind, load):
     np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-5)
 
 
+@each_runtime
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.startswith("sac")])
+def test_it_gives_our_probabilities_and_values(cases, kind, load):
+    found = other_outputs(cases / kind, load)
+    is_continuous = kind in ["ppo-continuous", "ppo-recurrent", "ppo-grids"]
+    expected = ["value"] if is_continuous else ["probabilities", "value"]
+    expected = ["probabilities"] if kind == "ppo-critic-only" else expected
+    assert sorted(found) == (expected if kind.startswith("ppo") else ["q_values"])
+    for name, (ours, theirs) in found.items():
+        assert len(np.unique(ours)) > 20, name
+        # A Q-value may be 100, which f32 holds only to 1e-5.
+        rtol = 1e-6 if name == "q_values" else 0
+        np.testing.assert_allclose(theirs, ours, rtol=rtol, atol=1e-5, err_msg=name)
+
+
+@each_runtime
+@pytest.mark.parametrize("kind", ["sac", "ppo-f64", "ppo-recurrent", "ppo-mixed"])
+def test_it_draws_actions_from_our_distribution(cases, kind, load):
+    path, draws = (
+        cases / kind / "sampling.onnx",
+        json.loads((cases / kind / "draws.json").read_text()),
+    )
+    (ports, outputs), expected = ports_of(path), by_port("action", draws["action"])
+    feed = {
+        name: np.repeat(it, 2000, 0) for name, it in feed_of(draws["observation"], ports).items()
+    }
+    if "memory" in ports:
+        feed["memory"] = np.zeros((2000, ports["memory"].shape[1]), np.float32)
+    feed["noise"] = np.random.default_rng(0).random((2000, ports["noise"].shape[1]), np.float32)
+    feed["noise"][:2] = [[0], [1]]
+    results = dict(zip(outputs, load(path)(feed), strict=True))
+    ours = np.hstack(list(expected.values()))
+    theirs = np.hstack([results[name].reshape(2000, -1) for name in expected])
+    assert np.isfinite(theirs).all() and ours.std(axis=0).max() > 0.1
+    for our, their in zip(np.sort(ours.T), np.sort(theirs.T), strict=True):
+        # Two samples of one distribution pass this Kolmogorov-Smirnov test 9,999 times in 10,000.
+        points = np.concatenate([our, their]) + 1e-5
+        gaps = np.searchsorted(our, points) - np.searchsorted(their, points)
+        assert np.abs(gaps).max() / 2000 < 0.07
+        assert len(set(our)) > 3 or set(their) == set(our), "it drew a masked choice"
+
+
 def test_it_gives_our_greedy_actions_on_a_walk_over_random_settings(tmp_path):
     varied = 0
     for case in write_cases("walk", tmp_path).iterdir():
         ours, theirs = actions(case, in_onnxruntime)
         settings = (case / "experiment.ron").read_text()
         np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-4, err_msg=settings)
+        for pair in other_outputs(case, in_onnxruntime).values():
+            np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-4, err_msg=settings)
         varied += len(np.unique(ours)) > 1
     # A policy that always takes one action shows little.
     assert varied > 50

@@ -106,7 +106,7 @@ impl Draw {
             layers.push(
                 self.part("Conv", "channels: 2 | 3\n kernel: 2 | 3\n stride?: 2\n padding?: 1"),
             );
-            layers.push(self.pick("Relu | Gelu | LayerNorm"));
+            layers.push(self.pick("Relu | Gelu | LayerNorm | BatchNorm | Dropout(0.2)"));
             let pool = self.pick("MaxPool | AvgPool");
             let pool = self.part(&pool, "kernel: 2\n stride?: 1\n padding?: 1");
             layers.extend([pool, "Flatten".into()].into_iter().filter(|_| self.0.chance(0.6)));
@@ -118,7 +118,8 @@ impl Draw {
             let width = self.pick("3 | 8 | 17");
             layers.push(format!("Linear({width})"));
             layers.push(self.pick(&format!(
-                "Relu | Tanh | Sigmoid | Gelu | LayerNorm | Residual([Linear({width}), Tanh])"
+                "Relu | Tanh | Sigmoid | Gelu | LayerNorm | Residual([Linear({width}), Tanh]) |
+                 Dropout(0.1) | BatchNorm(momentum: 0.3) | Residual([BatchNorm, Dropout(0.5)])"
             )));
         }
         if may_be_recurrent && self.0.chance(0.5) {
@@ -149,12 +150,14 @@ impl Draw {
         ))
     }
 
-    fn off_policy(&mut self) -> String {
+    /// `networks` are the settings that list layers.
+    fn off_policy(&mut self, networks: &str) -> String {
+        let smallest_batch = if networks.contains("BatchNorm") { 2 } else { 1 };
         let prioritized =
             self.part("Prioritized", &format!("capacity: 90 | 1000\n alpha?: 1\n beta?: {RATE}"));
         self.fields(&format!(
             "replay: Uniform(capacity: 90) | Uniform(capacity: 1000) | {prioritized} | {prioritized}
-             batch_size: 1 | 9 | 70 | 135
+             batch_size: {smallest_batch} | 9 | 70 | 135
              learning_starts: 0 | 50
              train_every: 7 | 16
              gradient_steps?: 2
@@ -177,7 +180,7 @@ impl Draw {
              dueling?: true
              noisy?: true"
         ));
-        format!("Dqn({}{}{own}{loss})", self.common(&network), self.off_policy())
+        format!("Dqn({}{}{own}{loss})", self.common(&network), self.off_policy(&network))
     }
 
     fn ppo(&mut self, observed: Observed, is_continuous: bool) -> String {
@@ -209,6 +212,7 @@ impl Draw {
             (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
         let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
         let own = self.fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8"));
-        format!("Sac({}{}{critic}{own})", self.common(&network), self.off_policy())
+        let (common, off_policy) = (self.common(&network), self.off_policy(&(network + &critic)));
+        format!("Sac({common}{off_policy}{critic}{own})")
     }
 }
