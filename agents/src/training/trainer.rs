@@ -150,8 +150,9 @@ impl Trainer {
         }
         let (start, plan) = (setup.start_from.clone(), setup.plan());
         warnings.extend(setup.budget.warning(plan.final_observation_bytes));
-        let mut layers = plan.networks.iter().flat_map(|network| &network.layers);
-        let envs = envs.convolved(layers.any(|layer| layer.shape.len() > 1)).start()?;
+        let layers = plan.networks.iter().flat_map(|network| &network.layers);
+        let axes = layers.map(|layer| layer.shape.len()).filter(|&axes| axes > 1);
+        let envs = envs.grid_axes(axes).start()?;
         let fixed = setup.fixed.clone();
         let mut collector = setup.into_collector(envs)?;
         collector.schedules.clone_from(&settings.parameters);

@@ -43,7 +43,7 @@ pub(crate) struct Common {
     pub first_index: usize,
     pub purpose: Purpose,
     pub is_rendering: bool,
-    pub is_convolved: bool,
+    pub grid_axes: Vec<usize>,
     pub has_spare_core: bool,
     pub recorded_space: Option<Space>,
     pub supervisor: Supervisor,
@@ -75,10 +75,10 @@ impl Copies {
         self.common.is_rendering
     }
 
-    /// Whether a network reads the observation's arrays by their axes, so that it matters which
-    /// axis holds the channels.
-    pub fn is_convolved(&self) -> bool {
-        self.common.is_convolved
+    /// The numbers of axes of the grids that networks convolve: 2 for a sequence, and 3 for an
+    /// image. For an observed array with that many, it matters which axis holds the channels.
+    pub fn grid_axes(&self) -> &[usize] {
+        &self.common.grid_axes
     }
 
     /// Whether a core is free while the batch steps, so that one that waits for another process may

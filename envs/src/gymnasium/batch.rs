@@ -62,7 +62,7 @@ impl Remote {
             "indices": Vec::from_iter(rows.clone().map(|row| copies.index(row))),
             "seeds": Vec::from_iter(rows.map(|row| copies.seed(row))),
             "is_rendering": copies.is_rendering(),
-            "is_convolved": copies.is_convolved(),
+            "grid_axes": copies.grid_axes(),
             "has_spare_core": copies.has_spare_core(),
             "recorded_mask": recorded.map(|layout| layout.mask_len().is_some()),
         });

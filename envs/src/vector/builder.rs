@@ -113,9 +113,9 @@ impl VecEnvBuilder {
         self.telling(|it| (it.purpose, it.first_index) = (Purpose::Evaluation, training_envs))
     }
 
-    /// See [`Copies::is_convolved`]; false by default.
-    pub fn convolved(self, is_convolved: bool) -> Self {
-        self.telling(|common| common.is_convolved = is_convolved)
+    /// See [`Copies::grid_axes`]; none by default.
+    pub fn grid_axes(self, axes: impl IntoIterator<Item = usize>) -> Self {
+        self.telling(|common| common.grid_axes = axes.into_iter().collect())
     }
 
     /// Lets [`VecEnv::state`] load what other envs with the same spaces saved. Their episodes end

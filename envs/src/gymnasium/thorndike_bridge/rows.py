@@ -33,7 +33,7 @@ class Request:
     indices: list[int]
     seeds: list[int]
     is_rendering: bool
-    is_convolved: bool
+    grid_axes: list[int]
     has_spare_core: bool
     # Whether the stored policy that will play has a mask, if there is one.
     recorded_mask: bool | None
@@ -152,5 +152,5 @@ def about_channels(observations: Codec, request: Request) -> list[str]:
         f"{'last' if grid.channels_last else 'first'} axis was taken to hold its channels; "
         "say `channels: First` or `channels: Last`"
         for grid in grids
-        if grid.is_in_doubt and (request.is_convolved or grid.is_image)
+        if grid.is_in_doubt and (len(grid.shape) in request.grid_axes or grid.is_image)
     ]

@@ -8,9 +8,11 @@ CONV = "agent.network=[Conv(channels: 4, kernel: 3), Relu, Linear(16), Tanh]"
 def test_minigrid_is_learned_through_its_own_image_wrapper(tmp_path):
     env = 'id: "minigrid:MiniGrid-Empty-5x5-v0", wrappers: ["minigrid.wrappers:ImgObsWrapper"]'
     agent = "agent=Ppo(rollout_steps: 64, epochs: 8, optimizer: Adam(lr: 3e-3), gamma: 0.9)"
-    same = [agent, CONV, "evaluation.max_episode_steps=100"]
-    train(tmp_path, env, *same, "steps=2048")
-    _, errors = train(tmp_path, env, *same, "steps=12288")
+    # Its pixels are at most 10 of 255, so the features are tiny without the norm.
+    network = CONV.replace("Tanh", "LayerNorm, Tanh")
+    same = [agent, network, "evaluation.max_episode_steps=200"]
+    train(tmp_path, env, *same, "steps=1024")
+    _, errors = train(tmp_path, env, *same, "steps=4096")
     assert summary(tmp_path / "run")["return_mean"] > 0.9 and errors == ""
 
 

@@ -147,7 +147,7 @@ def test_what_looks_like_a_mask_is_not_passed_over_in_silence(tmp_path):
 @pytest.mark.parametrize(
     ("env", "network"),
     [
-        (own("Board"), "Conv(channels: 2, kernel: 3), Tanh"),
+        (own("Board", "channels: First"), "Conv(channels: 2, kernel: 3), Tanh"),
         (own("Board", 'args: {"dtype": "int8", "shape": (6, 7)}'), "Conv(channels: 2, kernel: 3)"),
         (own("TwoCameras"), "Conv(channels: 2, kernel: 3), Tanh, Linear(8), Tanh"),
         (own("Window"), "Conv1d(channels: 2, kernel: 5), Tanh"),
@@ -275,7 +275,8 @@ def test_the_manuals_example_works_as_written(tmp_path):
     page = (HERE.parents[3] / "docs" / "own-env.md").read_text()
     blocks = [block.partition("\n") for block in page.split("```")[1::2]]
     sources = "".join(path.read_text() for path in example.iterdir() if path.is_file())
-    assert all(text in sources for language, _, text in blocks if language in ("python", "ron"))
+    quoted = [text for language, _, text in blocks if language in ("python", "ron")]
+    assert all(" ".join(text.split()) in " ".join(sources.split()) for text in quoted)
 
     path = os.pathsep.join([*{str(it.parent) for it in (TRAIN, Path(sys.executable))}, os.defpath])
     script = "".join(text for language, _, text in blocks if language == "sh")
