@@ -111,10 +111,15 @@ impl Experiment {
 
     /// Makes what evaluation plays the experiment's own env, wrappers and parameters.
     pub(crate) fn adopt_evaluation_env(&mut self) {
-        let Self { env, wrappers, parameters, evaluation, .. } = self;
-        evaluation.env.take().into_iter().for_each(|own| *env = own);
-        evaluation.wrappers.take().into_iter().for_each(|own| *wrappers = own);
-        evaluation.parameters.take().into_iter().for_each(|own| *parameters = own);
+        if let Some(env) = self.evaluation.env.take() {
+            self.env = env;
+        }
+        if let Some(wrappers) = self.evaluation.wrappers.take() {
+            self.wrappers = wrappers;
+        }
+        if let Some(parameters) = self.evaluation.parameters.take() {
+            self.parameters = parameters;
+        }
     }
 
     fn evaluated_env(&self) -> &Named<dyn EnvConfig> {

@@ -23,7 +23,7 @@ const TOP_SPEEDS: [f64; 2] = [4.0 * PI, 9.0 * PI];
 #[serde(default)]
 #[non_exhaustive]
 pub struct Acrobot {
-    /// 500 by default.
+    /// The time limit, at which an episode is truncated; 500 steps by default.
     pub max_episode_steps: Option<u64>,
 }
 

@@ -26,7 +26,7 @@ const FALLEN_ANGLE: f64 = 12.0f64.to_radians();
 #[serde(default)]
 #[non_exhaustive]
 pub struct CartPole {
-    /// 500 by default.
+    /// The time limit, at which an episode is truncated; 500 steps by default.
     pub max_episode_steps: Option<u64>,
     /// Pay -1 for a fall and 0 otherwise.
     pub sutton_barto_reward: bool,

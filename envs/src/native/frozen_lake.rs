@@ -21,7 +21,7 @@ const LARGE: &[&str] = &[
 #[serde(default)]
 #[non_exhaustive]
 pub struct FrozenLake {
-    /// 100 by default.
+    /// The time limit, at which an episode is truncated; 100 steps by default.
     pub max_episode_steps: Option<u64>,
     /// `"4x4"`, which is the default, or `"8x8"`.
     pub map_name: Option<String>,

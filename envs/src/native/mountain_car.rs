@@ -23,7 +23,7 @@ const GRAVITY: f64 = 0.0025;
 #[serde(default)]
 #[non_exhaustive]
 pub struct MountainCar {
-    /// 200 by default.
+    /// The time limit, at which an episode is truncated; 200 steps by default.
     pub max_episode_steps: Option<u64>,
     /// The least velocity with which the car must arrive; 0 by default.
     pub goal_velocity: f64,
@@ -36,7 +36,7 @@ pub struct MountainCar {
 #[serde(default)]
 #[non_exhaustive]
 pub struct MountainCarContinuous {
-    /// 999 by default.
+    /// The time limit, at which an episode is truncated; 999 steps by default.
     pub max_episode_steps: Option<u64>,
     /// The least velocity with which the car must arrive; 0 by default.
     pub goal_velocity: f64,

@@ -23,7 +23,7 @@ const STEP_SECONDS: f64 = 0.05;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Pendulum {
-    /// 200 by default.
+    /// The time limit, at which an episode is truncated; 200 steps by default.
     pub max_episode_steps: Option<u64>,
     /// Gravity; 10 by default.
     pub g: f64,

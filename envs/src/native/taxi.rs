@@ -23,7 +23,7 @@ const ABOARD: usize = STANDS.len();
 #[serde(default)]
 #[non_exhaustive]
 pub struct Taxi {
-    /// 200 by default.
+    /// The time limit, at which an episode is truncated; 200 steps by default.
     pub max_episode_steps: Option<u64>,
     /// Whether the `state` comes with an `action_mask` of the moves that change it; true by default.
     pub mask: bool,

@@ -10,7 +10,7 @@ use thorndike_envs::SettingError;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Checkpoint {
-    /// `Auto` by default.
+    /// The interval between checkpoints; `Auto` by default.
     pub every: CheckpointInterval,
     /// How many of the newest are kept; 2 by default, so that a damaged one can be passed over.
     pub keep: usize,

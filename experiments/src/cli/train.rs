@@ -44,13 +44,19 @@ impl Train {
     /// `subcommand` is the word that led here, if any.
     pub fn run(&self, subcommand: Option<&str>, registry: &Registry) -> Result<u8> {
         let signals = Signals::watch()?;
-        if let Some(out) = self.out.as_ref().filter(|_| self.resume) {
-            let rebuilt = rebuild::own_experiment(&self.choice.experiment, out, registry)?;
-            rebuilt.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        if let Some(out) = self.out.as_ref().filter(|_| self.resume)
+            && let Some(warning) = rebuild::own_experiment(&self.choice.experiment, out, registry)?
+        {
+            say(format_args!("warning: {warning}"));
         }
         let name = self.choice.experiment.file_stem().unwrap_or_default().to_string_lossy();
-        let options = self.out.iter().fold(RunOptions::default(), RunOptions::out);
-        let options = self.from.iter().fold(options, RunOptions::branch_from);
+        let mut options = RunOptions::default();
+        if let Some(out) = &self.out {
+            options = options.out(out);
+        }
+        if let Some(run) = &self.from {
+            options = options.branch_from(run);
+        }
         let options = options.name(name.into()).resume(self.resume).quiet(self.quiet);
         let options = options.stop_when(signals.stop_flag()).registry(registry);
         let (summary, evaluation) = self.choice.with(registry, |experiment| {

@@ -94,7 +94,9 @@ pub(super) fn are_scores_alike(
     began_in_format_1: bool,
 ) -> Result<bool> {
     let [was, is] = [earlier.clone(), now.clone()].map(|mut it| {
-        began_in_format_1.then(|| it.keep_format_1_evaluation());
+        if began_in_format_1 {
+            it.keep_format_1_evaluation();
+        }
         file::write(&Evaluation { every: Every::AtEnd, ..it.evaluation })
     });
     Ok(was? == is?)

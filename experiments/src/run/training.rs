@@ -166,7 +166,9 @@ impl Training {
         }
         self.count_time(|seconds| &mut seconds.training);
         self.progress.advance(steps, self.clock);
-        self.options.on_progress.iter().for_each(|report| report(steps));
+        if let Some(report) = &self.options.on_progress {
+            report(steps);
+        }
         if self.record.is_evaluation_due {
             self.checkpoint(logs)?;
             return Ok(Step::Ended(Status::Interrupted));

@@ -113,7 +113,7 @@ impl SweepArguments {
     fn run(&self, registry: &Registry) -> Result<u8> {
         let sweep = Sweep::load(&self.sweep, registry)?;
         let options = SweepOptions::new(&self.out).quiet(self.quiet);
-        let options = self.jobs.into_iter().fold(options, SweepOptions::jobs);
+        let options = if let Some(jobs) = self.jobs { options.jobs(jobs) } else { options };
         if self.dry_run {
             return print(listing(&sweep.check(&options)?));
         }

@@ -46,7 +46,9 @@ impl Sweep {
         self.check_recorded(out)?;
         let report = self.inspect(out);
         for run in report.runs.iter().filter(|run| run.state != RunState::Failed) {
-            run.error.iter().for_each(|damage| say(format_args!("warning: {damage}")));
+            if let Some(damage) = &run.error {
+                say(format_args!("warning: {damage}"));
+            }
         }
         let pending = report.pending();
         if !options.quiet {
