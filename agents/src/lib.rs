@@ -18,14 +18,14 @@
 //! | Naming any of them in a file | [`Registry`] |
 
 // The layers, lowest first. Each uses only those before it, which tests/agents/layering.rs checks.
+mod registry;
+
 mod budget;
 mod error;
 mod metrics;
 mod schedule;
 mod state;
 mod tensors;
-
-mod registry;
 
 pub mod onnx;
 
