@@ -80,7 +80,7 @@ impl Rollout {
 
         let (positions, rows) = (&mut self.minibatch_positions, (steps.len(),));
         positions.clear();
-        positions.extend(steps.iter().map(|&step| self.positions[step]));
+        positions.extend(steps.iter().map(|&step| self.step_positions[step]));
         let (starts, steps) = (starts.iter().copied(), steps.iter().copied());
         Ok(Minibatch {
             hidden: self.hidden.send(starts, Some(steps), collector.device())?,

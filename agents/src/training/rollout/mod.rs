@@ -37,7 +37,7 @@ pub struct Rollout {
     log_probabilities: Vec<f64>,
     /// Empty unless there are extra rewards.
     extra_rewards: Vec<f64>,
-    positions: Vec<Position>,
+    step_positions: Vec<Position>,
     values: Vec<f64>,
     advantages: Vec<f64>,
     is_idle: Vec<bool>,
@@ -78,7 +78,7 @@ impl Rollout {
             hidden: HiddenStates::new(envs, 0),
             log_probabilities: Vec::new(),
             extra_rewards: Vec::new(),
-            positions: Vec::new(),
+            step_positions: Vec::new(),
             values: Vec::new(),
             advantages: Vec::new(),
             is_idle: Vec::new(),
@@ -211,7 +211,7 @@ impl Rollout {
 
         // Within an episode the next value is known. The others are the last steps, and truncations.
         let mut windows: Vec<Window> =
-            self.positions.iter().map(|&position| collector.window(position, 1)).collect();
+            self.step_positions.iter().map(|&position| collector.window(position, 1)).collect();
         windows.iter_mut().zip(&self.extra_rewards).for_each(|(step, more)| step.reward += more);
         let mut next_values = [&self.values[envs..], &vec![0.0; envs]].concat();
         let bootstraps = |&step: &usize| {
@@ -257,15 +257,16 @@ impl Rollout {
             let problem = format!("needs {full} steps, but has {len} and the collector {stored}");
             return Err(misuse(problem));
         }
-        self.positions.clear();
-        self.positions.extend((stored - len..stored).map(|index| collector.position(index)));
+        self.step_positions.clear();
+        self.step_positions.extend((stored - len..stored).map(|index| collector.position(index)));
         self.is_idle.clear();
-        self.is_idle.extend(self.positions.iter().map(|&position| collector.is_idle(position)));
+        self.is_idle
+            .extend(self.step_positions.iter().map(|&position| collector.is_idle(position)));
         Ok(())
     }
 
     fn positions_of(&self, steps: &[usize]) -> Vec<Position> {
-        steps.iter().map(|&step| self.positions[step]).collect()
+        steps.iter().map(|&step| self.step_positions[step]).collect()
     }
 }
 
