@@ -47,7 +47,7 @@ mod summary;
 mod trained;
 
 pub use checkpoint::{Checkpoint, CheckpointInterval};
-pub use cli::{thorndike_main, train_main};
+pub use cli::{thorndike_main, thorndike_main_with, train_main};
 pub use error::{Error, RunError};
 pub use evaluation::Evaluation;
 pub use experiment::{Device, Dtype, Every, Experiment};

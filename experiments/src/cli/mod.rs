@@ -10,10 +10,12 @@ mod trained;
 
 pub(crate) use signals::Signals;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write, stdout};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
@@ -57,13 +59,40 @@ enum Thorndike {
 /// Runs the `train` command on this process's arguments.
 pub fn train_main(registry: &Registry) -> ExitCode {
     machine::fit_allocator_to_limit();
-    exit_code(train::Train::parse().run(None, registry))
+    exit_status(train::Train::parse().run(None, registry)).into()
 }
 
 /// Runs the `thorndike` command on this process's arguments.
 pub fn thorndike_main(registry: &Registry) -> ExitCode {
+    run(Thorndike::parse(), registry).into()
+}
+
+/// [`thorndike_main`] inside another program, such as an interpreter. Gives the exit status.
+///
+/// The first argument is the path of a program that runs this same command, for Slurm's jobs to call.
+pub fn thorndike_main_with(registry: &Registry, arguments: Vec<OsString>) -> u8 {
+    if let Some(program) = arguments.first() {
+        HOSTED_PROGRAM.get_or_init(|| program.into());
+    }
+    run(Thorndike::parse_from(arguments), registry)
+}
+
+static HOSTED_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+/// This program as the user named it, for a command that they can repeat.
+pub(crate) fn program_word() -> String {
+    let own = || std::env::args_os().next().unwrap_or_default().into();
+    shell_word(&HOSTED_PROGRAM.get().cloned().unwrap_or_else(own))
+}
+
+/// This program, from any folder.
+pub(crate) fn program_path() -> std::io::Result<PathBuf> {
+    HOSTED_PROGRAM.get().map_or_else(std::env::current_exe, std::path::absolute)
+}
+
+fn run(command: Thorndike, registry: &Registry) -> u8 {
     machine::fit_allocator_to_limit();
-    exit_code(match Thorndike::parse() {
+    exit_status(match command {
         Thorndike::Train(train) => train.run(Some("train"), registry),
         Thorndike::Check(check) => check.run(registry),
         Thorndike::Study(command) => command.run(registry),
@@ -78,11 +107,11 @@ pub fn thorndike_main(registry: &Registry) -> ExitCode {
     })
 }
 
-fn exit_code(result: Result<u8>) -> ExitCode {
-    ExitCode::from(result.unwrap_or_else(|error| {
+fn exit_status(result: Result<u8>) -> u8 {
+    result.unwrap_or_else(|error| {
         say(format_args!("error: {error}"));
         error.exit_status()
-    }))
+    })
 }
 
 /// Writes a command's result to stdout. A reader that has seen enough, as `head` has, is no error.

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use thorndike_agents::{Phases, Registry};
 
 use super::choice::Choice;
-use super::{Signals, print, shell_word};
+use super::{Signals, print, program_word, shell_word};
 use crate::error::Result;
 use crate::evaluation::SUCCESS_RATE;
 use crate::progress::say;
@@ -131,8 +131,8 @@ impl Train {
 
 /// The resolved experiment holds every `--set`, and stays as it is if the user's file is edited.
 fn resume_command(subcommand: Option<&str>, run: &Path) -> String {
-    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    let [program, experiment, run] = [&program, &run.join(folder::EXPERIMENT), run].map(shell_word);
+    let program = program_word();
+    let [experiment, run] = [&run.join(folder::EXPERIMENT), run].map(shell_word);
     let subcommand = subcommand.map(|word| format!(" {word}")).unwrap_or_default();
     format!("{program}{subcommand} {experiment} --out {run} --resume")
 }

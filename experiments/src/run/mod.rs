@@ -187,6 +187,11 @@ impl Run {
         Err(Error::Input(format!("cannot log {tag:?}: {problem}")).into())
     }
 
+    /// Writes out what has been logged, for a reader of the run's folder. That otherwise happens once a second.
+    pub fn flush(&mut self) -> RunResult<()> {
+        self.guarded(Training::keep_folder_whole).map(drop)
+    }
+
     /// Has each env given this value before each of its resets, in evaluation too unless
     /// `evaluation.parameters` is set. A name that is in the experiment's `parameters` is refused.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> RunResult<()> {

@@ -12,7 +12,7 @@ use super::outcome::{counted, tally};
 use super::sweep::{JOB_COMMAND, run_job};
 use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare_by};
 use crate::Status;
-use crate::cli::{Signals, print, shell_word};
+use crate::cli::{Signals, print, program_path, program_word, shell_word};
 use crate::error::{Error, Result};
 use crate::progress::say;
 
@@ -120,7 +120,7 @@ impl SweepArguments {
         let signals = Signals::watch()?;
         let options = options.stop_when(signals.stop_flag());
         let report = if self.slurm {
-            let program = std::env::current_exe()
+            let program = program_path()
                 .map_err(|error| Error::Failed(format!("cannot find this program: {error}")))?;
             sweep.submit(&options, &Slurm::new(program).arguments(&self.sbatch).wait(self.wait))?
         } else {
@@ -164,7 +164,7 @@ impl SweepArguments {
         if let Some(logs) = &report.slurm_logs {
             words += &format!("\nLogs:    {}", shell_word(logs));
         }
-        let program = shell_word(std::env::args_os().next().unwrap_or_default().as_ref());
+        let program = program_word();
         let out = shell_word(&report.folder);
         format!("{words}\nCompare: {program} compare {out}\nCurves:  tensorboard --logdir {out}")
     }
