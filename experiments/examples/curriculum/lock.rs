@@ -37,7 +37,7 @@ impl Env for Dial {
     }
 
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
-        let is_right = action.discrete()? == self.left.pow(3) % 17 % 4;
+        let is_right = action.discrete()? == self.left.pow(3) as usize % 17 % 4;
         self.left -= u32::from(is_right);
         let success = f64::from(self.left == 0);
         context.info("is_success", success);
