@@ -15,7 +15,7 @@ type Matrix<T, Width = usize> = Tensor<(usize, Width), AnyFloat, AnyDevice, T>;
 /// A module that takes a matrix, or a convolution.
 pub trait OnRows<T: Tape> {
     /// Whether it takes each row as an image.
-    const READS_IMAGES: bool;
+    fn reads_images(&self) -> bool;
 
     /// If it reads images, each row of `x` is one of the shape `image`, which becomes the output's.
     fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>>;
@@ -30,7 +30,9 @@ impl<T: Tape, Width: Dim, M> OnRows<T> for M
 where
     M: Module<Matrix<T>, Output = Matrix<T, Width>, Error = Error>,
 {
-    const READS_IMAGES: bool = false;
+    fn reads_images(&self) -> bool {
+        false
+    }
 
     fn forward_rows(&self, x: Matrix<T>, _: &mut [usize; 3]) -> Result<Matrix<T>> {
         self.try_forward(x).map(|y| Tensor::from_raw(y.raw))
@@ -46,7 +48,9 @@ impl<T: Tape, In: Dim, Out: Dim, W: Shape, const BIAS: bool> OnRows<T>
 where
     usize: Fits<In>,
 {
-    const READS_IMAGES: bool = true;
+    fn reads_images(&self) -> bool {
+        true
+    }
 
     fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
         let (rows, [channels, height, width]) = (x.shape().0, *image);

@@ -224,7 +224,8 @@ impl<'a> Site<'a> {
             + 'static,
     {
         let (mut how, mut len) = (AsRows::default(), elements(self.shape()));
-        if <M as OnRows<NoneTape>>::READS_IMAGES {
+        let reads_images = OnRows::<NoneTape>::reads_images(&module);
+        if reads_images {
             let (channels, [height, width]) = self.grid("a convolution")?;
             how.image = [channels, height, width];
             let (row, mut output) = (self.row(elements(&how.image))?, how.image);
@@ -246,7 +247,7 @@ impl<'a> Site<'a> {
             let output = module.forward_rows(self.row(len)?, &mut how.image);
             self.set_shape(&[output.map_err(|error| SettingError::new("", error))?.shape().1]);
         }
-        if !<M as OnRows<NoneTape>>::READS_IMAGES {
+        if !reads_images {
             self.has_dropout |= self.draws_in_training(&module, len)?;
         }
         Ok(Box::new(Adapted { module, how }))
