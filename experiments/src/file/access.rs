@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor, value::Error};
 
 use super::names;
-use super::reader::Reader;
+use super::reader::{Entry, Reader};
 use super::tree::{Field, Node, Value};
 
 pub(super) fn items<'a, 'de>(
@@ -25,10 +25,13 @@ pub(super) fn entries<'a, 'de>(
     if let Some((key, _)) = entries.iter().find(|(key, _)| !seen.insert(key.to_string())) {
         return Err(parent.fail_at(&key.place, format_args!("the key {key} is given twice")));
     }
-    Ok(Pairs {
-        pairs: entries.iter().map(move |(key, value)| (parent.at(key), parent.at(value))),
-        value: None,
-    })
+    let pair = move |(key, node): &'a (Node, Node)| match &key.value {
+        Value::Text(name) => {
+            (parent.at(key), parent.at_field(Entry { name, place: &key.place, node }))
+        }
+        _ => (parent.at(key), parent.at(node)),
+    };
+    Ok(Pairs { pairs: entries.iter().map(pair), value: None })
 }
 
 /// Refuses a field that is repeated or not `allowed`, whether or not the struct would.
@@ -47,7 +50,10 @@ pub(super) fn fields<'a, 'de>(
                 parent.fail_at(&field.place, format_args!("the field `{name}` is given twice"))
             );
         }
-        pairs.push((name, parent.at_field(field)));
+        pairs.push((
+            name,
+            parent.at_field(Entry { name: &field.name, place: &field.place, node: &field.node }),
+        ));
     }
     Ok(Pairs {
         pairs: pairs.into_iter().map(|(name, value)| (name.into_deserializer(), value)),

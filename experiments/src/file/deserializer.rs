@@ -214,8 +214,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let is_record = matches!(self.node.value, Value::Record { .. });
         let this = if is_record { self } else { self.value()? };
         match &this.node.value {
-            Value::Map(_) => this.deserialize_any(visitor),
-            // A struct with a flattened part asks for a map.
+            // A struct with a flattened part asks for a map, and writes itself as `Name({..})`.
+            Value::Map(entries) => {
+                let this = Self { is_flattened: this.is_flattened || self.is_payload, ..this };
+                visitor.visit_map(access::entries(this, entries)?)
+            }
             Value::Record { name, fields } if name.is_none() || this.is_payload => {
                 let this = Self { is_flattened: true, ..this };
                 visitor.visit_map(access::fields(this, fields, None)?)

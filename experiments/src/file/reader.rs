@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor, value::Error};
 
 use super::source::Place;
-use super::tree::{Field, Node, Value};
+use super::tree::{Node, Value};
 use super::{access, names};
 
 pub(super) fn read<T: DeserializeOwned>(root: &Node) -> Result<T, crate::Error> {
@@ -25,13 +25,22 @@ pub(super) fn read<T: DeserializeOwned>(root: &Node) -> Result<T, crate::Error> 
     // Serde drops a field that no part of a flattened struct knows. Such a field is one whose
     // value can be spoiled without effect.
     for field in pass.buffered.take() {
-        let pass = Pass { spoiled: Some(&field.node), ..Pass::default() };
+        let pass = Pass { spoiled: Some(field.node), ..Pass::default() };
         if T::deserialize(Reader::new(root, &pass)).is_ok() {
             let problem = format_args!("unknown field `{}`", field.name);
-            return Err(refuse(&field.node, &field.place, &problem));
+            return Err(refuse(field.node, field.place, &problem));
         }
     }
     Ok(value)
+}
+
+/// A field of a struct, or an entry of a map whose key is text.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub name: &'a str,
+    /// Of the name.
+    pub place: &'a Place,
+    pub node: &'a Node,
 }
 
 /// What one reading of a tree shares.
@@ -41,7 +50,7 @@ pub(super) struct Pass<'a> {
     /// text on the way out of a registered type.
     blamed: Cell<Option<(&'a Node, &'a Place)>>,
     /// The fields within flattened structs, which serde has buffered and may never look at.
-    pub buffered: RefCell<Vec<&'a Field>>,
+    pub buffered: RefCell<Vec<Entry<'a>>>,
     /// A node that is read as a value that no setting takes.
     pub spoiled: Option<&'a Node>,
 }
@@ -52,10 +61,10 @@ pub(super) struct Reader<'a> {
     pub pass: &'a Pass<'a>,
     /// The node's name was a variant's, so only what is in its brackets remains to be read.
     pub is_payload: bool,
-    /// The node is within named fields that are read as a map, as `#[serde(flatten)]` has them read.
+    /// The node is within what may be a struct with `#[serde(flatten)]`, which is read as a map.
     pub is_flattened: bool,
     /// The field that the node is the value of.
-    pub field: Option<&'a Field>,
+    pub field: Option<Entry<'a>>,
 }
 
 impl<'a> Reader<'a> {
@@ -67,8 +76,8 @@ impl<'a> Reader<'a> {
         Self { node, is_payload: false, field: None, ..self }
     }
 
-    pub fn at_field(self, field: &'a Field) -> Self {
-        Self { field: Some(field), ..self.at(&field.node) }
+    pub fn at_field(self, field: Entry<'a>) -> Self {
+        Self { field: Some(field), ..self.at(field.node) }
     }
 
     pub fn payload(self) -> Self {

@@ -75,9 +75,23 @@ fn a_misspelt_field_among_flattened_settings_is_refused_at_its_place() {
     for (agent, expected) in [
         ("Tagged(gama: 0.9)", "1:69: agent.gama: unknown field `gama`"),
         ("Tagged(optimizer: Adam(rate: 1))", "agent.optimizer.rate: unknown field `rate`"),
+        (r#"Tagged({"gama": 0.9})"#, "unknown field `gama`"),
         ("Tagged(network: [Rleu])", "unknown name `Rleu`"),
     ] {
         let error = parse(agent).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_path_reaches_into_flattened_settings() {
+    let mut edited = parse("Tagged(optimizer: Sgd(momentum: 0.5))").unwrap();
+    for (path, value) in [("agent.optimizer.lr", "0.25"), ("agent.gamma", "0.75")] {
+        edited.set(path, value, &registry()).unwrap();
+    }
+    let expected = parse("Tagged(gamma: 0.75, optimizer: Sgd(lr: 0.25, momentum: 0.5))").unwrap();
+    assert_eq!(edited.to_ron().unwrap(), expected.to_ron().unwrap());
+    for path in ["agent.gama", "agent.optimizer.rate"] {
+        assert!(edited.set(path, "0.5", &registry()).is_err(), "{path}");
     }
 }
