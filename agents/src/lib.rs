@@ -22,6 +22,7 @@ mod registry;
 
 mod budget;
 mod error;
+mod identifier;
 mod metrics;
 mod schedule;
 mod state;

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeInclusive};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use thorndike_envs::SettingError;
 
-use crate::registry::Identifier;
+use crate::identifier::Identifier;
 
 /// How far a run has come, in env steps.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ mod ron_text;
 mod serde_name;
 mod sorted;
 
-pub(crate) use named::{Identifier, Kind};
+pub(crate) use named::Kind;
 pub use named::{Named, Settings};
 pub(crate) use ron_text::from_ron;
 pub use ron_text::to_ron;

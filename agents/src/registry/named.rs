@@ -13,6 +13,7 @@ use thorndike_envs::wrappers::WrapperConfig;
 
 use super::sorted::SortedSettings;
 use super::{Entry, Registry, serde_name};
+use crate::identifier::Identifier;
 
 /// A struct that derives `Serialize` and `Deserialize`. Give it `#[serde(default)]` to make its
 /// fields optional.
@@ -159,29 +160,6 @@ impl<'de, T: ?Sized + 'static> de::Visitor<'de> for Lookup<T> {
             Some(unit) => variant.unit_variant().map(|()| unit),
             None => variant.newtype_variant_seed(entry),
         }
-    }
-}
-
-/// The name of a variant or a field. RON does not read those as a `String`.
-pub(crate) struct Identifier(pub String);
-
-impl<'de> Deserialize<'de> for Identifier {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Text;
-
-        impl de::Visitor<'_> for Text {
-            type Value = Identifier;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a name")
-            }
-
-            fn visit_str<E>(self, name: &str) -> Result<Identifier, E> {
-                Ok(Identifier(name.into()))
-            }
-        }
-
-        deserializer.deserialize_identifier(Text)
     }
 }
 
