@@ -7,7 +7,7 @@ use thorndike_agents::network::{
     Site,
 };
 use thorndike_agents::{Error, Registry, Schedule, Trainer, dqn::Dqn, ppo::Ppo, sac::Sac};
-use thorndike_envs::{EnvConfig, VecEnv, native::Pendulum};
+use thorndike_envs::{EnvConfig, VecEnv, native::CartPole, native::Pendulum};
 
 use crate::probes::settings;
 
@@ -45,9 +45,14 @@ fn a_schedule_of_another_name_or_form_is_refused() {
 fn a_policys_spec_round_trips() {
     let mut ppo = Ppo::default();
     ppo.network.push(LayerSpec::new(Gru(3)));
-    let envs = VecEnv::builder(|| Pendulum::default().build());
-    let policy = Trainer::new(&envs, &ppo, &settings(10)).unwrap().policy().unwrap();
-    assert_round_trips(&policy.spec());
+    // Some of CartPole's limits are infinite, which JSON has no number for.
+    for envs in [
+        VecEnv::builder(|| Pendulum::default().build()),
+        VecEnv::builder(|| CartPole::default().build()),
+    ] {
+        let policy = Trainer::new(&envs, &ppo, &settings(10)).unwrap().policy().unwrap();
+        assert_round_trips(&policy.spec());
+    }
 }
 
 #[derive(Serialize, Deserialize)]

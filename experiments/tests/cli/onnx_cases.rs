@@ -194,6 +194,20 @@ fn cases() -> Vec<(&'static str, String)> {
                  critic_network: [Linear(6), Dropout(0.3), Gru(4)])"
             ),
         ),
+        (
+            "ppo-critic-only",
+            format!(
+                r#"env: Mixed(true), steps: 128, frame_stack: 2, {NORMALIZED}, critic_only: ["camera", "kind"],
+                 agent: Ppo(network: [Conv(channels: 3, kernel: 2), Tanh], {PPO})"#
+            ),
+        ),
+        (
+            "sac-critic-only",
+            format!(
+                r#"env: Boxes, steps: 200, frame_stack: 2, {NORMALIZED}, critic_only: ["speed", "plane", "prices"],
+                 agent: Sac(batch_size: 16, optimizer: Adam(lr: 1e-5), network: [Conv(channels: 2, kernel: 2), Tanh])"#
+            ),
+        ),
         ("sac", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Sac(network: [Linear(16), Relu])")),
     ]
 }

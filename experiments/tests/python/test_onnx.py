@@ -15,7 +15,7 @@ from conftest import ROOT, thorndike, train
 DTYPES = {"float": np.float32, "uint8": np.uint8, "int64": np.int64, "bool": np.bool_}
 KINDS = ["dqn", "dqn-masked", "rainbow", "sac", "ppo-f64", "ppo-continuous", "ppo-recurrent"]
 KINDS += ["ppo-mixed", "ppo-two-images", "ppo-two-cameras", "ppo-grids", "sac-sequences"]
-KINDS += ["ppo-batch-norm"]
+KINDS += ["ppo-batch-norm", "ppo-critic-only", "sac-critic-only"]
 
 
 def in_onnxruntime(path):

@@ -1,8 +1,10 @@
-//! Draws short experiments that are valid, from every setting that a native env can be trained with.
+//! Draws short experiments that are valid, from every setting that a Rust env can be trained with.
 
 use thorndike::envs::Rng;
 
 const RATE: &str = "Linear(start: 0.3, end: 0.1)";
+/// None is built in.
+const NO_EXTRAS: &str = "extra_rewards?: []\n extra_losses?: []";
 
 /// What an env's spaces allow.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,23 +41,41 @@ impl Draw {
     pub fn experiment(&mut self) -> String {
         let agent = self.pick("Dqn | Dqn | Ppo | Ppo | Sac");
         let (env, observed) = self.env(&agent);
-        let floats = observed == Observed::Floats;
+        let (floats, is_privileged) = (observed == Observed::Floats, env.contains("Privileged"));
+        let is_continuous =
+            ["Pendulum", "Continuous", "continuous: true"].iter().any(|it| env.contains(it));
         let wrappers =
             ["ActionRepeat(2)", "TimeLimit(7)", "ClipReward(0.5)", "HideObservation([0])"];
-        let wrappers = wrappers[..3 + usize::from(floats)].iter().filter(|_| self.0.chance(0.3));
+        let wrappers = wrappers[..3 + usize::from(floats && !is_privileged)]
+            .iter()
+            .filter(|_| self.0.chance(0.3));
         let wrappers = wrappers.copied().collect::<Vec<_>>().join(", ");
         let agent = match agent.as_str() {
             "Dqn" => self.dqn(observed),
-            "Ppo" => self.ppo(observed, env.contains("Pendulum") || env.contains("Continuous")),
+            "Ppo" => self.ppo(observed, is_continuous),
             _ => self.sac(),
         };
         let normalize = self.part("", &format!("observations?: {floats}\n rewards?: true"));
+        let only_if = |condition, line| if condition { line } else { "" };
+        let parameters = format!(r#"parameters?: {{"level": 0.5}} | {{"level": {RATE}}}"#);
+        let parameters = only_if(is_privileged, &parameters);
+        let has_critic = !agent.starts_with("Dqn") && !agent.contains("shared: true");
+        let critic_only = only_if(is_privileged && has_critic, r#"critic_only?: ["state"]"#);
+        let (every, sample) =
+            (self.pick("Steps(70) | AtEnd"), only_if(!agent.starts_with("Dqn"), "sample?: true"));
         let evaluation = self.part(
             "",
-            "every: Steps(70) | AtEnd
-             episodes: 1 | 3
-             max_episode_steps?: 12",
+            &format!(
+                r#"every: {every}
+                   episodes: 1 | 3
+                   max_episode_steps?: 12
+                   best_by?: "length_mean"
+                   {sample}
+                   {parameters}"#
+            ),
         );
+        let scores = only_if(every != "AtEnd", "at_least?: 15\n patience?: 2");
+        let stop = self.part("", &format!("seconds?: 1e6\n {scores}"));
         let checkpoint =
             self.part("", "every?: Steps(90) | AtEnd | Seconds(0.02) | Auto\n keep?: 1 | 3");
         self.fields(&format!(
@@ -65,6 +85,10 @@ impl Draw {
              normalize: {normalize}
              evaluation: {evaluation}
              checkpoint: {checkpoint}
+             stop?: {stop}
+             env_restarts?: 2
+             {parameters}
+             {critic_only}
              seed: 0 | 1 | 18446744073709551615
              steps: 300
              num_envs: 2 | 3 | 5
@@ -75,6 +99,10 @@ impl Draw {
     }
 
     fn env(&mut self, agent: &str) -> (String, Observed) {
+        if self.0.chance(0.2) {
+            let continuous = agent == "Sac" || agent == "Ppo" && self.0.chance(0.5);
+            return (format!("Privileged(continuous: {continuous})"), Observed::Floats);
+        }
         let discrete =
             "CartPole | Acrobot | MountainCar | FrozenLake | Taxi | Catch | Catch | Catch";
         let continuous = "Pendulum | MountainCarContinuous";
@@ -87,12 +115,12 @@ impl Draw {
             "Catch" => {
                 return (self.part(&name, "rows?: 9 | 12\n columns: 6 | 7"), Observed::Image);
             }
-            "CartPole" => ("sutton_barto_reward?: true", Observed::Floats),
+            "CartPole" => ("sutton_barto_reward: true | false", Observed::Floats),
             "Pendulum" => ("g?: 9.81", Observed::Floats),
             "MountainCar" | "MountainCarContinuous" => ("goal_velocity?: 0.01", Observed::Floats),
             "Taxi" => ("mask?: false", Observed::Indices),
             "FrozenLake" if self.0.chance(0.5) => {
-                ("map_name?: \"8x8\"\n success_rate?: 0.6", Observed::Indices)
+                ("map_name: \"4x4\" | \"8x8\"\n success_rate?: 0.6", Observed::Indices)
             }
             "FrozenLake" => ("desc: [\"SFF\", \"FHG\"]\n is_slippery: false", Observed::Indices),
             _ => ("", Observed::Floats),
@@ -199,6 +227,7 @@ impl Draw {
              value_coef?: 1
              target_kl?: 1e-4 | 0.1
              normalize_advantage?: false
+             {NO_EXTRAS}
              {}
              {}",
             if is_continuous { "initial_std?: 0.3" } else { "" },
@@ -211,7 +240,8 @@ impl Draw {
         let (network, critic) =
             (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
         let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
-        let own = self.fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8"));
+        let own = self
+            .fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8\n{NO_EXTRAS}"));
         let (common, off_policy) = (self.common(&network), self.off_policy(&(network + &critic)));
         format!("Sac({common}{off_policy}{critic}{own})")
     }

@@ -2,6 +2,7 @@
 //! and longer walks.
 
 mod draw;
+mod privileged;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -27,8 +28,12 @@ fn chosen_walk() -> impl Iterator<Item = Draw> {
     walk(number("WALK_SEED", 0), number("WALK_CASES", CASES))
 }
 
+fn registry() -> Registry {
+    Registry::standard().env::<privileged::Privileged>()
+}
+
 fn parse(fields: &str) -> Experiment {
-    Experiment::parse(&format!("({fields})"), &Registry::standard()).unwrap()
+    Experiment::parse(&format!("({fields})"), &registry()).unwrap()
 }
 
 fn trained(fields: &str) -> Sandbox {
@@ -69,7 +74,7 @@ fn write() {
     let folder = std::env::var_os("ONNX_CASES").expect("ONNX_CASES names the folder to write");
     for (case, mut draw) in chosen_walk().enumerate() {
         let run = Path::new(&folder).join(case.to_string());
-        write_case(&parse(&draw.experiment()), &run, &Registry::standard());
+        write_case(&parse(&draw.experiment()), &run, &registry());
     }
 }
 
