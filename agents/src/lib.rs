@@ -18,8 +18,6 @@
 //! | Naming any of them in a file | [`Registry`] |
 
 // The layers, lowest first. Each uses only those before it, which tests/agents/layering.rs checks.
-mod registry;
-
 mod budget;
 mod error;
 mod identifier;
@@ -27,6 +25,8 @@ mod metrics;
 mod schedule;
 mod state;
 mod tensors;
+
+mod registry;
 
 pub mod onnx;
 

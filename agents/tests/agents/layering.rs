@@ -3,24 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// Stands for the files beside `lib.rs`, but for `standard.rs`.
-const ROOT_FILES: &str = "";
-/// Lowest first.
-const LAYERS: [&str; 9] = [
-    "registry",
-    ROOT_FILES,
-    "onnx",
-    "experience",
-    "network",
-    "policy",
-    "training",
-    "algorithms",
-    "standard",
-];
+/// Lowest first. The files beside `lib.rs`, but for the last, are below all of these.
+const LAYERS: [&str; 8] =
+    ["registry", "onnx", "experience", "network", "policy", "training", "algorithms", "standard"];
 
-fn rank(module: &str) -> usize {
-    let position = |name| LAYERS.iter().position(|&layer| layer == name);
-    position(module).or(position(ROOT_FILES)).unwrap()
+fn rank(module: &str) -> Option<usize> {
+    LAYERS.iter().position(|&layer| layer == module)
 }
 
 fn src() -> PathBuf {
@@ -108,7 +96,7 @@ fn no_folder_uses_one_above_it() {
     for file in files(src()).iter().filter(|file| !file.ends_with("lib.rs")) {
         let path = file.strip_prefix(src()).unwrap().with_extension("");
         let module = path.iter().next().unwrap().to_str().unwrap();
-        assert!(path.iter().count() == 1 || LAYERS.contains(&module), "`{module}` is not a layer");
+        assert!(path.iter().count() == 1 || rank(module).is_some(), "`{module}` is not a layer");
         let depth = path.iter().filter(|&part| part != "mod").count();
         assert_eq!(violations(module, depth, &code(file)), [""; 0], "{}", path.display());
     }
@@ -122,8 +110,7 @@ fn each_way_of_naming_a_higher_layer_is_caught() {
         ("experience", "fn new(setup: crate::Setup) {}", "Setup"),
         ("policy", "use super::super::losses;", "losses"),
         ("training", "use crate::{\n    Collector, sac::Sac,\n};", "sac"),
-        ("state", "use crate::Collector;", "Collector"),
-        ("registry", "use crate::Schedule;", "Schedule"),
+        ("state", "use crate::Registry;", "Registry"),
     ] {
         assert_eq!(violations(module, 2, code), [found]);
     }
