@@ -163,7 +163,10 @@ impl<'a> State<'a> {
         let mut bytes = Vec::new();
         if self.is_loading() {
             self.list(name, &mut bytes)?;
-            *value = ciborium::from_reader(&*bytes).map_err(|error| self.refuse(name, error))?;
+            *value = ciborium::from_reader(&*bytes).map_err(|error| match error {
+                ciborium::de::Error::Semantic(_, problem) => self.refuse(name, problem),
+                other => self.refuse(name, other),
+            })?;
             Ok(())
         } else {
             ciborium::into_writer(value, &mut bytes).map_err(|error| self.refuse(name, error))?;

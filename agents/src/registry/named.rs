@@ -153,8 +153,11 @@ impl<'de, T: ?Sized + 'static> de::Visitor<'de> for Lookup<T> {
     fn visit_enum<A: de::EnumAccess<'de>>(self, access: A) -> Result<Named<T>, A::Error> {
         let (Identifier(name), variant) = access.variant()?;
         let Some(entry) = self.registry.of_kind::<T>().find(|entry| entry.name == name) else {
-            let allowed = self.names.join("`, `");
-            return Err(de::Error::custom(format!("unknown name `{name}`; allowed: `{allowed}`")));
+            let allowed = match self.names.join("`, `") {
+                none if none.is_empty() => "none is built in, so add it to the `Registry`".into(),
+                names => format!("allowed: `{names}`"),
+            };
+            return Err(de::Error::custom(format!("unknown name `{name}`; {allowed}")));
         };
         match (entry.unit)() {
             Some(unit) => variant.unit_variant().map(|()| unit),

@@ -143,9 +143,9 @@ impl Eval {
             && experiment.device == Device::Cpu
         {
             say(format_args!(
-                "warning: this does not repeat the run's own score of {recorded}, so the env does \
-                 not repeat its episodes: it reseeds itself, keeps state outside its copies, or \
-                 has changed"
+                "warning: this does not repeat the run's own score of {recorded}. Either the policy \
+                 file is another run's, or the env does not repeat its episodes: it reseeds \
+                 itself, keeps state outside its copies, or has changed"
             ));
         }
     }

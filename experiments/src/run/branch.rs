@@ -87,7 +87,12 @@ pub(super) fn load(
         let changes: String = changes.iter().map(ToString::to_string).collect();
         refuse(&format_args!("its state does not fit: {cause}\nThese settings differ:{changes}"))
     })?;
-    let mut record = record.for_branch(Origin { run: from.to_string_lossy().into(), steps });
+    let changed = changes.iter().filter(|change| change.path != "steps");
+    let changed: String = changed.map(|it| format!(" with {}: {},", it.path, it.was)).collect();
+    let before = record.origin.as_ref().map(|it| format!("{}; ", it.history)).unwrap_or_default();
+    let history = format!("{before}trained{changed} to step {steps}");
+    let mut record =
+        record.for_branch(Origin { run: from.to_string_lossy().into(), steps, history });
     let mut warnings: Vec<_> =
         damaged.iter().map(|it| format!("{}; falling back to step {steps}", it.1)).collect();
     warnings.extend(record.note_losses(losses, &version, &earlier, experiment, steps));

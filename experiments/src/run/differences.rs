@@ -24,7 +24,7 @@ const MAY_DIFFER: [&str; 8] = [
 /// One setting that two experiments give different values.
 pub(super) struct Difference {
     pub path: String,
-    was: String,
+    pub was: String,
     is: String,
 }
 
@@ -83,23 +83,20 @@ pub(crate) fn is_still_stopped(
     Ok(match by {
         StoppedBy::Caller => now.steps == earlier.steps,
         StoppedBy::Seconds => now.stop == earlier.stop,
-        _ => now.stop == earlier.stop && are_scores_alike(earlier, now, false)?,
+        _ => {
+            now.stop == earlier.stop
+                && scoring_settings(earlier, false)? == scoring_settings(now, false)?
+        }
     })
 }
 
-/// Whether an evaluation of one can be compared with an evaluation of the other.
-pub(super) fn are_scores_alike(
-    earlier: &Experiment,
-    now: &Experiment,
-    began_in_format_1: bool,
-) -> Result<bool> {
-    let [was, is] = [earlier.clone(), now.clone()].map(|mut it| {
-        if began_in_format_1 {
-            it.keep_format_1_evaluation();
-        }
-        file::write(&Evaluation { every: Every::AtEnd, ..it.evaluation })
-    });
-    Ok(was? == is?)
+/// The settings that make two evaluations comparable, as text.
+pub(super) fn scoring_settings(experiment: &Experiment, began_in_format_1: bool) -> Result<String> {
+    let mut experiment = experiment.clone();
+    if began_in_format_1 {
+        experiment.keep_format_1_evaluation();
+    }
+    file::write(&Evaluation { every: Every::AtEnd, ..experiment.evaluation })
 }
 
 fn deciding_settings(experiment: &Experiment) -> Result<BTreeMap<String, String>> {

@@ -28,7 +28,7 @@ use crate::error::{Error, RunError, RunResult};
 use crate::logs::Logs;
 use crate::{Experiment, Status, Summary, folder, load_policy};
 use opening::Opening;
-use record::Shown;
+use record::{Record, Shown};
 use training::{Step, Training};
 
 /// Runs an experiment into a folder. Bad settings are refused before anything is written.
@@ -41,7 +41,8 @@ pub fn train(experiment: &Experiment, options: &RunOptions) -> Result<Summary, E
 /// A run whose loop is the caller's. It logs, evaluates and checkpoints just as [`train`] does.
 ///
 /// A checkpoint holds what the caller did before the next call to [`Self::advance`]. So a loop that
-/// keeps its own state by [`Self::keep`] resumes exactly. Dropping a run [finishes](Self::finish) it.
+/// keeps its own state by [`Self::keep`] resumes exactly. Dropping a run [finishes](Self::finish) it,
+/// but then that state may be a turn behind, and a resume says so.
 ///
 /// ```
 /// use thorndike::{Experiment, Registry, Run, RunOptions, StoppedBy};
@@ -79,6 +80,8 @@ pub struct Advance {
     pub steps: u64,
     /// Whether it ended with an evaluation, whose figures are now [`Run::evaluation`].
     pub is_evaluated: bool,
+    /// Whether the run takes no more steps, so that this is the last chance to log or keep anything.
+    pub is_last: bool,
 }
 
 impl Run {
@@ -117,8 +120,8 @@ impl Run {
         }
     }
 
-    /// Ends the run at this step as finished. It is evaluated there, by the next [`Self::advance`]
-    /// or by [`Self::finish`], unless it just has been.
+    /// Ends the run at this step as finished. The next [`Self::advance`], or [`Self::finish`],
+    /// evaluates it there, unless that has just been done.
     pub fn stop(&mut self) {
         if let Stage::Going(going) = &mut self.stage {
             going.0.record.stopped_by.get_or_insert(StoppedBy::Caller);
@@ -291,7 +294,12 @@ impl Drop for Run {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let _ = self.end(Err(Error::Failed("the program panicked".into()).into()));
-        } else if let Err(error) = self.close() {
+        }
+        if let Stage::Going(going) = &mut self.stage {
+            let Record { shown, was_dropped, .. } = &mut going.0.record;
+            *was_dropped = !(shown.kept.is_empty() && shown.parameters.is_empty());
+        }
+        if let Err(error) = self.close() {
             self.options.warn(&error.to_string());
         }
     }

@@ -1,14 +1,15 @@
 //! What a run begins with: a new folder, or the state in an old one.
 
 use std::io::BufReader;
+use std::path::Path;
 use std::time::Instant;
 
 use thorndike_agents::Trainer;
 use thorndike_envs::{State, Supervisor};
 
-use super::differences::{are_scores_alike, check_same_run, is_still_stopped};
+use super::differences::{check_same_run, is_still_stopped, scoring_settings};
 use super::rebuild::{self, Loaded};
-use super::record::{Record, Shown};
+use super::record::{Origin, Record, Shown};
 use super::{RunOptions, branch};
 use crate::checkpoint::{Checkpoints, Found, unusable};
 use crate::error::{Error, RunError, RunResult};
@@ -115,9 +116,15 @@ fn reopen(
 ) -> RunResult<Opening> {
     let (registry, supervisor) = (&options.registry, &start.supervisor);
     let load = |checkpoint| Loaded::new(experiment, checkpoint, &folder, registry, supervisor);
-    let check_origin = |is_branch: bool| match options.from.is_some() && !is_branch {
-        true => Err(unusable(&folder.path, "it is no branch, so --from would have no effect")),
-        false => Ok(()),
+    let check_origin = |origin: Option<&Origin>| {
+        let Some(from) = &options.from else { return Ok(()) };
+        let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
+        match origin {
+            Some(origin) if real(origin.run.as_ref()) == real(from) => Ok(()),
+            Some(Origin { run, .. }) => Err(format!("it branched from {run}")),
+            None => Err("it is no branch".into()),
+        }
+        .map_err(|fact| unusable(&folder.path, fact + ", so this --from would have no effect"))
     };
     let mut found = Checkpoints(&folder).find()?;
     // The folder's own file may have been edited, so a checkpoint's copy comes first.
@@ -142,7 +149,7 @@ fn reopen(
             if summary.status == Status::Finished
                 && (summary.steps >= experiment.steps || stays_stopped(summary.stopped_by)?) =>
         {
-            check_origin(summary.from.is_some())?;
+            check_origin(summary.from.as_ref())?;
             let mut record = Record::default();
             if let Some(last) = &mut found.newest_intact {
                 let read = State::loading(&mut last.arrays).value("run", &mut record);
@@ -150,6 +157,14 @@ fn reopen(
             }
             let warnings = rebuild::finished_run(&folder, found, &summary, load)?;
             warnings.iter().for_each(|warning| start.progress.warn(warning));
+            let [was, is] =
+                [&earlier, experiment].map(|it| scoring_settings(it, record.began_in_format_1));
+            if was? != is? {
+                start.progress.warn(
+                    "evaluation: the run has finished, so its score is of the earlier settings; \
+                     `thorndike eval` takes others",
+                );
+            }
             return Ok(Opening::AlreadyFinished(Box::new((summary, record.shown))));
         }
         other => other,
@@ -168,7 +183,7 @@ fn reopen(
 
     let version = newest.header.version.clone();
     let mut loaded = load(newest)?;
-    check_origin(loaded.record.origin.is_some())?;
+    check_origin(loaded.record.origin.as_ref())?;
     let damage = damage::find(&folder, !loaded.record.best_policy.is_empty())?;
     let (steps, rebuilt) = (loaded.trainer.steps(), loaded.rebuild(&folder, damage)?);
     let mut warnings: Vec<_> =
@@ -184,12 +199,18 @@ fn reopen(
     if !is_complete {
         warnings.extend(record.note_losses(losses, &version, &earlier, experiment, steps));
     }
-    if !are_scores_alike(&earlier, experiment, record.began_in_format_1)?
-        && record.best_return.is_some()
-    {
-        record.forget_scores();
+    let [was, is] = [&earlier, experiment].map(|it| scoring_settings(it, record.began_in_format_1));
+    let scored_under = record.outdated_scoring.take().unwrap_or(was?);
+    if scored_under != is? && record.best_return.is_some() {
+        record.outdated_scoring = Some(scored_under);
         let warning = "evaluation: its settings have changed, so the best policy is chosen afresh";
         warnings.push(warning.into());
+    }
+    if is_all_saved && last_saved.is_none() {
+        warnings.push(format!(
+            "{}: it is missing or damaged; rebuilt from the checkpoint of step {steps}",
+            folder.path.join(folder::SUMMARY).display()
+        ));
     }
     Checkpoints(&folder).tidy(&damaged)?;
     let ready = Ready::new(folder, Beginning { trainer, record, warnings });

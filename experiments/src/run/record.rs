@@ -33,6 +33,13 @@ pub(super) struct Record {
     /// Only that format lacks this field.
     #[serde(default = "yes")]
     pub began_in_format_1: bool,
+    /// The evaluation settings that `best_return` was found under, while a resume has others. Their
+    /// scores replace it only once they have given one, so a mistake in them loses nothing.
+    #[serde(default)]
+    pub outdated_scoring: Option<String>,
+    /// Whether the checkpoint was written by a drop, which may have come in the middle of a caller's turn.
+    #[serde(default)]
+    pub was_dropped: bool,
     /// Those since `best_return` last rose.
     #[serde(default)]
     pub evaluations_since_best: u64,
@@ -62,6 +69,8 @@ pub struct Origin {
     pub run: String,
     /// The steps of its checkpoint.
     pub steps: u64,
+    /// The settings that were otherwise up to there, and up to any earlier branching.
+    pub history: String,
 }
 
 /// What a caller's loop can read back, and so must find again after a resume.
@@ -129,6 +138,7 @@ impl Record {
     pub fn forget_scores(&mut self) {
         (self.best_return, self.evaluations_since_best, self.evaluated_at) = (None, 0, None);
         self.evaluation.clear();
+        self.outdated_scoring = None;
     }
 
     /// A branch has logs, scores and a best policy of its own.
@@ -159,6 +169,10 @@ impl Record {
     ) -> Vec<String> {
         if version != env!("CARGO_PKG_VERSION") {
             losses.push(format!("version {} wrote the checkpoint", version.escape_debug()));
+        }
+        if std::mem::take(&mut self.was_dropped) {
+            let loss = "the `Run` was dropped without `finish`, so its caller's state may be a turn behind";
+            losses.push(loss.into());
         }
         if earlier.device != now.device {
             losses.push(format!("the checkpoint was trained on {:?}", earlier.device));

@@ -55,14 +55,16 @@ impl Training {
         let (steps, evaluation) = (self.trainer.steps(), &self.experiment.evaluation);
         let record = &mut self.record;
         // An env that speaks only of success is silent in an evaluation that has none.
-        let reports_success = record.evaluation.contains_key(SUCCESS_RATE)
+        let reports_success = (record.evaluation.contains_key(SUCCESS_RATE)
+            && record.outdated_scoring.is_none())
             || (evaluation.env.is_none()
                 && evaluation.wrappers.is_none()
                 && self.trainer.reports_success());
         let figures = figures(scores, scores.success_rate().or(reports_success.then_some(0.0)));
         let deciding = evaluation.deciding_figure();
         let decisive = figures.iter().find(|figure| figure.0 == deciding).map(|figure| figure.1);
-        if decisive.is_none() && !record.evaluation.contains_key(deciding) {
+        let is_outdated = record.outdated_scoring.is_some();
+        if decisive.is_none() && (is_outdated || !record.evaluation.contains_key(deciding)) {
             let known: Vec<_> = figures.iter().map(|figure| format!("`{}`", figure.0)).collect();
             return Err(Error::Failed(format!(
                 "evaluation.best_by: there is no `{deciding}`, only {}; the others come from the \
@@ -70,6 +72,9 @@ impl Training {
                 known.join(", ")
             ))
             .into());
+        }
+        if is_outdated {
+            record.forget_scores();
         }
         for (name, value) in figures {
             record.shown.log(logs, steps, &format!("eval/{name}"), value)?;

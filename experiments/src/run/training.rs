@@ -174,7 +174,7 @@ impl Training {
             return Ok(Step::Ended(Status::Interrupted));
         }
         self.apply_stop(self.clock);
-        Ok(Step::Advanced(Advance { steps, is_evaluated }))
+        Ok(Step::Advanced(Advance { steps, is_evaluated, is_last: self.is_at_end() }))
     }
 
     /// Does what the last advance has made due. Gives how the run ends, if it ends here.
@@ -184,6 +184,11 @@ impl Training {
             self.log_means(logs, |_| true)?;
             self.record.is_evaluation_due = self.experiment.evaluation.every != Every::Never
                 && self.record.evaluated_at != Some(steps);
+            if self.record.is_evaluation_due {
+                self.evaluate(logs)?;
+            }
+            let is_cut_short = self.record.is_evaluation_due;
+            return Ok(Some(if is_cut_short { Status::Interrupted } else { Status::Finished }));
         }
         if self.is_at_end() && !self.record.is_evaluation_due {
             return Ok(Some(Status::Finished));
@@ -203,11 +208,13 @@ impl Training {
 
     fn apply_stop(&mut self, now: Instant) {
         let (Experiment { stop, evaluation, .. }, record) = (&self.experiment, &self.record);
-        let score = stop.at_least.and(record.best_return);
+        let is_scored = record.best_return.is_some() && record.outdated_scoring.is_none();
+        let score = stop.at_least.filter(|_| is_scored);
         let score =
             score.and_then(|_| record.evaluation.get(evaluation.deciding_figure()).copied());
-        let seconds = self.wall_seconds(now) - record.seconds_before_branch;
-        let met = stop.met(score, record.evaluations_since_best, seconds);
+        let since_best = if is_scored { record.evaluations_since_best } else { 0 };
+        let met =
+            stop.met(score, since_best, self.wall_seconds(now) - record.seconds_before_branch);
         self.record.stopped_by = self.record.stopped_by.or(met);
     }
 
@@ -285,7 +292,13 @@ impl Training {
             record.env_restarts = record.env_restarts.saturating_add(1);
             let (count, shown) =
                 (record.env_restarts, if record.env_restarts == 1 { fault } else { brief });
-            self.progress.warn(format_args!("env restart {count} of {allowed}: {shown}"));
+            let repeats = match is_evaluation {
+                true => {
+                    "\nIt was in evaluation, where an env that goes through a list now plays its first cases again."
+                }
+                false => "",
+            };
+            self.progress.warn(format_args!("env restart {count} of {allowed}: {shown}{repeats}"));
         }
     }
 

@@ -23,7 +23,10 @@ fn a_branch_that_changes_nothing_has_the_weights_of_the_unbroken_run() {
         branch(&sandbox, &["steps=800"]).assert_success();
         assert!(sandbox.weights() == weights(text, &["steps=800"]));
         assert!(contents(&sandbox.path("parent")) == before);
-        assert_eq!(sandbox.summary()["from"], serde_json::json!({"run": "parent", "steps": 400}));
+        assert_eq!(
+            sandbox.summary()["from"],
+            serde_json::json!({"run": "parent", "steps": 400, "history": "trained to step 400"})
+        );
         assert_eq!(sandbox.curve("eval/return_mean").len(), 1);
 
         // It resumes without its parent, with or without the flag.
@@ -48,6 +51,23 @@ fn changed_settings_take_effect_from_the_branch_on() {
         assert!(lengths.len() == 100 && lengths.iter().all(|point| point.1 == 3.0), "{lengths:?}");
         assert_eq!(sandbox.summary()["inexact"], serde_json::json!([]));
     }
+}
+
+#[test]
+fn a_branch_is_not_taken_for_a_run_that_had_its_settings_from_the_start() {
+    let (sandbox, settings) = (with_parent(SHORT, &[]), ["steps=900", "agent.optimizer.lr=0.1"]);
+    sandbox.run_with(&settings).assert_success();
+    std::fs::rename(sandbox.path("out"), sandbox.path("fresh")).unwrap();
+    branch(&sandbox, &settings).assert_success();
+    let table = sandbox.thorndike(&["compare", "out", "fresh"]).stdout;
+    assert!(
+        table.contains("with agent.optimizer.lr: 0.005, to step 600")
+            && !table.contains("Left out"),
+        "{table}"
+    );
+    let other = ["--from", "fresh", "--resume"];
+    Finished::of(&mut sandbox.command_with(&other, &settings))
+        .assert_refused("it branched from parent");
 }
 
 #[test]

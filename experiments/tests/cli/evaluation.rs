@@ -33,6 +33,18 @@ fn a_curriculum_is_followed_scored_and_resumed() {
 }
 
 #[test]
+fn a_mistake_in_the_settings_of_a_resume_does_not_lose_the_best_policy() {
+    let same = ["agent.epsilon=0.3", "evaluation.every=Steps(100)"];
+    let with = |more| [same[0], same[1], "steps=900", more];
+    let sandbox = Sandbox::with(SHORT).train(&same);
+    let best = || std::fs::read(sandbox.path("out/best.safetensors")).unwrap();
+    let (before, failed) = (best(), sandbox.resume(&with(r#"evaluation.best_by="sucess""#)));
+    assert!(failed.status == Some(1) && best() == before);
+    assert_eq!(sandbox.resume(&with("seed=0")).stderr, "");
+    assert!(sandbox.results() == Sandbox::with(SHORT).train(&with("seed=0")).results());
+}
+
+#[test]
 fn an_episode_that_a_restart_cuts_is_truncated_and_its_failed_step_is_not_learned() {
     let sandbox = Sandbox::with("");
     let summary = run(

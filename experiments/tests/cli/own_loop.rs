@@ -48,7 +48,9 @@ fn what_a_loop_sets_keeps_and_logs_survives_pauses_and_crashes() {
 
     let broken = Sandbox::with("");
     assert_eq!(open(&broken, LEVELS).finish().unwrap().status, Status::Interrupted);
-    climb(&mut open(&broken, LEVELS), 200);
+    let mut paused = open(&broken, LEVELS);
+    climb(&mut paused, 200);
+    paused.finish().unwrap();
     assert_eq!(broken.summary()["status"], "interrupted");
     for crash_at in [300, 450] {
         let crashed = std::panic::catch_unwind(|| {
@@ -58,7 +60,9 @@ fn what_a_loop_sets_keeps_and_logs_survives_pauses_and_crashes() {
         });
         assert!(crashed.is_err() && broken.summary()["status"] == "failed");
     }
-    climb(&mut open(&broken, LEVELS), u64::MAX);
+    let mut last = open(&broken, LEVELS);
+    climb(&mut last, u64::MAX);
+    drop(last);
     assert!(broken.results() == whole.results());
 
     let mut finished = open(&broken, LEVELS);
@@ -70,6 +74,17 @@ fn what_a_loop_sets_keeps_and_logs_survives_pauses_and_crashes() {
 }
 
 #[test]
+fn a_dropped_run_is_saved_and_its_resume_says_that_the_callers_state_may_be_behind() {
+    let sandbox = Sandbox::with("");
+    climb(&mut open(&sandbox, LEVELS), 250);
+    let mut run = open(&sandbox, LEVELS);
+    assert_eq!(run.steps(), 250);
+    climb(&mut run, u64::MAX);
+    let inexact = run.finish().unwrap().inexact;
+    assert!(inexact.len() == 1 && inexact[0].contains("dropped without `finish`"), "{inexact:?}");
+}
+
+#[test]
 fn a_loop_that_stops_leaves_a_finished_run() {
     let sandbox = Sandbox::with("");
     let (mut run, mut episodes) = (open(&sandbox, SHORT), 0);
@@ -78,6 +93,7 @@ fn a_loop_that_stops_leaves_a_finished_run() {
     }
     episodes += run.episodes().count();
     run.stop();
+    assert!(run.advance().unwrap().is_none());
     let summary = run.finish().unwrap();
     assert_eq!((summary.status, summary.stopped_by), (Status::Finished, Some(StoppedBy::Caller)));
     assert_eq!(sandbox.curve("eval/return_mean"), [(321, summary.return_mean.unwrap())]);

@@ -103,6 +103,12 @@ fn sweeps_and_comparisons_count_a_stopped_run_as_finished() {
         compared.stderr
     );
     assert!(sweep("at_least: 1e9").contains("2 runs to do"));
+
+    // Runs that have taken all their steps join those that are added under a new rule.
+    let text = sandbox.text("s.ron").replace("[0, 1]", "[0, 1, 2]").replace("1e9", "2e9");
+    std::fs::write(sandbox.path("s.ron"), text).unwrap();
+    sandbox.thorndike(&["sweep", "s.ron", "--out", "all"]).assert_success();
+    assert!(sandbox.thorndike(&["compare", "all"]).stdout.contains("\n1         3 "));
 }
 
 #[test]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import operator
 import random
 import zlib
 from collections import deque
@@ -18,6 +19,7 @@ Path = tuple[Any, ...]
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 SCALARS = (type(None), bool, int, float, complex, str, bytes)
 CONTAINERS = (dict, list, tuple, deque)
+ITERATORS = tuple(type(iter(it)) for it in ([], (), range(0), np.zeros(0)))
 # Their objects hold caches, handles and clocks, and none of an env's state.
 OPAQUE = ("logging", "threading", "_io", "subprocess", "multiprocessing", "concurrent", "queue")
 OPAQUE_PACKAGES = (*OPAQUE, "pathlib", "tempfile", "pandas", "pygame", "matplotlib", "torch")
@@ -97,6 +99,10 @@ def content(value: Any) -> bytes:
         value = str(sorted(repr(item) for item in value if isinstance(item, (*SCALARS, tuple))))
     elif isinstance(value, CONTAINERS):
         value = len(value)
+    elif type(value) is itertools.count:
+        value = repr(value)
+    elif type(value) in ITERATORS:
+        value = operator.length_hint(value)
     if isinstance(value, int):
         value = hex(value)
     return repr(value).encode(errors="replace") if isinstance(value, SCALARS) else b""
@@ -106,6 +112,10 @@ def hashes(owners: list[Any], layers: list[Any]) -> dict[str, int]:
     """A hash of each attribute, by names such as `Maze.walls` and `Maze.player.position`."""
     found: dict[str, int] = {}
     for owner in owners:
+        for kind in type(owner).__mro__:
+            for name, value in vars(kind).items():
+                if type(value) in (int, float) and not name.startswith("__"):
+                    found[f"{kind.__name__}.{name}"] = zlib.crc32(content(value))
         for path, named, value in walk(owner, layers):
             if data := content(value):
                 name = ".".join(map(str, (type(owner).__name__, *path[:named])))

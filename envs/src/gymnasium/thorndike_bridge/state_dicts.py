@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from .errors import Refusal
 
 METHODS = ("state_dict", "load_state_dict")
+# What a `defaultdict` may make its values with.
+FACTORIES: dict[str, Any] = {it.__name__: it for it in (int, float, bool, str, list, dict, set)}
 STATISTICS = ("mean", "var", "count")
 # For classes of other packages that have no `state_dict`: the attributes that outlast an episode.
 KNOWN = {
@@ -74,11 +77,19 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, tuple):
         return {"tuple": [plain(item) for item in value]}
+    if isinstance(value, deque):
+        return {"deque": [[plain(item) for item in value], value.maxlen]}
+    if isinstance(value, defaultdict):
+        if value.default_factory not in FACTORIES.values():
+            raise Refusal("it holds a `defaultdict` of some function; give `dict(...)` of it")
+        factory: Any = value.default_factory
+        return {"defaultdict": [factory.__name__, plain(dict(value))]}
     if isinstance(value, dict):
-        return {"dict": [[plain(key), plain(item)] for key, item in value.items()]}
+        kind = type(value).__name__ if type(value) in (Counter, OrderedDict) else "dict"
+        return {kind: [[plain(key), plain(item)] for key, item in value.items()]}
     raise Refusal(
         f"it holds a `{type(value).__name__}`, and may hold only numbers, strings, lists, tuples, "
-        "dicts and NumPy arrays of numbers"
+        "deques, dicts and NumPy arrays of numbers"
     )
 
 
@@ -95,4 +106,9 @@ def from_plain(value: Any) -> Any:
         return array[0] if shape is None else array.reshape(shape)
     if kind == "tuple":
         return tuple(from_plain(content))
-    return {from_plain(key): from_plain(item) for key, item in content}
+    if kind == "deque":
+        return deque(from_plain(content[0]), content[1])
+    if kind == "defaultdict":
+        return defaultdict(FACTORIES[content[0]], from_plain(content[1]))
+    items = {from_plain(key): from_plain(item) for key, item in content}
+    return {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}[kind](items)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use thorndike_agents::Registry;
 
 use super::settings::Settings;
+use crate::Summary;
 use crate::error::{Error, Result};
 use crate::file::Document;
 use crate::folder::{self, is_run};
@@ -80,13 +81,18 @@ impl Search<'_> {
             has_runs = true;
             for run in plan.runs() {
                 let path = folder.join(&run.name);
-                if is_run(&path) {
-                    self.visit(&path)?;
-                    continue;
-                }
                 let planned =
                     Document::parse(&run.name, &plan.configurations[run.configuration].experiment)?;
                 let settings = Settings::of(&planned, self.registry)?;
+                if is_run(&path) {
+                    let known = self.found.len();
+                    self.visit(&path)?;
+                    // One that took all of its steps is not run again when the sweep's `stop` changes.
+                    for run in &mut self.found[known..] {
+                        run.settings.take_from(&settings, "stop");
+                    }
+                    continue;
+                }
                 self.found.push(Found {
                     outcome: Outcome::new(&path, run.seed, RunState::NotStarted),
                     settings,
@@ -102,7 +108,7 @@ impl Search<'_> {
     fn add(&mut self, run: &Path) {
         let path = run.join(folder::EXPERIMENT);
         let settings = Document::load(&path).and_then(|file| Settings::of(&file, self.registry));
-        let settings = match settings {
+        let mut settings = match settings {
             Ok(settings) if settings.get("env").is_some() => settings,
             other => {
                 let cause = other
@@ -113,6 +119,9 @@ impl Search<'_> {
         };
         let seed = settings.get("seed").and_then(|seed| seed.parse().ok()).unwrap_or(0);
         let outcome = Outcome::load(run, seed, 0);
+        if let Ok(Some(Summary { from: Some(origin), .. })) = Summary::load(run) {
+            settings.0.push(("from".into(), format!("{:?}", origin.history)));
+        }
         if let Some(cause) = outcome.error.as_ref().filter(|_| is_unreadable(&outcome)) {
             self.damage.push(format!("Counted as unfinished: {cause}."));
         }

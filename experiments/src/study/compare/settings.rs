@@ -31,6 +31,15 @@ impl Settings {
         self.0.iter().find(|entry| entry.0 == path).map(|entry| entry.1.as_str())
     }
 
+    /// Gives the settings inside `outer` the values that `other` has for them.
+    pub fn take_from(&mut self, other: &Self, outer: &str) {
+        for (path, value) in self.0.iter_mut().filter(|(path, _)| within(path, outer)) {
+            if let Some(others) = other.get(path) {
+                *value = others.to_owned();
+            }
+        }
+    }
+
     /// Leaves out these settings and all that is inside them.
     pub fn without(&self, paths: &[&str]) -> Self {
         let kept = self.0.iter().filter(|(path, _)| !paths.iter().any(|outer| within(path, outer)));

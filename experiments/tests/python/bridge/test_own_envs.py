@@ -38,6 +38,7 @@ def resumed(folder, env, *settings, stops=(160, 416), steps=640):
     "env",
     [
         own("KeptCurriculum"),
+        own("Hoards"),
         own("BuiltAtRandom"),
         own("Unseeded"),
         own("Reseeds"),
@@ -67,6 +68,11 @@ def test_state_that_is_not_kept_is_named(tmp_path):
     errors = resumed(tmp_path, own("Curriculum"), stops=[160])
     assert "`Curriculum.played`" in errors and "`state_dict`" in errors
     assert "`Curriculum.played`" in summary(tmp_path / "run")["inexact"][0]
+
+
+def test_iterators_and_class_attributes_that_are_not_kept_are_named(tmp_path):
+    errors = resumed(tmp_path, own("Tallies"), "evaluation.every=Never", stops=[480])
+    assert all(f"`Tallies.{name}`" in errors for name in ("steps", "ticket", "queue"))
 
 
 def test_a_state_dict_that_cannot_be_kept_is_said_to_be_lost(tmp_path):
