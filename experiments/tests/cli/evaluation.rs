@@ -34,14 +34,23 @@ fn a_curriculum_is_followed_scored_and_resumed() {
 
 #[test]
 fn a_mistake_in_the_settings_of_a_resume_does_not_lose_the_best_policy() {
-    let same = ["agent.epsilon=0.3", "evaluation.every=Steps(100)"];
-    let with = |more| [same[0], same[1], "steps=900", more];
-    let sandbox = Sandbox::with(SHORT).train(&same);
+    let sandbox = Sandbox::with("");
+    // The first policy is the best by `ease`, which only falls.
+    let settings = |steps: u64, best_by: &str| {
+        format!(
+            r#"env: Levels(0), steps: {steps}, parameters: {{"level": Linear(start: 0, end: 4, steps: 400)}},
+               agent: Dqn(learning_starts: 50), evaluation: (every: Steps(100), best_by: "{best_by}")"#
+        )
+    };
+    run(&sandbox, &settings(200, "ease"));
     let best = || std::fs::read(sandbox.path("out/best.safetensors")).unwrap();
-    let (before, failed) = (best(), sandbox.resume(&with(r#"evaluation.best_by="sucess""#)));
-    assert!(failed.status == Some(1) && best() == before);
-    assert_eq!(sandbox.resume(&with("seed=0")).stderr, "");
-    assert!(sandbox.results() == Sandbox::with(SHORT).train(&with("seed=0")).results());
+    let (first, mistaken) = (best(), format!("({})", settings(400, "eese")));
+    let options = RunOptions::default().out(sandbox.path("out")).resume(true).quiet(true);
+    train(&Experiment::parse(&mistaken, &registry()).unwrap(), &options).unwrap_err();
+    run(&sandbox, &settings(400, "ease"));
+    assert!(best() == first);
+    run(&sandbox, &settings(500, "length_mean"));
+    assert!(best() == sandbox.weights());
 }
 
 #[test]

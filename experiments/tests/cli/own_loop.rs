@@ -145,8 +145,12 @@ struct Tagged {
     #[serde(flatten)]
     ppo: Ppo,
     tags: HashSet<String>,
-    #[serde(skip_deserializing)]
+    #[serde(deserialize_with = "forget")]
     forgotten: u32,
+}
+
+fn forget<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    u32::deserialize(from).map(|_| 0)
 }
 
 impl AgentConfig for Tagged {
