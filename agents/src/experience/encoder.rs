@@ -120,7 +120,10 @@ impl Encoder {
 
     /// [`Self::encode`] for many observations that are each [one vector](Self::is_one_vector).
     pub fn encode_vectors<'a>(&self, frames: impl Iterator<Item = Row<'a>>, out: &mut Vec<f32>) {
-        frames.for_each(|frame| self.encode_floats(frame, out));
+        match self.moments {
+            Some(_) => frames.for_each(|frame| self.encode_floats(frame, out)),
+            None => frames.for_each(|frame| out.extend_from_slice(frame.all())),
+        }
     }
 
     #[inline]
