@@ -148,7 +148,8 @@ impl Batch {
     }
 
     /// Sets a row from the bytes of its leaves, in order. There must be [`Layout::row_bytes`].
-    pub(crate) fn set_leaf_bytes(&mut self, row: usize, mut bytes: &[u8]) {
+    #[doc(hidden)]
+    pub fn set_leaf_bytes(&mut self, row: usize, mut bytes: &[u8]) {
         let Self { layout, floats, bytes: small, indices, rows } = self;
         let columns: [&mut [u8]; 3] = [cast_slice_mut(floats), small, cast_slice_mut(indices)];
         for leaf in layout.leaves() {
@@ -202,7 +203,8 @@ impl<'a> Row<'a> {
     }
 
     /// Appends the bytes of its leaves, in order.
-    pub(crate) fn append_leaf_bytes(self, bytes: &mut Vec<u8>) {
+    #[doc(hidden)]
+    pub fn append_leaf_bytes(self, bytes: &mut Vec<u8>) {
         let columns =
             [cast_slice(self.all::<f32>()), self.all::<u8>(), cast_slice(self.all::<u32>())];
         for leaf in self.layout().leaves() {

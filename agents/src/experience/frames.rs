@@ -6,6 +6,7 @@ use std::sync::Arc;
 use thorndike_envs::{Batch, Layout, Row, State, StateError};
 
 /// Time-major: a slot holds one row for each env, and the slot after the last is the first.
+#[derive(Clone)]
 pub(crate) struct Frames {
     observations: Batch,
     /// How many earlier frames of its episode each row has, counted up to `depth - 1`.

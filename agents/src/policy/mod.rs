@@ -20,7 +20,7 @@ pub use export::OnnxOptions;
 #[doc(hidden)]
 pub use file::PolicyFile;
 pub use outputs::Output;
-pub use player::Player;
+pub use player::{Player, PlayerState};
 pub use squashed::SquashedGaussian;
 pub(crate) use start::Start;
 pub use stored::{PolicySpec, StoredArray};

@@ -56,6 +56,14 @@ struct Episodes {
     outputs: Vec<(Output, Vec<f64>)>,
 }
 
+/// A [`Player`]'s recent frames and hidden states, from which play can go on any number of times.
+#[derive(Clone)]
+pub struct PlayerState {
+    frames: Frames,
+    hidden_states: [Option<Matrix>; 2],
+    continues: Vec<f64>,
+}
+
 impl Player<'static> {
     /// Starts playing a `Policy` or an `Arc<Policy>` in `envs` envs at once, each at the start of
     /// an episode.
@@ -129,6 +137,32 @@ impl<'a> Player<'a> {
             None => "it was not asked for with `with_outputs`",
         };
         Err(Error::Other(format!("there is no `{output}`: {problem}")))
+    }
+
+    /// Where its episodes stand.
+    pub fn state(&self) -> PlayerState {
+        let Episodes { frames, hidden_states, continues, .. } = &self.episodes;
+        PlayerState {
+            frames: frames.clone(),
+            hidden_states: hidden_states.clone(),
+            continues: continues.clone(),
+        }
+    }
+
+    /// Goes on from the [`Self::state`] of a player with as many envs, and a policy of this form.
+    pub fn set_state(&mut self, state: &PlayerState) -> Result<()> {
+        let (own, PlayerState { frames, hidden_states, continues }) =
+            (&mut self.episodes, state.clone());
+        let (envs, given) = (own.continues.len(), continues.len());
+        if envs != given {
+            return Err(Error::Other(format!("the state is that of {given} envs, not of {envs}")));
+        }
+        let layouts = [&own.frames, &frames].map(|frames| frames.observations().layout());
+        if own.frames.rows() != frames.rows() || layouts[0] != layouts[1] {
+            return Err(Error::Other("the state is that of other observations".into()));
+        }
+        (own.frames, own.hidden_states, own.continues) = (frames, hidden_states, continues);
+        Ok(())
     }
 
     /// Says that this env's next observation starts a new episode.
@@ -206,6 +240,12 @@ impl Episodes {
         };
         self.frames.push(observations, |env| self.continues[env] == 0.0);
         Ok(())
+    }
+}
+
+impl fmt::Debug for PlayerState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PlayerState").field("envs", &self.continues.len()).finish_non_exhaustive()
     }
 }
 
