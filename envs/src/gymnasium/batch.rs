@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,7 +41,7 @@ pub(super) struct Description {
     warnings: Vec<String>,
 }
 
-/// The batch in its process.
+/// The batch in its server.
 pub(super) struct Remote {
     id: usize,
     lease: Lease,
@@ -52,15 +53,22 @@ impl Remote {
         settings: &Value,
         copies: &Copies,
         pool: &Pool,
+        is_spare: bool,
     ) -> Result<(Self, Description), SettingError> {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+
         let (lease, rows) = (pool.lease(copies)?, 0..copies.count());
-        let id = lease.process().new_id();
-        let remote = Self { id, lease, copies: copies.clone() };
+        let sender = pool.host.as_ref().filter(|host| !host.is_own_thread());
+        let sent = sender.map(|host| host.pack(&settings.to_string())).transpose();
+        let sent = sent.map_err(|problem| SettingError::new("", problem))?;
+        let remote = Self { id: NEXT_ID.fetch_add(1, Relaxed), lease, copies: copies.clone() };
         let recorded = copies.recorded_space().and_then(|space| Layout::of(space.clone()).ok());
         let request = json!({
             "settings": settings,
             "indices": Vec::from_iter(rows.clone().map(|row| copies.index(row))),
             "seeds": Vec::from_iter(rows.map(|row| copies.seed(row))),
+            "sent": sent,
+            "is_spare": is_spare,
             "is_rendering": copies.is_rendering(),
             "grid_axes": copies.grid_axes(),
             "has_spare_core": copies.has_spare_core(),
@@ -79,7 +87,7 @@ impl Remote {
     /// Any call but a step or a reset, whose speed does not matter. `request` lists its arguments.
     pub fn call(&self, call: Call, request: &Value) -> Result<Vec<u8>, Failure> {
         let request = |bytes: &mut Vec<u8>| bytes.extend(request.to_string().bytes());
-        self.lease.process().call((self.id, &self.copies), call, request).map(<[u8]>::to_vec)
+        self.lease.server().call((self.id, &self.copies), call, request).map(<[u8]>::to_vec)
     }
 
     /// Resets the first copy, which is then no longer fresh.
@@ -96,7 +104,7 @@ impl Remote {
 impl Drop for Remote {
     /// A failure here changes no result, but the env may have had something to save.
     fn drop(&mut self) {
-        if !self.lease.process().is_running() {
+        if !self.lease.server().is_running() {
             return;
         }
         match self.call(Call::Close, &json!([])) {
@@ -126,15 +134,17 @@ impl PythonBatch {
         let mut known = pool.is_masked();
         let mut made = None;
         if known.is_none() && recorded.is_none() {
-            let (spare, description) = Remote::make(settings, &copies.only(0), pool)?;
+            let (spare, description) = Remote::make(settings, &copies.only(0), pool, true)?;
             *known = description.is_masked.or_else(|| spare.find_mask().ok());
             let is_usable = copies.purpose() == Purpose::Spare || description.is_masked.is_some();
             made = (is_usable && copies.count() == 1).then_some((spare, description));
         }
         let found = known.or(recorded.map(|layout| layout.mask_len().is_some()));
         drop(known);
-        let (remote, description) =
-            made.map_or_else(|| Remote::make(settings, copies, pool), Ok)?;
+        let (remote, description) = made.map_or_else(
+            || Remote::make(settings, copies, pool, copies.purpose() == Purpose::Spare),
+            Ok,
+        )?;
         let is_masked = description.is_masked.or(found).unwrap_or(false);
         remote.call(Call::UseMask, &json!([is_masked]))?;
 
@@ -192,8 +202,8 @@ impl PythonBatch {
     ) -> Result<(), Failure> {
         let Self { remote: Remote { id, lease, copies }, histories, layouts, .. } = self;
         rows.first().inspect(|&&row| copies.turn_to(row));
-        let mut process = lease.process();
-        let mut answer = Reader(process.call((*id, copies), call, request)?);
+        let mut server = lease.server();
+        let mut answer = Reader(server.call((*id, copies), call, request)?);
         for &row in rows {
             let mut result = Reader(answer.bytes(OUTCOME_BYTES + layouts[0].row_bytes())?);
             histories[row].add_result(result.0);

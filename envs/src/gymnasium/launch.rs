@@ -39,8 +39,8 @@ impl Python {
     }
 
     /// Its stdin is the socket, and its stdout the file in which it says which env it is busy with.
-    pub fn spawn(socket: UnixStream, progress: File) -> io::Result<Self> {
-        let (interpreter, (printed, stderr)) = (Self::interpreter(), io::pipe()?);
+    pub fn spawn(interpreter: OsString, socket: UnixStream, progress: File) -> io::Result<Self> {
+        let (printed, stderr) = io::pipe()?;
         let mut command = Command::new(&interpreter);
         command.args(["-c", include_str!("boot.py")]);
         command.envs(DEFAULTS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));

@@ -2,17 +2,27 @@
 //!
 //! Each chunk of a [`VecEnv`](crate::VecEnv) has one Python process, run by the interpreter that
 //! `THORNDIKE_PYTHON` names, or else by `python3`. Nothing links to Python.
+//! Under the Python package, a chunk on the caller's thread steps in the caller's interpreter.
 
 mod argument;
 mod batch;
 mod history;
+mod host;
 mod launch;
 mod pool;
 mod process;
 mod resuming;
+mod server;
 mod wire;
 
 pub use argument::Argument;
+// For the Python package.
+#[doc(hidden)]
+pub use {
+    host::{Host, hosted_by},
+    process::MODULES,
+    wire::Exception,
+};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,6 +51,9 @@ pub struct Gymnasium {
     id: Option<String>,
     #[serde(default)]
     entry_point: Option<String>,
+    /// Stands for a function or an object that the host has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    maker: Option<String>,
     #[serde(default, deserialize_with = "argument::keywords")]
     args: BTreeMap<String, Argument>,
     #[serde(default)]
@@ -91,9 +104,10 @@ impl Gymnasium {
     }
 
     fn unnamed() -> Self {
-        let (id, entry_point, args, wrappers, index_arg, channels, pool) = Default::default();
+        let (id, entry_point, maker, args, wrappers, index_arg, channels, pool) =
+            Default::default();
         let (mask, vectorized) = (true, false);
-        Self { id, entry_point, args, wrappers, mask, index_arg, channels, vectorized, pool }
+        Self { id, entry_point, maker, args, wrappers, mask, index_arg, channels, vectorized, pool }
     }
 
     /// Sets a keyword argument of `gymnasium.make`.
@@ -142,17 +156,30 @@ impl Gymnasium {
     }
 
     fn batch(&self, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
-        let name = match (&self.id, &self.entry_point) {
-            (Some(name), None) | (None, Some(name)) => name,
-            (Some(_), Some(_)) => {
+        let name = match (&self.id, &self.entry_point, &self.maker) {
+            (Some(name), None, None) | (None, Some(name), None) => name,
+            (None, None, Some(name)) if self.pool.host.is_some() => name,
+            (None, None, Some(_)) => {
+                let problem = "this env was a function or an object of a Python program, and a run \
+                               stores no code; go on from Python, or name another env, as in \
+                               `--set 'env=Gymnasium(entry_point: \"module:Class\")'`";
+                return Err(SettingError::new("maker", problem));
+            }
+            (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => {
+                return Err(SettingError::new("maker", "it replaces `id` and `entry_point`"));
+            }
+            (Some(_), Some(_), None) => {
                 return Err(SettingError::new("entry_point", "give this or `id`, not both"));
             }
-            (None, None) => return Err(SettingError::new("", "it needs `id` or `entry_point`")),
+            (None, None, None) => {
+                return Err(SettingError::new("", "it needs `id` or `entry_point`"));
+            }
         };
         let wrapper = |wrapper: &Wrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
         let settings = json!({
             "id": self.id,
             "entry_point": self.entry_point,
+            "maker": self.maker,
             "args": keywords_to_json(&self.args),
             "wrappers": Vec::from_iter(self.wrappers.iter().map(wrapper)),
             "mask": self.mask,
@@ -171,6 +198,7 @@ impl Clone for Gymnasium {
         Self {
             id: self.id.clone(),
             entry_point: self.entry_point.clone(),
+            maker: self.maker.clone(),
             args: self.args.clone(),
             wrappers: self.wrappers.clone(),
             index_arg: self.index_arg.clone(),

@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use super::host::{self, Host};
 use super::process::Process;
+use super::server::Server;
 use super::wire::Failure;
 use crate::Copies;
 use crate::batch_env::Watchdog;
 
-#[derive(Default)]
 pub(super) struct Pool {
+    pub host: Option<Arc<dyn Host>>,
     /// Each with the chunk that it last served. Chunks never share one, so that an evaluation
     /// cannot touch the global variables of training's envs.
     processes: Mutex<Vec<(Weak<Watchdog>, Lease)>>,
@@ -16,12 +18,22 @@ pub(super) struct Pool {
     is_masked: Mutex<Option<bool>>,
 }
 
-/// A batch's hold on its process.
+impl Default for Pool {
+    fn default() -> Self {
+        Self { host: host::in_scope(), processes: Mutex::default(), is_masked: Mutex::default() }
+    }
+}
+
+/// A batch's hold on its server.
 #[derive(Clone)]
-pub(super) struct Lease(Arc<Mutex<Process>>);
+pub(super) struct Lease(Arc<Mutex<Server>>);
 
 impl Lease {
-    pub fn process(&self) -> MutexGuard<'_, Process> {
+    fn new(server: Server) -> Self {
+        Self(Arc::new(Mutex::new(server)))
+    }
+
+    pub fn server(&self) -> MutexGuard<'_, Server> {
         lock(&self.0)
     }
 
@@ -38,9 +50,12 @@ impl Pool {
 
     /// The process of the chunk that is being made: its own, else an idle one, else a new one.
     pub fn lease(&self, copies: &Copies) -> Result<Lease, Failure> {
+        if let Some(host) = self.host.as_ref().filter(|host| host.is_own_thread()) {
+            return Ok(Lease::new(Server::Host(Arc::clone(host), Vec::new())));
+        }
         let chunk = Arc::downgrade(&copies.watchdog);
         let mut processes = lock(&self.processes);
-        processes.retain(|(_, lease)| !lease.is_idle() || lease.process().is_running());
+        processes.retain(|(_, lease)| !lease.is_idle() || lease.server().is_running());
         let own = processes.iter().position(|(owner, _)| owner.ptr_eq(&chunk));
         if let Some(at) = own.or_else(|| processes.iter().position(|(_, lease)| lease.is_idle())) {
             processes[at].0 = chunk;
@@ -48,7 +63,8 @@ impl Pool {
         }
         // Workers start theirs at the same time.
         drop(processes);
-        let lease = Lease(Arc::new(Mutex::new(Process::start(copies)?)));
+        let lease =
+            Lease::new(Server::Process(Box::new(Process::start(copies, self.host.clone())?)));
         lock(&self.processes).push((chunk, lease.clone()));
         Ok(lease)
     }
@@ -59,7 +75,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         let processes = lock(&self.processes);
         let idle = processes.iter().filter(|(_, lease)| lease.is_idle());
-        idle.for_each(|(_, lease)| lease.process().hang_up());
+        idle.for_each(|(_, lease)| lease.server().process().map_or((), Process::hang_up));
     }
 }
 

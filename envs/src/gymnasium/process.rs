@@ -2,14 +2,17 @@
 //!
 //! A message is its length and then one call, or its answer. `serve.py` is the other end.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::{fs::FileExt, net::UnixStream};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Host;
 use super::launch::{Python, TIME_TO_EXIT};
-use super::wire::{Call, Failure, Reader, put};
+use super::wire::{Call, Failure, Reader, put_call};
 use crate::{Copies, Supervisor};
 
 macro_rules! modules {
@@ -18,8 +21,9 @@ macro_rules! modules {
     };
 }
 
-/// Each after those that it imports.
-const MODULES: [(&str, &str); 19] = modules!(
+/// The bridge's modules by name, each after those that it imports. A [`Host`] leaves out `channel`
+/// and `serve`, which take over their process.
+pub const MODULES: &[(&str, &str)] = &modules!(
     "errors",
     "channel",
     "events",
@@ -30,6 +34,8 @@ const MODULES: [(&str, &str); 19] = modules!(
     "wrapping",
     "first_draw",
     "randomness",
+    "given",
+    "sending",
     "making",
     "attributes",
     "generators",
@@ -38,6 +44,7 @@ const MODULES: [(&str, &str); 19] = modules!(
     "rows",
     "batch",
     "vector",
+    "calls",
     "serve"
 );
 /// How often a silent process is looked at. Its death need not close a socket that it passed on.
@@ -56,18 +63,19 @@ pub(super) struct Process {
     supervisor: Supervisor,
     /// The last message, in either direction.
     buffer: Vec<u8>,
-    batches_made: usize,
+    host: Option<Arc<dyn Host>>,
     ended: Option<Failure>,
 }
 
 impl Process {
     /// Returns once Python has imported Gymnasium.
-    pub fn start(copies: &Copies) -> Result<Self, Failure> {
+    pub fn start(copies: &Copies, host: Option<Arc<dyn Host>>) -> Result<Self, Failure> {
+        let interpreter = host.as_deref().map_or_else(Python::interpreter, Host::interpreter);
         let unusable = |problem: &dyn std::fmt::Display| {
             Failure::Ended(format!(
                 "the Python interpreter `{}` cannot be used: {problem}; name Python 3.10 or later \
                  in THORNDIKE_PYTHON, and run `pip install gymnasium` for it",
-                Python::interpreter().display()
+                interpreter.display()
             ))
         };
         let progress = progress_file().map_err(|error| {
@@ -77,35 +85,32 @@ impl Process {
                 std::env::temp_dir().display()
             ))
         })?;
-        let mut process = Self::spawn(progress, copies).map_err(|error| unusable(&error))?;
+        let mut process =
+            Self::spawn(interpreter.clone(), progress, copies).map_err(|error| unusable(&error))?;
+        process.host = host;
         process.buffer = format!("{}\n", serde_json::json!(MODULES)).into_bytes();
         let greeting = process.exchange(copies, None).map_err(|failure| unusable(&failure))?;
         Reader(greeting).answer()?;
         Ok(process)
     }
 
-    fn spawn(progress: File, copies: &Copies) -> io::Result<Self> {
+    fn spawn(interpreter: OsString, progress: File, copies: &Copies) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(POLL))?;
         socket.set_write_timeout(Some(POLL))?;
         Ok(Self {
-            python: Python::spawn(theirs, progress.try_clone()?)?,
+            python: Python::spawn(interpreter, theirs, progress.try_clone()?)?,
             socket,
             progress,
             supervisor: copies.common.supervisor.clone(),
             buffer: Vec::new(),
-            batches_made: 0,
+            host: None,
             ended: None,
         })
     }
 
     pub fn is_running(&self) -> bool {
         self.ended.is_none()
-    }
-
-    pub fn new_id(&mut self) -> usize {
-        self.batches_made += 1;
-        self.batches_made
     }
 
     /// Calls the batch `id`, which holds `copies`. `request` appends what the call takes.
@@ -116,8 +121,8 @@ impl Process {
         request: impl FnOnce(&mut Vec<u8>),
     ) -> Result<&[u8], Failure> {
         self.buffer.clear();
-        [0, call as usize, id].into_iter().for_each(|number| put(&mut self.buffer, number));
-        request(&mut self.buffer);
+        self.buffer.extend([0; 4]);
+        put_call(&mut self.buffer, call, id, request);
         let length = self.buffer.len() as u32 - 4;
         self.buffer[..4].copy_from_slice(&length.to_ne_bytes());
         let limit = (call == Call::Close).then_some(TIME_TO_CLOSE);
@@ -134,8 +139,10 @@ impl Process {
         if let Some(failure) = &self.ended {
             return Err(failure.clone());
         }
-        let Self { python, socket, progress, buffer, .. } = self;
-        let mut socket = PolledSocket { socket, python, progress, copies, limit, row_began: None };
+        let Self { python, socket, progress, buffer, host, .. } = self;
+        let host = host.as_deref();
+        let mut socket =
+            PolledSocket { socket, python, progress, copies, host, limit, row_began: None };
         let error = match socket.exchange(buffer) {
             Ok(()) => return Ok(&self.buffer[4..]),
             Err(error) => error,
@@ -177,6 +184,7 @@ struct PolledSocket<'a> {
     python: &'a mut Python,
     progress: &'a File,
     copies: &'a Copies,
+    host: Option<&'a dyn Host>,
     limit: Option<Duration>,
     /// The row that Python was last seen at, and since when.
     row_began: Option<(u32, Instant)>,
@@ -233,7 +241,8 @@ impl PolledSocket<'_> {
             return error;
         }
         let spent = self.follow();
-        let is_late = self.limit.is_some_and(|limit| spent > limit);
+        let is_late = self.limit.is_some_and(|limit| spent > limit)
+            || self.host.is_some_and(Host::is_abandoned);
         match self.python.child.try_wait() {
             Ok(None) if is_late || self.copies.is_abandoned() => ErrorKind::TimedOut.into(),
             Ok(None) => ErrorKind::Interrupted.into(),

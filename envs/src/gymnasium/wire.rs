@@ -5,7 +5,7 @@ use crate::{EnvError, Frame, Outcome, SettingError};
 /// The bytes of an [`Outcome`], with which each row of a step's or a reset's answer begins.
 pub(super) const OUTCOME_BYTES: usize = 18;
 
-/// In the order of `METHODS`, in `serve.py`.
+/// In the order of `METHODS`, in `calls.py`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Call {
     Step,
@@ -25,7 +25,7 @@ pub(super) enum Call {
 /// What follows the rows of a step's or a reset's answer. The order is that of `events.py`.
 pub(super) enum Event<'a> {
     Infos(Reader<'a>),
-    Failure(String),
+    Failure(Exception),
     Warning(String),
     Wait,
 }
@@ -35,15 +35,39 @@ pub(super) enum Event<'a> {
 pub(super) enum Failure {
     /// The env raised an exception or gave something invalid. Python can take further calls.
     #[error("{problem}")]
-    Raised { setting: String, problem: String },
+    Raised {
+        setting: String,
+        #[source]
+        problem: Exception,
+    },
     #[error("{0}")]
     Ended(String),
+}
+
+/// What an env raised, or did wrong.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Exception {
+    text: String,
+    handle: String,
+}
+
+impl Exception {
+    fn parse(report: &str) -> Self {
+        let (handle, text) = report.split_once('\0').unwrap_or_default();
+        Self { text: text.into(), handle: handle.into() }
+    }
+
+    /// By this a [`Host`](super::Host) recovers the exception itself. It is empty if there is none.
+    pub fn handle(&self) -> &str {
+        &self.handle
+    }
 }
 
 impl From<Failure> for SettingError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Raised { setting, problem } => Self::new(setting, problem),
+            Failure::Raised { setting, problem } => Self::caused_by(setting, problem),
             Failure::Ended(problem) => Self::new("", problem),
         }
     }
@@ -60,7 +84,7 @@ impl<'a> Reader<'a> {
         }
         let text = self.text();
         let (setting, problem) = text.split_once('\0').unwrap_or_default();
-        Err(Failure::Raised { setting: setting.into(), problem: problem.into() })
+        Err(Failure::Raised { setting: setting.into(), problem: Exception::parse(problem) })
     }
 
     pub fn outcome(&mut self) -> Result<Outcome, Failure> {
@@ -77,7 +101,7 @@ impl<'a> Reader<'a> {
         let ([kind], row, content) = (self.array()?, self.count()?, Self(self.counted()?));
         let event = match kind {
             0 => Event::Infos(content),
-            1 => Event::Failure(content.text()),
+            1 => Event::Failure(Exception::parse(&content.text())),
             2 => Event::Warning(content.text()),
             _ => Event::Wait,
         };
@@ -126,6 +150,18 @@ impl<'a> Reader<'a> {
     fn array<const LEN: usize>(&mut self) -> Result<[u8; LEN], Failure> {
         self.bytes(LEN).map(|bytes| std::array::from_fn(|at| bytes[at]))
     }
+}
+
+/// Appends a call to the batch `id`. `request` appends what the call takes.
+pub(super) fn put_call(
+    message: &mut Vec<u8>,
+    call: Call,
+    id: usize,
+    request: impl FnOnce(&mut Vec<u8>),
+) {
+    put(message, call as usize);
+    put(message, id);
+    request(message);
 }
 
 /// Appends a count or a row's number to a request.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,9 @@ class Batch:
     def __init__(self, request: Request, progress: Any) -> None:
         """The row that is being worked on is written to `progress[0]`."""
         self.request, self.progress = request, progress
-        self.maker = Maker(request.settings, request.is_rendering)
+        self.maker = Maker(request.settings, request.is_rendering, request.given)
         self.copies: list[Copy] = []
-        self.open: dict[int, Any] = {}
+        self.closers: dict[int, Callable[[], None]] = {}
         self.is_masked = False
 
     def make(self) -> bytes:
@@ -111,7 +112,7 @@ class Batch:
     def make_copy(self, row: int, seed: int) -> Copy:
         self.progress[0] = row
         made = self.maker.make(self.request.indices[row], seed)
-        self.open[row], self.time_limit = made.env, made.time_limit
+        self.closers[row], self.time_limit = made.close, made.time_limit
         return Copy(made, row, self.request, self.maker.warnings)
 
     def step(self, request: bytes) -> bytes:
@@ -207,7 +208,7 @@ class Batch:
     def remake(self, row: int, seed: int) -> None:
         # An env that has failed may well fail to close.
         with contextlib.suppress(Exception):
-            self.open.pop(row).close()
+            self.closers.pop(row)()
         old, new = self.copies[row].row, self.make_copy(row, seed)
         if (old.observations.size, old.actions.ours) != (
             new.row.observations.size,
@@ -220,10 +221,10 @@ class Batch:
     def close(self) -> None:
         """All are closed, and the first failure is raised."""
         problems = []
-        for row, env in self.open.items():
+        for row, close in self.closers.items():
             self.progress[0] = row
             try:
-                env.close()
+                close()
             except Exception as error:
                 problems.append(describe(error))
         if problems:

@@ -13,11 +13,9 @@ import struct
 import sys
 import time
 
-from .errors import Refusal, describe, install
+from .errors import SUCCESS, Refusal, failed, install
 
 LENGTH = struct.Struct("=I")
-# An answer begins with one of these.
-SUCCESS, FAILURE = b"\0", b"\1"
 NO_ROW = 0xFFFFFFFF
 # Waking a core that has gone idle can take longer than a step of many envs.
 SPIN_SECONDS = 500e-6
@@ -74,12 +72,6 @@ class Channel:
         self.socket.sendall(LENGTH.pack(len(message)) + message)
 
 
-def failure(error: BaseException) -> bytes:
-    """The answer to a call that raised `error`."""
-    text = f"{error.setting if isinstance(error, Refusal) else ''}\0{describe(error)}"
-    return FAILURE + text.encode(errors="backslashreplace")
-
-
 def find_gymnasium() -> None:
     if sys.hexversion < 0x030A0000:
         raise Refusal(
@@ -104,6 +96,6 @@ CHANNEL = Channel()
 try:
     find_gymnasium()
 except Exception as error:
-    CHANNEL.send(failure(error))
+    CHANNEL.send(failed(error))
     sys.exit(1)
 CHANNEL.send(SUCCESS)

@@ -1,8 +1,16 @@
 """What the user is told when something fails."""
 
+from __future__ import annotations
+
 import shlex
 import sys
 import traceback
+from collections.abc import Callable
+
+# An answer begins with one of these.
+SUCCESS, FAILURE = b"\0", b"\1"
+# Gives the handle by which a Python caller recovers an exception.
+KEEPER: list[Callable[[BaseException], str]] = [lambda _: ""]
 
 
 class Refusal(Exception):
@@ -24,6 +32,20 @@ def explain(error: BaseException) -> str:
 
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, Refusal) else explain(error)
+
+
+def report(error: BaseException) -> str:
+    """An `Exception` of `wire.rs`."""
+    raised: BaseException | None = error
+    while isinstance(raised, Refusal):
+        raised = raised.__cause__
+    return f"{'' if raised is None else KEEPER[0](raised)}\0{describe(error)}"
+
+
+def failed(error: BaseException) -> bytes:
+    """The answer to a call that raised `error`."""
+    text = f"{error.setting if isinstance(error, Refusal) else ''}\0{report(error)}"
+    return FAILURE + text.encode(errors="backslashreplace")
 
 
 def install(package: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import describe
+from .errors import report
 
 INFOS, FAILURE, WARNING, WAIT = range(4)
 HEADER = struct.Struct("=BII")  # the kind, the row, and the length of what follows
@@ -28,7 +28,7 @@ def event(kind: int, row: int, text: str = "") -> bytes:
 
 
 def failure(row: int, error: BaseException) -> bytes:
-    return event(FAILURE, row, describe(error))
+    return event(FAILURE, row, report(error))
 
 
 class Infos:

@@ -24,7 +24,7 @@ class Generators:
         self.env = self.layers[-1]
         self.owners = [it for it in self.layers if not type(it).__module__.startswith(CAREFUL)]
         entry_point = str(getattr(self.env.spec, "entry_point", ""))
-        self.is_careful = entry_point.startswith(CAREFUL) and not self.owners
+        self.is_careful = entry_point.startswith(CAREFUL) and not (self.owners or made.is_given)
         # Stored names count the keeper of the score as a layer, beneath the listed wrappers.
         listed = made.listed_wrappers
         self.depths = {id(it): at + (at >= listed > 0) for at, it in enumerate(self.layers)}

@@ -8,7 +8,7 @@ import importlib.metadata
 import importlib.util
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from .advice import check_module_name, missing, no_atari_games, refusal
 from .errors import Refusal, explain
+from .given import Given
 from .randomness import Globals
 from .scores import layers, score_within, scored
 from .wrapping import UNFIT, gymnasium_bases, subclass_named, wrap, wrapper_named
@@ -33,20 +34,25 @@ class Made:
     # How many of the outermost wrappers the file lists.
     listed_wrappers: int
     time_limit: Any
+    close: Callable[[], None]
+    # Whether a caller's code made it, which may have given any wrapper a function.
+    is_given: bool
 
 
 class Maker:
     """Everything is imported and checked before the first copy is made."""
 
-    def __init__(self, settings: dict[str, Any], is_rendering: bool) -> None:
-        self.settings, self.is_rendering = settings, is_rendering
-        self.setting = "entry_point" if settings["id"] is None else "id"
+    def __init__(self, settings: dict[str, Any], is_rendering: bool, given: Given | None) -> None:
+        self.settings, self.is_rendering, self.given = settings, is_rendering, given
+        self.setting = next(it for it in ("id", "entry_point", "maker") if settings[it] is not None)
         self.name: str = settings[self.setting]
         self.is_vector: bool = settings["vectorized"]
         self.warnings: list[str] = []
         # What a module draws as it is imported is then the same in every process.
         Globals(0)
         self.check_args()
+        if self.setting == "maker" and not given:
+            raise Refusal("a run stores no code, so give the env again, and not its file", "maker")
         self.wrappers = []
         for index, wrapper in enumerate(settings["wrappers"]):
             with blaming_wrapper(index, wrapper["name"]):
@@ -54,10 +60,13 @@ class Maker:
                 self.wrappers.append(wrapper_named(wrapper["name"], args, self.is_vector))
         try:
             self.kind = self.find_class() if self.setting == "entry_point" else None
-            if not self.kind:
+            source = given and given.source
+            if isinstance(source, type) and issubclass(source, gymnasium.Env):
+                self.kind = source
+            if self.setting == "id":
                 register(self.name)
         except BaseException as error:
-            raise refusal(error, self.name, self.setting) from None
+            raise refusal(error, self.name, self.setting) from error
 
     def check_args(self) -> None:
         args, index_arg = argument(self.settings["args"]), self.settings["index_arg"]
@@ -89,10 +98,14 @@ class Maker:
         try:
             own, env = Globals(seed), self.bare(index, count, {})
             if self.is_rendering and "rgb_array" in env.metadata.get("render_modes", ()):
-                env.close()
-                own, env = Globals(seed), self.bare(index, count, {"render_mode": "rgb_array"})
+                if self.given and not self.kind:
+                    # A function need not take `render_mode`.
+                    env.unwrapped.render_mode = env.render_mode or "rgb_array"
+                else:
+                    env.close()
+                    own, env = Globals(seed), self.bare(index, count, {"render_mode": "rgb_array"})
         except BaseException as error:
-            raise refusal(error, self.name, self.setting) from None
+            raise refusal(error, self.name, self.setting) from error
         for layer in layers(env):
             if "NormalizeObservation" in gymnasium_bases(type(layer)) and layer.update_running_mean:
                 problem = UNFIT["NormalizeObservation"]
@@ -106,20 +119,28 @@ class Maker:
                 env = scored(env)
                 keepers.append(env)
             with contextlib.ExitStack() as unless_wrapped, blaming_wrapper(place, wrapper["name"]):
-                unless_wrapped.callback(env.close)
+                unless_wrapped.callback(self.closer(env))
                 env = wrap(env, kind, argument(wrapper["args"]))
                 unless_wrapped.pop_all()
         spec = env.spec
         limit = spec and spec.max_episode_steps
         if self.is_vector and spec:
             limit = spec.kwargs.get("max_episode_steps", limit)
-        return Made(env, own, keepers, len(self.wrappers), limit)
+        return Made(
+            env, own, keepers, len(self.wrappers), limit, self.closer(env), bool(self.given)
+        )
+
+    def closer(self, env: Any) -> Any:
+        return self.given.give_back if self.given and self.given.is_object else env.close
 
     def bare(self, index: int, count: int, more: dict[str, Any]) -> Any:
         # Each copy gets arguments of its own, since an env may change them.
         args = argument(self.settings["args"]) | more
         if self.settings["index_arg"] is not None:
             args[self.settings["index_arg"]] = index
+        if self.given and not self.kind:
+            args |= {"num_envs": count} if self.is_vector else {}
+            return self.given.make(args, self.is_vector)
         if self.is_vector:
             if self.kind:
                 return self.kind(num_envs=count, **args)
@@ -143,7 +164,7 @@ def blaming_wrapper(index: int, name: str) -> Iterator[None]:
     except Exception as error:
         problem = str(error) if isinstance(error, Refusal) else None
         problem = problem or missing(error, name.rpartition(":")[0]) or explain(error)
-        raise Refusal(problem, f"wrappers.{index}") from None
+        raise Refusal(problem, f"wrappers.{index}") from error
 
 
 def argument(value: Any) -> Any:

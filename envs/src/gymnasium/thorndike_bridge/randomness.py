@@ -12,11 +12,19 @@ import os
 import random
 import struct
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .first_draw import GLOBAL_BITS, GLOBAL_RANDOM, notice, renew_numpy, start_watching
+from .first_draw import (
+    GLOBAL_BITS,
+    GLOBAL_NUMPY,
+    GLOBAL_RANDOM,
+    notice,
+    renew_numpy,
+    start_watching,
+)
 
 # The words and the position of a Mersenne Twister, as CPython and as NumPy lay them out.
 PYTHON_STATE = struct.Struct("=i624I")
@@ -63,10 +71,7 @@ class Globals:
         self.reseed(seed % (1 << 32))
 
     def install(self) -> None:
-        last = INSTALLED[0]
-        if last is not None:
-            last.python, last.numpy = LIVE_PYTHON.tobytes(), LIVE_NUMPY.tobytes()
-            last.spare_normal = GLOBAL_RANDOM.gauss_next
+        uninstall()
         # A spare normal draw is dropped whether or not another copy came between.
         renew_numpy()
         LIVE_PYTHON[:], LIVE_NUMPY[:] = self.python, self.numpy
@@ -104,15 +109,27 @@ class Globals:
 
 
 INSTALLED: list[Globals | None] = [None]
+# This makes `tempfile`'s generator, which would otherwise take from whichever copy came first.
+with contextlib.suppress(OSError):
+    tempfile.mktemp()
+# Processes that an env forks would all draw the same.
+os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))
 
 
-def replace_entropy() -> None:
-    """Has a generator that is made without a seed take one from the installed `Globals`."""
-    # This makes `tempfile`'s generator, which would otherwise take from whichever copy came first.
-    with contextlib.suppress(OSError):
-        tempfile.mktemp()
+def uninstall() -> None:
+    last, INSTALLED[0] = INSTALLED[0], None
+    if last is not None:
+        last.python, last.numpy = LIVE_PYTHON.tobytes(), LIVE_NUMPY.tobytes()
+        last.spare_normal = GLOBAL_RANDOM.gauss_next
+
+
+def replace_entropy() -> Callable[[], None]:
+    """Has a generator that is made without a seed take one from the installed `Globals`.
+
+    Returns what undoes that.
+    """
     numpy: Any = np.random.bit_generator
-    system_bits, seed = numpy.randbits, random.Random.seed
+    system_bits, seed, global_seed = numpy.randbits, random.Random.seed, random.seed
 
     def bits(count: int) -> int:
         notice()
@@ -122,9 +139,35 @@ def replace_entropy() -> None:
     def seed_from_bits(self: Any, a: Any = None, version: int = 2) -> None:
         seed(self, bits(128) if a is None else a, version)
 
+    def undo() -> None:
+        numpy.randbits, random.seed = system_bits, global_seed
+        random.Random.seed = seed  # type: ignore[method-assign]
+
     numpy.randbits = bits
     random.Random.seed = seed_from_bits  # type: ignore[method-assign]
     random.seed = GLOBAL_RANDOM.seed
+    return undo
+
+
+def take_over() -> None:
+    """For a process of the bridge's own."""
+    replace_entropy()
     start_watching()
-    # Processes that an env forks would all draw the same.
-    os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))
+
+
+def borrow() -> Callable[[], None]:
+    """For a Python caller's process. Returns what puts its generators back as they were.
+
+    Draws are not watched for, since its modules have taken their names from `random` already.
+    """
+    python, numpy = random.getstate(), GLOBAL_NUMPY.get_state(legacy=False)
+    bits, restore_entropy = GLOBAL_NUMPY._bit_generator, replace_entropy()
+
+    def give_back() -> None:
+        uninstall()
+        restore_entropy()
+        random.setstate(python)
+        GLOBAL_NUMPY.__init__(bits)
+        GLOBAL_NUMPY.set_state(numpy)
+
+    return give_back

@@ -13,6 +13,7 @@ import numpy as np
 
 from .errors import Refusal
 from .events import NUMBERS, Infos
+from .given import Given
 from .hosted import Hosted
 from .masks import Masks, has_mask
 from .spaces import Codec, codec
@@ -30,8 +31,12 @@ class Request:
     """What `batch.rs` asks for."""
 
     settings: dict[str, Any]
+    # What `settings["maker"]` stands for.
+    given: Given | None
     indices: list[int]
     seeds: list[int]
+    # Whether it only shows the spaces, the mask and the speed.
+    is_spare: bool
     is_rendering: bool
     grid_axes: list[int]
     has_spare_core: bool

@@ -57,7 +57,9 @@ def score_within(env: Any, warnings: list[str]) -> list[Any]:
     for layer in reversed(layers(env)):
         name = type(layer).__name__
         if layer is not env.unwrapped and name in RESCALING:
-            layer.env = scored(layer.env)
+            # An object that a Python program gave may have been here before.
+            if not isinstance(layer.env, (Scored, ScoredVector)):
+                layer.env = scored(layer.env)
             return [layer.env]
         if isinstance(layer, (gymnasium.RewardWrapper, gymnasium.vector.VectorRewardWrapper)):
             warnings.append(

@@ -13,7 +13,7 @@ outside waits, in idle steps, until it ends by itself or until all the copies wa
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,21 +66,25 @@ def info_of(info: Any, row: int) -> dict[Any, Any]:
 class VectorBatch:
     def __init__(self, request: Request, _progress: Any) -> None:
         self.request, self.count = request, len(request.seeds)
-        self.maker = Maker(request.settings, request.is_rendering)
-        self.env: Any = None
-        # The copies that the next step will reset, and those that the trainer has been told wait.
-        self.resetting, self.waiting = np.zeros((2, self.count), bool)
+        self.maker = Maker(request.settings, request.is_rendering, request.given)
+        self.closer: Callable[[], None] = lambda: None
         # For a copy that has been reset before the trainer asked: its row, and its events.
         self.firsts: dict[int, tuple[bytes, list[bytes]]] = {}
         self.has_checked_mask = False
-        self.steps_waited = np.zeros(self.count, int)
 
     def make(self) -> bytes:
         made = self.maker.make(0, self.request.seeds[0], self.count)
         env = self.env = made.env
+        self.closer = made.close
         self.hosted = Hosted(made, self.maker.warnings)
+        # An object has its own number of copies. A spare is only reset, and shows the first.
+        if self.request.given and self.request.is_spare:
+            self.count = env.num_envs
         if env.num_envs != self.count:
             raise Refusal(f"it was asked for {self.count} copies, and has {env.num_envs}")
+        # The copies that the next step will reset, and those that the trainer has been told wait.
+        self.resetting, self.waiting = np.zeros((2, self.count), bool)
+        self.steps_waited = np.zeros(self.count, int)
         mode = env.metadata.get("autoreset_mode", MODES[0])
         self.mode = getattr(mode, "value", mode)
         if self.mode not in MODES:
@@ -289,5 +293,4 @@ class VectorBatch:
         return self.hosted.picture(self.env.render()[row]) if is_drawn else b""
 
     def close(self) -> None:
-        if self.env is not None:
-            self.env.close()
+        self.closer()

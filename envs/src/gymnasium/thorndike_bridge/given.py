@@ -1,0 +1,47 @@
+"""Envs that a Python program gives in place of a name: a function, a class or one object."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import gymnasium
+
+from .errors import Refusal
+
+ENVS = (gymnasium.Env, gymnasium.vector.VectorEnv)
+
+
+class Given:
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        # An object stays its owner's, and is never closed.
+        self.is_object, self.is_in_use = isinstance(source, ENVS), False
+        self.made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def make(self, args: dict[str, Any], is_vector: bool) -> Any:
+        if self.is_object:
+            if self.is_in_use:
+                raise Refusal("it is one object, which is in use; give a function that makes one")
+            self.is_in_use = True
+            return self.source
+        env = self.source(**args)
+        if not isinstance(env, ENVS):
+            raise Refusal(f"it must return a `gymnasium.Env`, but returned {env!r:.200}")
+        if is_vector != isinstance(env, gymnasium.vector.VectorEnv):
+            env.close()
+            raise Refusal(
+                "with `vectorized`, it must return a vector env"
+                if is_vector
+                else "it returned a vector env, so it needs `vectorized`, and to take `num_envs`"
+            )
+        if id(env.unwrapped) in self.made:
+            raise Refusal(
+                "it returned the same env twice; have it make a new one each time, or give that "
+                "object itself as the env"
+            )
+        self.made[id(env.unwrapped)] = env.unwrapped
+        return env
+
+    def give_back(self) -> None:
+        self.is_in_use = False
