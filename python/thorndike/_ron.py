@@ -8,7 +8,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,11 @@ import numpy as np
 from ._errors import SettingError, check_names
 from ._parts import Part, given
 
-hints_of: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
+
+@functools.cache
+def hints_of(owner: Any) -> dict[str, Any]:
+    """Python 3.10 takes a dataclass's `_: KW_ONLY` for a malformed hint."""
+    return typing.get_type_hints(owner, localns={"KW_ONLY": Any})
 
 
 def members(hint: Any) -> tuple[Any, ...]:
@@ -57,10 +61,11 @@ def write(value: Any, hint: Any, path: str) -> str:
 
     if isinstance(value, Part):
         settings = given(value)
+        kind: Any = type(value)
         if value._is_unnamed:
-            inside = write(settings["value"], hints_of(type(value))["value"], path)
+            inside = write(settings["value"], hints_of(kind)["value"], path)
         else:
-            inside = fields(settings, type(value), path)
+            inside = fields(settings, kind, path)
         return f"{value._name}({inside})" if inside else value._name
     if isinstance(value, Mapping):
         if record := record_in(hint):
