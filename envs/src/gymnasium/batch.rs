@@ -215,7 +215,13 @@ impl PythonBatch {
         }
         while let Some((row, event)) = answer.event()? {
             match event {
-                Event::Infos(infos) => infos.infos(|name, value| context.info(row, name, value))?,
+                Event::Infos(infos) => infos.infos(|name, value| match value.is_finite() {
+                    true => context.info(row, name, value),
+                    false => copies.warn(format_args!(
+                        "the env reported `{name}` as NaN or infinite; such values are left out of \
+                         its means"
+                    )),
+                })?,
                 Event::Failure(cause) => context.fail(row, cause),
                 Event::Warning(warning) => copies.warn(warning),
                 Event::Wait => context.wait(row),

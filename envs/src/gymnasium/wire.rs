@@ -108,14 +108,12 @@ impl<'a> Reader<'a> {
         Ok(Some((row, event)))
     }
 
-    /// Gives each finite number of an [`Event::Infos`], which has all the names and then the values.
+    /// Gives each number of an [`Event::Infos`], which has all the names and then the values.
     pub fn infos(mut self, mut take: impl FnMut(String, f64)) -> Result<(), Failure> {
         let mut names = Self(self.counted()?);
         while !names.0.is_empty() {
             let (name, value) = (Self(names.counted()?), self.float()?);
-            if value.is_finite() {
-                take(name.text(), value);
-            }
+            take(name.text(), value);
         }
         Ok(())
     }
