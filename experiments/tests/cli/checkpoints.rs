@@ -125,7 +125,8 @@ fn mutated_checkpoints_with_a_right_checksum_never_panic() {
         let path = folder.join("experiment.ron");
         let mut experiment = Experiment::load(path, &Registry::standard()).unwrap();
         experiment.steps = 1000;
-        let options = RunOptions::default().out(&folder).resume(true).quiet(true);
+        let options =
+            RunOptions::default().out(&folder).resume(true).quiet(true).on_warning(|_| {});
         let options = options.stop_when(std::sync::Arc::new(true.into()));
         for part in parts {
             let mut bytes = clean.clone();

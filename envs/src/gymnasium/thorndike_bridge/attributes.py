@@ -19,7 +19,7 @@ Path = tuple[Any, ...]
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 SCALARS = (type(None), bool, int, float, complex, str, bytes)
 CONTAINERS = (dict, list, tuple, deque)
-ITERATORS = tuple(type(iter(it)) for it in ([], (), range(0), np.zeros(0)))
+ITERATORS = tuple(type(iter(it)) for it in ([0], (0,), range(0), np.zeros(0)))
 # Their objects hold caches, handles and clocks, and none of an env's state.
 OPAQUE = ("logging", "threading", "_io", "subprocess", "multiprocessing", "concurrent", "queue")
 OPAQUE_PACKAGES = (*OPAQUE, "pathlib", "tempfile", "pandas", "pygame", "matplotlib", "torch")
