@@ -1,6 +1,7 @@
 """Envs as people have them, and what becomes of their faults."""
 
 import os
+import random
 import threading
 import traceback
 from pathlib import Path
@@ -9,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import thorndike as td
-from small_envs import EVALUATION, PPO, Walk, at_call, train, weights
+from gymnasium.spaces import Discrete
+from small_envs import EVALUATION, PPO, Sampled, Walk, at_call, train, weights
 
 
 def test_what_a_script_defines_and_registers_reaches_the_workers(script):
@@ -28,6 +30,21 @@ def test_what_a_script_defines_and_registers_reaches_the_workers(script):
         print(len({weights(train(env, num_envs=2, workers=count)) for env, count in forms}))
     """)
     assert printed == "1\n"
+
+
+def test_an_env_that_draws_only_in_reset_is_the_same_on_workers():
+    class Still(Walk):
+        def observe(self):
+            if self.time == 0:
+                self.start = np.float32([random.random(), np.random.normal(), 0])
+            return self.start
+
+    assert len({weights(train(Still, num_envs=4, workers=count)) for count in (0, 1, 2)}) == 1
+
+
+def test_a_figure_that_is_not_finite_gets_a_warning():
+    with pytest.warns(td.RunWarning, match="reported `gap` as NaN or infinite"):
+        train(lambda: Sampled(Discrete(2), Discrete(2), {"gap": np.nan}), steps=1)
 
 
 def test_a_function_steps_here_unless_workers_are_asked_for():

@@ -12,7 +12,7 @@ import numpy as np
 
 from .errors import Refusal, describe
 from .events import WARNING, event, failure
-from .first_draw import PENDING, WATCHED
+from .first_draw import PENDING, WATCHED, notice, stop_watching
 from .hosted import Hosted, not_five
 from .making import Made, Maker
 from .masks import has_mask, overlooked
@@ -45,12 +45,18 @@ class Copy(Hosted):
         super().__init__(made, warnings)
         spaces = self.env.observation_space, self.env.action_space
         self.row, self.place = Row(row, spaces, mask_method(self), request), row
-        self.install = None if self.generators.is_careful else self.globals.install
+        self.has_globals = not self.generators.is_careful
+        self.on_draw = self.begin_drawing if self.has_globals else None
         # The snapshot from just before the reset that a resume would replay from.
         self.origin: dict[str, Any] = {}
         # The seed of the reset that a restored origin came before, if it had one.
         self.restored_seed: int | None = None
         self.unseeded_resets = 0
+
+    def begin_drawing(self) -> None:
+        """An env that draws in one step draws in most, and noticing each draw would slow it."""
+        stop_watching()
+        self.globals.install()
 
     def encode_step(self, result: Any, events: list[bytes]) -> bytes:
         try:
@@ -70,9 +76,11 @@ class Copy(Hosted):
     def reset(
         self, seed: int | None, is_origin: bool, parameters: dict[str, float], events: list[bytes]
     ) -> bytes:
-        self.globals.install()
         if seed is None:
             seed, self.restored_seed = self.restored_seed, None
+        PENDING[0] = self.globals.install
+        if not WATCHED or is_origin or seed is not None:
+            notice()
         if seed is not None:
             # This also seeds what envs draw from in place of their own generator.
             self.generators.seed(seed)
@@ -129,9 +137,9 @@ class Batch:
             copy = copies[row]
             try:
                 if WATCHED:
-                    PENDING[0] = copy.install
-                elif copy.install:
-                    copy.install()
+                    PENDING[0] = copy.on_draw
+                elif copy.has_globals:
+                    copy.globals.install()
                 result = copy.env.step(action)
                 if type(result) is tuple and len(result) == 5:
                     observation, reward, terminated, truncated, info = result
@@ -170,6 +178,7 @@ class Batch:
             except BaseException as error:
                 results.append(copy.row.blank)
                 events.append(failure(row, error))
+        PENDING[0] = None
         return b"".join(results + events)
 
     def find_mask(self) -> tuple[bool, list[str]]:

@@ -1,4 +1,4 @@
-"""Notices the first use of `random` or `numpy.random` in a step, just before it happens.
+"""Notices the first use of `random` or `numpy.random` in a step or a reset, just before it happens.
 
 Swapping their states costs as much as a cheap env's step, and most envs never draw from them there.
 """
@@ -15,17 +15,15 @@ import numpy as np
 GLOBAL_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
 GLOBAL_NUMPY: Any = np.random.rand.__self__  # type: ignore[attr-defined]
 PLAIN: Any = np.random.MT19937
-# While an env steps without its own states, what installs them.
+# While an env steps or resets without its own states, what installs them.
 PENDING: list[Callable[[], None] | None] = [None]
 # `random`'s own functions, for as long as their uses are noticed.
 WATCHED: dict[str, Any] = {}
 
 
 def notice() -> None:
-    """An env that draws once draws often, so from then on its states are installed beforehand."""
     install, PENDING[0] = PENDING[0], None
     if install:
-        stop_watching()
         install()
 
 
@@ -90,7 +88,7 @@ def start_watching() -> None:
     # Another version of NumPy may draw without that lock.
     for draw in (np.random.rand, np.random.normal, lambda: np.random.shuffle([0, 1])):
         watch()
-        PENDING[0] = lambda: None
+        PENDING[0] = stop_watching
         draw()
         if WATCHED:
             PENDING[0] = None
