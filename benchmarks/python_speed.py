@@ -33,16 +33,14 @@ td.train("{w.env}", agent, {steps}, num_envs={w.num_envs}, seed={seed}, quiet=Tr
     evaluation=dict(every=td.Never()))
 """
 THEIRS = """
-import time, torch
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 torch.set_num_threads({threads})
 model = PPO("MlpPolicy", make_vec_env("{w.env}", {w.num_envs}), n_steps={w.rollout_steps},
     n_epochs={w.epochs}, gamma={w.gamma}, gae_lambda={w.gae_lambda}, ent_coef={w.entropy_coef},
     learning_rate={w.learning_rate}, seed={seed}, device="cpu")
-began = time.perf_counter()
 model.learn({steps})
-print(time.perf_counter() - began)
 model.save("model")
 """
 PREDICT = """
@@ -59,7 +57,6 @@ for threads in {threads}:
     theirs.append(microseconds(model, 1000))
 print(min(theirs), microseconds(td.from_sb3(model), 20_000))
 """
-THREADS = sorted({1, len(CORES)})
 
 
 def run(script: str, **values: object) -> tuple[float, str]:
@@ -71,31 +68,31 @@ def run(script: str, **values: object) -> tuple[float, str]:
         return time.perf_counter() - began, printed
 
 
-def compare(name: str, rounds: int) -> None:
-    workload = WORKLOADS[name]
-    # One rollout finds the faster thread count, and brings the files into the cache.
-    trial = {"w": workload, "steps": 1, "seed": 0}
-    threads = min(THREADS, key=lambda it: float(run(THEIRS, threads=it, **trial)[1]))
-    run(OURS, **trial)
-    times = [
-        [run(it, w=workload, steps=STEPS, seed=seed, threads=threads)[0] for it in (THEIRS, OURS)]
-        for seed in range(rounds)
-    ]
-    theirs, ours = map(statistics.median, zip(*times, strict=True))
-    print(f"{name}: {theirs:.1f} s on {threads} thread(s), {ours:.2f} s, {theirs / ours:.1f}x")
+def compare(name: str, rounds: int, threads: list[int]) -> None:
+    def median(script: str, **values: object) -> float:
+        values |= {"w": WORKLOADS[name], "steps": STEPS}
+        return statistics.median(run(script, seed=seed, **values)[0] for seed in range(rounds))
+
+    theirs, count = min((median(THEIRS, threads=count), count) for count in threads)
+    ours = median(OURS)
+    print(f"{name}: {theirs:.1f} s on {count} thread(s), {ours:.2f} s, {theirs / ours:.1f}x")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", action="append", choices=[*WORKLOADS, "predict"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, action="append", help="PyTorch's, to try")
     arguments = parser.parse_args()
+    threads = arguments.threads or sorted({1, len(CORES)})
+    # This brings the files into the cache.
+    run("import stable_baselines3, thorndike")
     print("Stable-Baselines3, Thorndike, and their ratio")
     for name in arguments.workload or [*WORKLOADS, "predict"]:
         if name in WORKLOADS:
-            compare(name, arguments.rounds)
+            compare(name, arguments.rounds, threads)
         else:
-            theirs, ours = map(float, run(PREDICT, threads=THREADS)[1].split())
+            theirs, ours = map(float, run(PREDICT, threads=threads)[1].split())
             print(f"predict: {theirs:.0f} µs, {ours:.1f} µs, {theirs / ours:.0f}x")
 
 
