@@ -13,7 +13,7 @@ from small_envs import PPO, Walk
 
 
 def test_the_keywords_are_those_of_the_rust_settings():
-    generator = Path(__file__).parents[1] / "generate_settings.py"
+    generator = Path(__file__).parents[1] / "scripts/generate_settings.py"
     subprocess.run([sys.executable, generator, "--check"], check=True)
 
 

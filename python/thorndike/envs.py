@@ -1,6 +1,6 @@
 """The envs that an experiment file can name.
 
-Written by `python/generate_settings.py`. The manual's settings page gives meanings and defaults.
+Written by `.ci/python --generate`. The manual's settings page gives meanings and defaults.
 """
 
 from .settings import (

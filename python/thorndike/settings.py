@@ -1,6 +1,6 @@
 """Every setting: a class for each named part, and a dict for each other.
 
-Written by `python/generate_settings.py`. The manual's settings page gives meanings and defaults.
+Written by `.ci/python --generate`. The manual's settings page gives meanings and defaults.
 """
 
 from __future__ import annotations

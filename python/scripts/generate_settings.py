@@ -16,7 +16,7 @@ from pathlib import Path
 from thorndike import _native
 from thorndike._host import Host
 
-PACKAGE = Path(__file__).resolve().parent / "thorndike"
+PACKAGE = Path(__file__).resolve().parents[1] / "thorndike"
 HOLE = "@"
 REQUIRED = {"env": "CartPole", "agent": "Dqn", "steps": "1"}
 # Each union that has a name, by one of its members.
@@ -41,7 +41,7 @@ OVERRIDES = {
     ("Gymnasium", "args"): "Mapping[str, Any]",
     ("Gymnasium", "wrappers"): "Sequence[str | tuple[str, Mapping[str, Any]]]",
 }
-NOTE = '"""{}\n\nWritten by `python/generate_settings.py`. The manual\'s settings page gives meanings and defaults.\n"""\n'  # noqa: E501
+NOTE = '"""{}\n\nWritten by `.ci/python --generate`. The manual\'s settings page gives meanings and defaults.\n"""\n'  # noqa: E501
 IMPORTS = """
 from __future__ import annotations
 
