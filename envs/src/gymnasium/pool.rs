@@ -1,5 +1,6 @@
 //! The Python processes of one config. They are slow to start, so they outlast their envs.
 
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::host::{self, Host};
@@ -17,6 +18,9 @@ pub(super) struct Pool {
     /// Whether the env gives masks, which takes a reset to find out.
     is_masked: Mutex<Option<bool>>,
 }
+
+// The host is never changed, and all else is behind a lock.
+impl RefUnwindSafe for Pool {}
 
 impl Default for Pool {
     fn default() -> Self {
