@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import thorndike as td
 from gymnasium.spaces import Discrete
+from gymnasium.wrappers import NormalizeObservation
 from small_envs import EVALUATION, PPO, Sampled, Walk, at_call, train, weights
 
 
@@ -207,3 +208,28 @@ def test_a_wrong_observation_and_a_crashed_worker_are_named():
         train(Wide)
     with pytest.raises(td.RunError, match="exit status: 3"):
         train(lambda: Walk(lambda: os._exit(3)), workers=1)
+
+
+class Fee(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - 2, *rest
+
+
+@pytest.mark.parametrize(
+    ("make", "warning"),
+    [
+        (lambda: Fee(gym.wrappers.ClipReward(Walk(), -9, 9)), "leave out whatever `Fee` does"),
+        (
+            lambda: gym.vector.SyncVectorEnv([lambda: gym.wrappers.NormalizeReward(Walk())] * 2),
+            "copies have `NormalizeReward`",
+        ),
+        (
+            lambda: gym.make_vec("CartPole-v1", 2, "async", wrappers=[NormalizeObservation]),
+            "copies have `NormalizeObservation`",
+        ),
+    ],
+)
+def test_a_wrapper_that_the_score_cannot_account_for_is_warned_of(make, warning):
+    with pytest.warns(td.RunWarning, match=warning):
+        train(make, evaluation={"every": td.Never()})

@@ -195,3 +195,12 @@ def test_evaluate_policy_takes_our_policies():
     assert returns(td.from_sb3(model)) == returns(model)
     recurrent = td.Ppo(network=[td.Gru(8)], rollout_steps=64)
     assert len(returns(train("CartPole-v1", recurrent).policy)[0]) == 6
+
+
+def test_a_model_that_was_loaded_without_its_statistics_is_warned_of():
+    env = VecNormalize(make_vec_env("CartPole-v1"))
+    PPO("MlpPolicy", env, n_steps=32, batch_size=32).learn(32).save("model")
+    with pytest.warns(td.RunWarning, match="trained under `VecNormalize`"):
+        td.from_sb3(PPO.load("model"))
+    with pytest.raises(td.SettingError, match="from_sb3"):
+        train("CartPole-v1", start_from=PPO.load("model"))

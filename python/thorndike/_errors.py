@@ -16,6 +16,8 @@ OPTIONS = {
     "--from": "`branch_from`",
     "`evaluation: (every: Never)`": '`evaluation={"every": td.Never()}`',
 }
+# Stable-Baselines3's names that are nothing like ours.
+SB3_NAMES = {"learning_rate": "optimizer", "total_timesteps": "steps", "policy_kwargs": "network"}
 # The place of an error in the text that settings are written to, which the user has never seen.
 PLACE = re.compile(r"\Aexperiment:\d+:\d+: (.*)\n  \| .*\n  \| *\^\Z")
 
@@ -43,7 +45,8 @@ def check_names(given: Iterable[object], allowed: Iterable[str], owner: str) -> 
     for name in given:
         if name not in known:
             parts = [it for it in known if len(it) > 2 and (it in str(name) or str(name) in it)]
-            near = get_close_matches(str(name), known, 1) or parts[:1]
+            ours = [it for it in known if it == SB3_NAMES.get(str(name))]
+            near = ours or get_close_matches(str(name), known, 1) or parts[:1]
             hint = "".join(f" did you mean `{it}`?" for it in near)
             listed = ", ".join(f"`{it}`" for it in known) or "none"
             raise SettingError(f"{owner} has no setting `{name}`;{hint} allowed: {listed}")

@@ -48,6 +48,8 @@ class Experiment:
         self.sources = take_sources(settings, [] if is_file else [env], vector_copies)
         self.host = Host({path: it.given for path, it in self.sources.items() if it.given})
         self.start: tuple[Path, Policy] | None = None
+        if hasattr(settings.get("start_from"), "get_vec_normalize_env"):
+            raise SettingError("start_from: give `td.from_sb3(model)` in place of the model")
         if isinstance(settings.get("start_from"), Policy):
             self.start = file_for(settings["start_from"], out)
             settings["start_from"] = self.start[0]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from . import _native, _progress
-from ._errors import RunError
+from ._errors import RunError, warn
 from ._experiment import Experiment
 from ._host import THREAD
 from ._interrupts import Interrupts
@@ -111,3 +111,8 @@ class Session:
                 atexit.register(self.close)
             else:
                 self.close()
+        elif self.native and os.getpid() == self.process:
+            warn(
+                f"the run in {self.folder} was dropped outside its thread, so it has no last "
+                "checkpoint, and its folder stays locked; call `close` on the thread that opened it"
+            )

@@ -11,6 +11,7 @@ from thorndike_bridge.errors import Refusal
 from thorndike_bridge.spaces import Codec, Floats, Indices, Leaf, Parts, Pixels, codec
 
 from . import _native
+from ._errors import warn
 from ._sb3_networks import Network, check_class, kind_of, numbers, refuse
 from .policy import Policy
 
@@ -47,7 +48,15 @@ def from_sb3(
         parts = readers[own.__name__](source)
     except Refusal as refusal:
         raise refuse(str(refusal)) from None
-    normalize = source.read_statistics(vec_normalize or model.get_vec_normalize_env())
+    vec_normalize = vec_normalize or model.get_vec_normalize_env()
+    # An on-policy model keeps this only under `VecNormalize`. An off-policy one always does.
+    was_normalized = hasattr(model, "rollout_buffer") and model._last_original_obs is not None
+    if was_normalized and not vec_normalize:
+        warn(
+            "the model was trained under `VecNormalize`, and none was given, so this policy takes "
+            "normalised observations; pass `VecNormalize.load(...)` as `vec_normalize`"
+        )
+    normalize = source.read_statistics(vec_normalize)
     spec = {
         "observation_space": source.observations.ours,
         "action_space": source.actions.ours,

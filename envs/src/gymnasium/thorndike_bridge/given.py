@@ -27,7 +27,9 @@ class Given:
             return self.source
         env = self.source(**args)
         if not isinstance(env, ENVS):
-            raise Refusal(f"it must return a `gymnasium.Env`, but returned {env!r:.200}")
+            is_sb3s = type(env).__module__.startswith("stable_baselines3.")
+            advice = "; in place of a `VecEnv`, return one env, and set `num_envs`" * is_sb3s
+            raise Refusal(f"it must return a `gymnasium.Env`, but returned {env!r:.200}{advice}")
         if is_vector != isinstance(env, gymnasium.vector.VectorEnv):
             env.close()
             raise Refusal(

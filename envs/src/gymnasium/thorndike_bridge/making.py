@@ -19,7 +19,7 @@ from .advice import check_module_name, missing, no_atari_games, refusal
 from .errors import Refusal, explain
 from .given import Given
 from .randomness import Globals
-from .scores import layers, score_within, scored
+from .scores import about_wrapped_copies, layers, score_within, scored
 from .wrapping import UNFIT, gymnasium_bases, subclass_named, wrap, wrapper_named
 
 ATARI_ID = re.compile(r"ALE/.*|\w+(NoFrameskip|Deterministic)-v\d+")
@@ -110,6 +110,7 @@ class Maker:
             if "NormalizeObservation" in gymnasium_bases(type(layer)) and layer.update_running_mean:
                 problem = UNFIT["NormalizeObservation"]
                 self.warnings.append(f"the env has `NormalizeObservation` in it: {problem}")
+        self.warnings += about_wrapped_copies(env)
         keepers = score_within(env, self.warnings)
         has_vector_rewards = hasattr(env.unwrapped, "reward_space")
         for place, (kind, wrapper) in enumerate(
