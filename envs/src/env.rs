@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::game::GameBatch;
 use crate::{BatchEnv, Context, Copies, Frame, Row, SettingError, Space, State, StateError};
 
 /// Any error that an env wants to report. `Err("text".into())` and `?` both make one.
@@ -111,6 +112,16 @@ pub trait EnvConfig: Send + Sync + 'static {
     /// Several copies, on the thread that will step them. By default it loops over [`Self::build`]'s.
     fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
         copies.each(move |_| self.build())
+    }
+
+    /// Whether it is a [game](crate::game), whose copies [`Self::build_games`] makes.
+    fn is_game(&self) -> bool {
+        false
+    }
+
+    /// Several copies of a game, on the thread that will step them.
+    fn build_games(self: Arc<Self>, _copies: &Copies) -> Result<Box<dyn GameBatch>, SettingError> {
+        Err(SettingError::new("", "it is not a game"))
     }
 
     /// Whether the copies may be shared among several batches, as they may by default. If not, one

@@ -26,6 +26,7 @@ mod check;
 mod context;
 mod env;
 mod frame;
+pub mod game;
 #[cfg(unix)]
 pub mod gymnasium;
 mod layout;
