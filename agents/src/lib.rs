@@ -9,6 +9,7 @@
 //! | The built-in agents' settings | [`dqn::Dqn`], [`ppo::Ppo`], [`sac::Sac`] |
 //! | A training loop of your own | [`Trainer`] |
 //! | Acting and scoring | [`Policy::player`], [`evaluate`](fn@evaluate) |
+//! | Games with several seats | [`SelfPlay`], [`PolicyOpponents`] |
 //! | An agent of your own | [`AgentConfig`], [`Setup`], [`Collector`], [`Learner`], [`Distribution`], and [`check_agent`] to test it |
 //! | Its parts, off-policy | [`ReplaySampler`], [`Cadence`], [`SquashedGaussian`], [`sac::Alpha`], [`sac::Exploration`] |
 //! | Its parts, on-policy | [`Rollout`], [`ppo::ActorCritic`] |

@@ -33,6 +33,10 @@ pub(crate) fn check_count(state: &State<'_>, name: &str, count: u64) -> Result<(
 
 pub(crate) fn finite_array(state: &mut State<'_>, name: &str, values: &mut [f64]) -> Result<()> {
     state.array(name, values)?;
+    check_finite(state, name, values)
+}
+
+pub(crate) fn check_finite(state: &State<'_>, name: &str, values: &[f64]) -> Result<()> {
     match values.iter().find(|value| !value.is_finite()) {
         None => Ok(()),
         Some(value) if state.is_loading() => {

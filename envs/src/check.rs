@@ -1,9 +1,10 @@
 //! Finds common mistakes in an env before hours are spent training on it.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use crate::{
-    Batch, EnvConfig, Fault, Rng, Snapshot, State, StateError, Steps, VecEnv, VecEnvBuilder,
+    Batch, EnvConfig, Fault, Rng, Snapshot, State, StateError, Steps, Supervisor, VecEnv,
+    VecEnvBuilder,
 };
 
 const UNREPEATABLE: &str = "it is not reproducible";
@@ -20,8 +21,31 @@ const SAVE_EVERY: usize = 457;
 /// assert_eq!(check_env(Taxi::default()), [""; 0]);
 /// ```
 pub fn check_env(config: impl EnvConfig) -> Vec<String> {
+    check(VecEnv::of(Arc::new(config)))
+}
+
+/// [`check_env`] for a game, played at random from each seat. It also finds seats whose spaces
+/// differ, a seat that never gets a turn, and turns or rewards that break the rules of
+/// [`Game`](crate::game::Game).
+///
+/// ```
+/// # use thorndike_envs::{game::check_game, native::ConnectFour};
+/// assert_eq!(check_game(ConnectFour::default()), [""; 0]);
+/// ```
+pub fn check_game(config: impl EnvConfig) -> Vec<String> {
+    if !config.is_game() {
+        return vec!["it is not a game; `check_env` checks other envs".into()];
+    }
+    let (warn, warnings) = mpsc::channel();
+    let supervisor = Supervisor::new(move |warning| drop(warn.send(warning.to_owned())));
+    let mut problems = check(VecEnv::of(Arc::new(config)).supervisor(supervisor));
+    problems.extend(warnings.try_iter());
+    problems
+}
+
+fn check(builder: VecEnvBuilder) -> Vec<String> {
     let mut problems = Problems::default();
-    if let Err(fault) = play(Arc::new(config), &mut problems) {
+    if let Err(fault) = play(&builder.workers(Some(0)), &mut problems) {
         problems.0.push(fault.to_string());
     }
     problems.0
@@ -45,9 +69,10 @@ impl Problems {
                  randomness from `context.rng()`, and share no state between copies"
             ));
         }
-        let ended = ours.outcomes[0].ended().then_some(&ours.final_observations);
-        for observations in ended.into_iter().chain([&ours.observations]) {
-            let entries = observations.values::<f32>().iter().zip(observations.layout().limits());
+        let ended = ours.episodes.iter().map(|episode| ours.final_observations.row(episode.env));
+        let playing = (0..ours.waiting.len()).filter(|&row| !ours.waiting[row]);
+        for observation in ended.chain(playing.map(|row| ours.observations.row(row))) {
+            let entries = observation.all::<f32>().iter().zip(observation.layout().limits());
             for (entry, (value, [low, high])) in entries.enumerate() {
                 if !(low..=high).contains(value) {
                     self.note(format!(
@@ -76,19 +101,21 @@ fn reload(
     Ok(whole.ok().map(|()| copy))
 }
 
-fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault> {
-    let builder = VecEnv::of(config).workers(Some(0));
+fn play(builder: &VecEnvBuilder, problems: &mut Problems) -> Result<(), Fault> {
     let (mut envs, mut twin) = (builder.start()?, builder.start()?);
-    let (mut action, mut rng) = (Batch::zeros(envs.action_layout(), 1), Rng::stream(0, "check", 0));
+    let mut action = Batch::zeros(envs.action_layout(), envs.num_envs());
+    let mut rng = Rng::stream(0, "check", 0);
     let first = envs.last().observations.clone();
     let (mut ended, mut changed) = (false, false);
     problems.inspect(0, envs.last(), twin.last());
     let mut loaded = None;
     for step in 1..=STEPS {
         if step % SAVE_EVERY == 0 {
-            loaded = reload(&mut envs, &builder, problems)?;
+            loaded = reload(&mut envs, builder, problems)?;
         }
-        action.randomize(0, envs.last().observations.row(0), &mut rng);
+        for row in 0..action.rows() {
+            action.randomize(row, envs.last().observations.row(row), &mut rng);
+        }
         let steps = envs.step(&action)?;
         problems.inspect(step, steps, twin.step(&action)?);
         if let Some(loaded) = &mut loaded
@@ -100,7 +127,7 @@ fn play(config: Arc<dyn EnvConfig>, problems: &mut Problems) -> Result<(), Fault
                  name in `state` everything that `reset` and `step` change"
             ));
         }
-        ended |= steps.outcomes[0].ended();
+        ended |= !steps.episodes.is_empty();
         changed |= steps.observations != first;
     }
     if !ended && envs.time_limit().is_none() {

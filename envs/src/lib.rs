@@ -16,6 +16,7 @@
 //! | The built-in envs | [`native`] |
 //! | An env of your own | [`Env`], [`EnvConfig`], [`Space`], [`Context`], and [`check_env`] to test it |
 //! | One that steps many copies at once | [`BatchEnv`] |
+//! | A game with several seats | [`game`] |
 //! | A wrapper of your own | [`wrappers::Wrapper`] |
 //! | Resuming exactly | [`State`] |
 

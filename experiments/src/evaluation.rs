@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use thorndike_agents::{
     Named, Player, Playing, Policy, Progress, Schedule, Scores, evaluate_player,
 };
+use thorndike_envs::game::Games;
 use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
 use thorndike_envs::{
     BatchEnv, Copies, Env, EnvConfig, Fault, Layout, Rng, SettingError, Supervisor, VecEnv,
@@ -16,9 +17,10 @@ use thorndike_envs::{
 
 use crate::error::{Result, RunError, RunResult};
 use crate::launch::{check_parameters, check_wrappers};
-use crate::{Every, Experiment};
+use crate::{Every, Experiment, Opponent};
 
 const MOST_EPISODES: usize = 1_000_000;
+const MOST_OPENING_MOVES: u64 = 1000;
 /// The copies that version 0.1 played every env in.
 const FORMAT_1_COPIES: usize = 16;
 /// An episode with no time limit of its own is warned of at this length.
@@ -50,6 +52,12 @@ pub struct Evaluation {
     pub sample: bool,
     /// The `eval/` tag whose highest value chooses the best policy; `return_mean` by default.
     pub best_by: String,
+    /// For a game: whom the policy plays. By default it is `Random` with `self_play`, and otherwise
+    /// the policy plays every seat.
+    pub opponent: Option<Opponent>,
+    /// For a game: its first steps, in which all seats play at random, so that players who always
+    /// choose alike meet many positions; 0 by default.
+    pub opening_moves: u64,
 }
 
 // Its parts are settings, which nothing changes through a shared reference.
@@ -68,12 +76,21 @@ impl Default for Evaluation {
             num_envs: None,
             sample: false,
             best_by: STANDARD[0].into(),
+            opponent: None,
+            opening_moves: 0,
         }
     }
 }
 
 impl Evaluation {
-    pub(crate) fn check(&self) -> Result<(), SettingError> {
+    pub(crate) fn check(&self, is_game: bool) -> Result<(), SettingError> {
+        let for_games =
+            [("opponent", self.opponent.is_some()), ("opening_moves", self.opening_moves > 0)];
+        if let Some((name, _)) = for_games.iter().find(|setting| setting.1 && !is_game) {
+            let problem = "needs a game with two or more seats, and this env has one player";
+            return Err(SettingError::new(name, problem));
+        }
+        SettingError::check_range("opening_moves", self.opening_moves, ..=MOST_OPENING_MOVES)?;
         if let Every::Steps(steps) = self.every {
             SettingError::check_range("every", steps, 1..)?;
         }
@@ -84,6 +101,11 @@ impl Evaluation {
         self.parameters.as_ref().map_or(Ok(()), check_parameters)
     }
 
+    /// The same settings from any working folder.
+    pub(crate) fn absolute(&self) -> Self {
+        Self { opponent: self.opponent.clone().map(Opponent::absolute), ..self.clone() }
+    }
+
     /// [`Self::best_by`] without its prefix, which may be written.
     pub(crate) fn deciding_figure(&self) -> &str {
         self.best_by.strip_prefix("eval/").unwrap_or(&self.best_by)
@@ -92,6 +114,9 @@ impl Evaluation {
     /// Names a setting that was refused as evaluation's, if that is whose it is.
     fn blame(&self, fault: Fault) -> RunError {
         let Fault::Setting(error) = fault else { return fault.into() };
+        if error.path().is_empty() {
+            return error.within("evaluation.opponent").into();
+        }
         let is_own = match error.path().split('.').next() {
             Some("env") => self.env.is_some(),
             Some("wrappers") => self.wrappers.is_some(),
@@ -122,7 +147,7 @@ impl Experiment {
         }
     }
 
-    fn evaluated_env(&self) -> &Named<dyn EnvConfig> {
+    pub(crate) fn evaluated_env(&self) -> &Named<dyn EnvConfig> {
         self.evaluation.env.as_ref().unwrap_or(&self.env)
     }
 
@@ -131,7 +156,7 @@ impl Experiment {
         &self,
         policy: &Policy,
         supervisor: &Supervisor,
-    ) -> VecEnvBuilder {
+    ) -> Result<VecEnvBuilder> {
         let (evaluation, env) = (&self.evaluation, self.evaluated_env());
         let wrappers = evaluation.wrappers.as_ref().unwrap_or(&self.wrappers);
         let copies = evaluation.num_envs.unwrap_or_else(|| env.evaluation_copies());
@@ -146,7 +171,10 @@ impl Experiment {
         let envs = set_by_caller.fold(envs, |envs, (name, value)| envs.parameter(name, value));
         let progress = Progress::new(policy.steps().unwrap_or(self.steps), self.steps);
         let parameters = evaluation.parameters.as_ref().unwrap_or(&self.parameters);
-        parameters.iter().fold(envs, |envs, (name, rate)| envs.parameter(name, rate.at(progress)))
+        let envs = parameters
+            .iter()
+            .fold(envs, |envs, (name, rate)| envs.parameter(name, rate.at(progress)));
+        self.with_other_seats(envs, policy)
     }
 
     /// Starts envs, and refuses them unless `policy` can play them.
@@ -171,15 +199,17 @@ impl Experiment {
         policy: impl FnOnce() -> RunResult<Policy>,
         supervisor: &Supervisor,
     ) -> RunResult<()> {
-        let Evaluation { env, wrappers, parameters, sample, .. } = &self.evaluation;
-        let has_own_envs = env.is_some() || wrappers.is_some() || parameters.is_some();
+        let Evaluation { env, wrappers, parameters, sample, opponent, .. } = &self.evaluation;
+        let has_own_envs =
+            env.is_some() || wrappers.is_some() || parameters.is_some() || opponent.is_some();
         if !has_own_envs && !sample {
             return Ok(());
         }
         let policy = &policy()?;
         self.player(policy, 1)?;
         if has_own_envs {
-            self.start_evaluation(policy, || self.evaluation_envs(policy, supervisor).spare())?;
+            let envs = self.evaluation_envs(policy, supervisor)?;
+            self.start_evaluation(policy, || envs.spare())?;
         }
         Ok(())
     }
@@ -264,5 +294,10 @@ impl WrapperConfig for AtMost {
             Some(own) if own <= self.0 => Ok(batch),
             _ => Arc::new(TimeLimit(self.0)).wrap_batch(batch, copies),
         }
+    }
+
+    fn wrap_games(&self, games: &mut Games) -> Result<(), SettingError> {
+        games.limit_moves(self.0);
+        Ok(())
     }
 }

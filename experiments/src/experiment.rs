@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 pub use thorndike_agents::Device;
-use thorndike_agents::{AgentConfig, Named, Normalize, Registry, Schedule, Settings};
+use thorndike_agents::{AgentConfig, Named, Normalize, Registry, Schedule, SelfPlay, Settings};
 use thorndike_envs::EnvConfig;
 use thorndike_envs::wrappers::WrapperConfig;
 
@@ -31,7 +31,7 @@ pub struct Experiment {
     pub steps: u64,
     /// The task.
     pub env: Named<dyn EnvConfig>,
-    /// Copies of the env; 1 by default.
+    /// Copies of the env or game; 1 by default.
     #[serde(default = "one")]
     pub num_envs: usize,
     /// Applied to each env, the first innermost.
@@ -49,6 +49,9 @@ pub struct Experiment {
     /// The parts of a dict observation that only critics see; none by default.
     #[serde(default)]
     pub critic_only: Vec<String>,
+    /// For a game: the opponents. Without them, as by default, the policy plays every seat.
+    #[serde(default)]
+    pub self_play: Option<SelfPlay>,
     /// A policy file whose weights and statistics begin the run. It is relative to the working folder.
     #[serde(default)]
     pub start_from: Option<PathBuf>,
@@ -127,6 +130,7 @@ impl Experiment {
             normalize: Normalize::default(),
             frame_stack: one(),
             critic_only: Vec::new(),
+            self_play: None,
             start_from: None,
             workers: None,
             threads: None,
@@ -185,6 +189,7 @@ impl Experiment {
         // An absolute path lets the text repeat the run from any folder.
         let start_from =
             self.start_from.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
-        Ok(format!("Experiment{}\n", file::write(&Self { start_from, ..self.clone() })?))
+        let whole = Self { start_from, evaluation: self.evaluation.absolute(), ..self.clone() };
+        Ok(format!("Experiment{}\n", file::write(&whole)?))
     }
 }

@@ -86,6 +86,7 @@ impl Experiment {
         };
         (settings.device, settings.parameters) = (self.device, self.parameters.clone());
         settings.critic_only.clone_from(&self.critic_only);
+        settings.self_play.clone_from(&self.self_play);
         settings.threads = self.threads.or(self.cores).and_then(NonZeroUsize::new);
         if let Some(limit) = crate::machine::memory_limit() {
             (settings.memory, settings.memory_source) = (limit.bytes, limit.source);
@@ -143,7 +144,8 @@ impl Experiment {
         SettingError::check_range("workers", self.workers.unwrap_or(0), ..=MOST_THREADS)?;
         check_wrappers(&self.wrappers)?;
         check_parameters(&self.parameters)?;
-        self.evaluation.check().map_err(|error| error.within("evaluation"))?;
+        let is_game = self.evaluated_env().is_game();
+        self.evaluation.check(is_game).map_err(|error| error.within("evaluation"))?;
         if let Some(seconds) = self.env_timeout {
             SettingError::check_range("env_timeout", seconds, 1e-3..=1e9)?;
             if self.workers == Some(0) {

@@ -111,7 +111,7 @@ pub(crate) struct ObservationUpload {
 }
 
 impl ObservationUpload {
-    pub(super) fn send<'a>(
+    pub fn send<'a>(
         &mut self,
         stacks: impl ExactSizeIterator<Item = impl Iterator<Item = Row<'a>> + Clone>,
         encoder: &Encoder,

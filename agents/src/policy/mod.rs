@@ -5,6 +5,7 @@ mod evaluate;
 mod export;
 mod file;
 mod limits;
+mod opponents;
 mod outputs;
 mod player;
 mod sampling;
@@ -19,6 +20,8 @@ pub use evaluate::{Playing, Scores, evaluate, evaluate_player, evaluate_while};
 pub use export::OnnxOptions;
 #[doc(hidden)]
 pub use file::PolicyFile;
+pub(crate) use opponents::Frozen;
+pub use opponents::PolicyOpponents;
 pub use outputs::Output;
 pub use player::{Player, PlayerState};
 pub use squashed::SquashedGaussian;

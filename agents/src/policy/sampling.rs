@@ -16,6 +16,7 @@ pub(super) struct Sampler {
 }
 
 /// Where the standard deviations of continuous actions come from.
+#[derive(Clone)]
 pub(super) enum Spread {
     /// Their logarithms, which are the same for every observation.
     Fixed(Vec<f64>),

@@ -15,6 +15,8 @@ impl Registry {
             .env::<native::FrozenLake>()
             .env::<native::Taxi>()
             .env::<native::Catch>()
+            .env::<native::TicTacToe>()
+            .env::<native::ConnectFour>()
             .wrapper::<wrappers::TimeLimit>()
             .wrapper::<wrappers::ActionRepeat>()
             .wrapper::<wrappers::ClipReward>()

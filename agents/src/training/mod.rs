@@ -11,6 +11,7 @@ pub mod losses;
 mod off_policy;
 mod optimizer;
 pub(crate) mod rollout;
+mod self_play;
 mod setup;
 mod trainer;
 
@@ -27,5 +28,6 @@ pub use learner::{Learner, loss_gradients};
 pub use off_policy::{Cadence, Due, Replay, ReplayBatch, ReplaySampler, Target};
 pub use optimizer::{AdamSettings, OptimizerConfig, RmsPropSettings, SgdSettings};
 pub use rollout::{HiddenState, Minibatch, Rollout};
+pub use self_play::{SelfPlay, SnapshotInterval};
 pub use setup::{NetworkSummary, Plan, Setup};
 pub use trainer::{EndedEpisode, Metric, Trainer, TrainerSettings};

@@ -9,10 +9,11 @@ use thorndike_envs::{Episode, Rng, SettingError, State, VecEnvBuilder};
 
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::training::self_play::OtherSeats;
 use crate::training::setup::FixedSettings;
 use crate::{
     Agent, AgentConfig, Collector, Device, Metrics, Normalize, Phases, Plan, Policy, Progress,
-    Schedule, Setup,
+    Schedule, SelfPlay, Setup,
 };
 
 /// What a [`Trainer`] needs to know beyond its envs and its agent.
@@ -33,6 +34,8 @@ pub struct TrainerSettings {
     pub critic_only: Vec<String>,
     /// Env parameters, which each env is given before each reset; none by default.
     pub parameters: BTreeMap<String, Schedule>,
+    /// For a game: the opponents. Without them, as by default, the policy plays every seat.
+    pub self_play: Option<SelfPlay>,
     /// A policy whose weights and statistics begin the run.
     pub start_from: Option<Policy>,
     /// In place of `start_from`, for a trainer that is to load the state of a run that had one.
@@ -60,6 +63,7 @@ impl TrainerSettings {
             normalize: Normalize::default(),
             critic_only: Vec::new(),
             parameters: BTreeMap::new(),
+            self_play: None,
             start_from: None,
             resumes_fine_tuning: false,
             device: Device::Cpu,
@@ -89,6 +93,7 @@ pub struct Trainer {
     warnings: Vec<SettingError>,
     plan: Plan,
     fixed: FixedSettings,
+    other_seats: Option<OtherSeats>,
 }
 
 /// An episode that ended in training.
@@ -131,12 +136,14 @@ impl Trainer {
         let first_values = settings.parameters.iter().map(|(name, rate)| (name, rate.at(start)));
         let envs =
             first_values.fold(envs.clone(), |envs, (name, value)| envs.parameter(name, value));
+        let (envs, other_seats) = OtherSeats::join(envs, settings)?;
         // One env is enough to check every setting against, before thousands are made.
-        let sample = envs.spare()?;
+        let sample = envs.spare().map_err(|fault| OtherSeats::blame(fault, settings))?;
         let (agent, mut setup) = Budget::with_dry_run(settings.memory, |budget| {
             let mut setup = Setup::new(&sample, envs.count(), settings, budget)?;
             let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
             setup.check_critic_only()?;
+            other_seats.iter().try_for_each(|seats| seats.reserve(&mut setup))?;
             Ok::<_, Error>((agent, setup))
         })?;
         let envs = envs.timed_on(sample);
@@ -148,6 +155,7 @@ impl Trainer {
                 "has no effect, since none of them is a `Box`",
             ));
         }
+        warnings.extend(other_seats.as_ref().and_then(|seats| seats.warning(settings.steps)));
         let (start, plan) = (setup.start_from.clone(), setup.plan());
         warnings.extend(setup.budget.warning(plan.final_observation_bytes));
         let layers = plan.networks.iter().flat_map(|network| &network.layers);
@@ -157,7 +165,8 @@ impl Trainer {
         let mut collector = setup.into_collector(envs)?;
         collector.schedules.clone_from(&settings.parameters);
         let (device, metrics) = (collector.device.clone(), Metrics::default());
-        let trainer = Self { agent, collector, device, metrics, warnings, plan, fixed };
+        let trainer =
+            Self { agent, collector, device, metrics, warnings, plan, fixed, other_seats };
         start.map_or(Ok(()), |start| start.check_taken_by(&trainer.policy()?))?;
         Ok(trainer)
     }
@@ -182,6 +191,12 @@ impl Trainer {
     /// [`Error::Setting`] that names it.
     pub fn state(&mut self, state: &mut State<'_>) -> Result<()> {
         self.fixed.state(state)?;
+        if let Some(seats) = self.other_seats.as_mut().filter(|_| state.has("self_play.snapshots"))
+        {
+            let policy =
+                || self.device.catching_gpu_errors(|| self.agent.policy(&self.collector))?;
+            state.within("self_play", |state| seats.state(policy, state))?;
+        }
         state.within("collector", |state| self.collector.state(state))?;
         state.within("metrics", |state| self.metrics.state(state))?;
         let device = &self.device;
@@ -197,8 +212,16 @@ impl Trainer {
 
     /// Runs one iteration of the agent.
     pub fn iterate(&mut self) -> Result<()> {
-        let before = self.steps();
+        let before = self.collector.pushed();
         self.collector.begin_iteration();
+        // A game with several rows has no other seats.
+        if let Some(seats) = &mut self.other_seats
+            && self.collector.envs.rows_per_copy() == 1
+        {
+            let policy =
+                self.device.catching_gpu_errors(|| self.agent.policy(&self.collector))??;
+            seats.update(policy, self.collector.progress().steps)?;
+        }
         let iterate = || self.agent.iterate(&mut self.collector, &mut self.metrics);
         let iterated = self.device.catching_gpu_errors(iterate);
         // A loss that was not finite came first, and explains whatever else went wrong.
@@ -211,13 +234,13 @@ impl Trainer {
                  and this agent learns from them all the same; see `Agent::skips_idle_steps`",
             );
         }
-        if self.steps() == before {
+        if self.collector.pushed() == before {
             return Err(Error::Other("the agent's iteration did not step the envs".into()));
         }
         Ok(())
     }
 
-    /// The env steps so far, summed over envs.
+    /// The env steps so far, summed over envs. In games, they are the learning seats' moves.
     pub fn steps(&self) -> u64 {
         self.collector.progress().steps
     }

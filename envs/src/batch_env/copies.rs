@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{BatchEnv, Rows, Watchdog, shared};
+use crate::game::Lineup;
 use crate::{Env, Rng, SettingError, Space, Supervisor};
 
 thread_local! {
@@ -47,6 +48,7 @@ pub(crate) struct Common {
     pub has_spare_core: bool,
     pub recorded_space: Option<Space>,
     pub supervisor: Supervisor,
+    pub lineup: Lineup,
 }
 
 impl Copies {
@@ -127,13 +129,13 @@ impl Copies {
     pub fn single(
         make: impl FnOnce(&Self) -> Result<Box<dyn BatchEnv>, SettingError>,
     ) -> Result<Box<dyn Env>, SettingError> {
-        let copies = BEING_MADE.with_borrow(Clone::clone).unwrap_or_else(|| Self {
-            envs: 0..1,
-            seed: 0,
-            common: Arc::default(),
-            watchdog: Arc::default(),
-        });
+        let copies = BEING_MADE.with_borrow(Clone::clone).unwrap_or_else(|| Self::alone(0));
         Ok(shared::SharedBatch::new(make(&copies)?, &copies)?.row(0))
+    }
+
+    /// One copy that is in no vector env.
+    pub(crate) fn alone(seed: u64) -> Self {
+        Self { envs: 0..1, seed, common: Arc::default(), watchdog: Arc::default() }
     }
 
     /// One row's copy alone.

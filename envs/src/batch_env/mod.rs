@@ -8,7 +8,7 @@ mod watchdog;
 
 pub use context::BatchContext;
 pub use copies::{Copies, Purpose};
-pub(crate) use {copies::Common, rows::Rows, watchdog::Watchdog};
+pub(crate) use {copies::Common, rows::Rows, watchdog::Watchdog, watchdog::catching_panics};
 
 use std::any::Any;
 

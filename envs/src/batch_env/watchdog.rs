@@ -95,7 +95,7 @@ impl Watchdog {
 
 /// The program's panic hook has shown the place, and any backtrace, by the time this returns.
 #[inline(always)]
-pub(super) fn catching_panics<R>(call: impl FnOnce() -> R) -> Result<R, EnvError> {
+pub(crate) fn catching_panics<R>(call: impl FnOnce() -> R) -> Result<R, EnvError> {
     panic::catch_unwind(AssertUnwindSafe(call)).map_err(|panic| describe(&*panic))
 }
 

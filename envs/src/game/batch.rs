@@ -25,11 +25,12 @@ impl Seat {
 }
 
 /// Copies of a game that move in one call, as those in another process should.
+/// [`Game`](super::Game) is the easy way to write one copy.
 /// [`EnvConfig::build_games`](crate::EnvConfig::build_games) makes it.
 ///
 /// Observations and actions have a row for each seat of each game: see [`GameBatchContext::row`].
 /// After each call, every game that was in it must have given some seat a turn, or be over. A seat
-/// that has a turn or is truncated must have its observation written.
+/// that the call gives a turn or truncates must have its observation written, and no other.
 ///
 /// An `Err` means that all games are lost. For a fault of one, call [`GameBatchContext::fail`].
 pub trait GameBatch {

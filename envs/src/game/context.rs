@@ -1,5 +1,4 @@
 //! What a game is lent for one call: random numbers, and places for turns, rewards and observations.
-#![allow(dead_code)]
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -32,6 +31,8 @@ impl SeatStatus {
 #[derive(Debug)]
 pub(crate) struct Boards {
     pub seats: usize,
+    /// How far apart the games' generators are in the list that a context lends.
+    pub rng_stride: usize,
     pub observations: Batch,
     pub statuses: Vec<SeatStatus>,
     pub is_moving: Vec<bool>,
@@ -47,6 +48,7 @@ impl Boards {
         let rows = games * seats;
         Self {
             seats,
+            rng_stride: 1,
             observations: Batch::zeros(observations, rows),
             statuses: vec![SeatStatus::Waiting; rows],
             is_moving: vec![false; rows],
@@ -96,7 +98,6 @@ impl Boards {
 #[derive(Debug)]
 pub struct GameBatchContext<'a> {
     pub(crate) boards: &'a mut Boards,
-    /// One for each game.
     pub(crate) rngs: &'a mut [Rng],
 }
 
@@ -145,7 +146,7 @@ impl GameContext<'_> {
     /// This game's own random numbers. A game that uses no others is reproducible.
     #[inline]
     pub fn rng(&mut self) -> &mut Rng {
-        &mut self.rngs[self.game]
+        &mut self.rngs[self.game * self.boards.rng_stride]
     }
 
     /// Whether this step plays an action of the seat.

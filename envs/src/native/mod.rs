@@ -12,6 +12,7 @@ mod catch;
 mod frozen_lake;
 #[cfg(test)]
 mod gymnasium_tests;
+mod in_a_row;
 mod mountain_car;
 mod pendulum;
 mod taxi;
@@ -20,6 +21,7 @@ pub use acrobot::Acrobot;
 pub use cart_pole::CartPole;
 pub use catch::Catch;
 pub use frozen_lake::FrozenLake;
+pub use in_a_row::{ConnectFour, TicTacToe};
 pub use mountain_car::{MountainCar, MountainCarContinuous};
 pub use pendulum::Pendulum;
 pub use taxi::Taxi;

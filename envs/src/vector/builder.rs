@@ -1,5 +1,6 @@
 //! Starting a vector env, and deciding whether it is worth giving it threads.
 
+use std::any::Any;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use super::chunk::{Chunk, Factory, Parameters, Unmade};
 use super::worker::Worker;
 use super::{Fault, Runner, Steps, Supervisor, VecEnv, stalls};
 use crate::batch_env::Common;
+use crate::game::{Games, OpponentConfig};
 use crate::wrappers::WrapperConfig;
 use crate::{Batch, Copies, Layout, Purpose, Rng, Space};
 
@@ -25,7 +27,8 @@ pub struct VecEnvBuilder {
     /// Whether the copies may be shared among several batches.
     is_divisible: bool,
     may_hang: bool,
-    num_envs: usize,
+    pub(super) is_game: bool,
+    pub(super) num_envs: usize,
     pub(super) seed: u64,
     workers: Option<usize>,
     timeout: Option<Duration>,
@@ -42,6 +45,7 @@ impl VecEnvBuilder {
             wrappers: 0,
             is_divisible,
             may_hang,
+            is_game: false,
             num_envs: 1,
             seed: 0,
             workers: None,
@@ -58,7 +62,11 @@ impl VecEnvBuilder {
     pub fn wrapper(self, wrapper: Arc<dyn WrapperConfig>) -> Self {
         let (inner, place) = (self.factory, self.wrappers);
         let factory = Arc::new(move |copies: &Copies| {
-            let wrapped = Arc::clone(&wrapper).wrap_batch(inner(copies)?, copies);
+            let mut batch = inner(copies)?;
+            let wrapped = match (&mut *batch as &mut dyn Any).downcast_mut::<Games>() {
+                Some(games) => wrapper.wrap_games(games).map(|()| batch),
+                None => Arc::clone(&wrapper).wrap_batch(batch, copies),
+            };
             wrapped.map_err(|error| Unmade::Setting(error.within(place).within("wrappers")))
         });
         Self { factory, wrappers: place + 1, ..self }
@@ -73,6 +81,36 @@ impl VecEnvBuilder {
     #[doc(hidden)]
     pub fn count(&self) -> usize {
         self.num_envs
+    }
+
+    /// Whether the env is a [game](crate::game).
+    pub fn is_game(&self) -> bool {
+        self.is_game
+    }
+
+    /// Who plays against the learner in a game. Each game then has one row, whose seat changes from
+    /// game to game, and reports wins, draws and losses. A turn-based game has random opponents by
+    /// default. If these cannot play the env, the [`Fault::Setting`] has no path.
+    pub fn opponents(self, opponents: Arc<dyn OpponentConfig>) -> Self {
+        self.telling(|it| (it.lineup.others, it.lineup.is_shared) = (Some(opponents), false))
+    }
+
+    /// In place of [`Self::opponents`]: the learner's own policy plays every seat, and a game reports
+    /// the return of each seat and of the team. `stand_ins` play the seats that have no row: all but
+    /// one in a turn-based game or an evaluation, whose episode has the mean return of the seats.
+    pub fn shared_policy(self, stand_ins: Arc<dyn OpponentConfig>) -> Self {
+        self.telling(|it| (it.lineup.others, it.lineup.is_shared) = (Some(stand_ins), true))
+    }
+
+    /// Whether [`Self::opponents`] or [`Self::shared_policy`] has been called. A trainer leaves such
+    /// players in place, unless it is set to self-play.
+    pub fn has_other_seats(&self) -> bool {
+        self.common.lineup.others.is_some()
+    }
+
+    /// The steps at the start of each game in which all seats play at random; none by default.
+    pub fn opening_moves(self, moves: u64) -> Self {
+        self.telling(|common| common.lineup.opening_moves = moves)
     }
 
     /// Each env's random numbers follow from this and its index; 0 by default.
@@ -143,6 +181,9 @@ impl VecEnvBuilder {
     pub fn start(&self) -> Result<VecEnv, Fault> {
         if self.num_envs == 0 {
             return Err(Fault::Other("a vector env needs at least one env".into()));
+        }
+        if !self.is_game {
+            self.common.lineup.check_seats(1).map_err(Fault::Setting)?;
         }
         let workers = match self.wants_timing() {
             true => self.clone().timed_on(self.spare()?).workers,
@@ -218,13 +259,15 @@ impl VecEnvBuilder {
         let spawn = |index| self.spawn(share(index), seed, 0);
         let mut workers = (0..workers).map(spawn).collect::<Result<Vec<_>, _>>()?;
         let (steps, actions, time_limit) = workers[0].started()?;
-        let mut all = Steps::new(steps.observations.layout(), count);
+        let rows_per_copy = steps.outcomes.len() / share(0).len();
+        let mut all = Steps::new(steps.observations.layout(), count * rows_per_copy);
         all.merge(0, steps);
         for worker in &mut workers[1..] {
-            let first = worker.envs().start;
+            let copies = worker.copies();
             let (steps, own_actions, _) = worker.started()?;
-            check_alike((&all, &actions), (steps, &own_actions), first, 0)?;
-            all.merge(first, steps);
+            let rows = copies.len() * rows_per_copy;
+            check_alike((&all, &actions), (steps, &own_actions), rows, copies.start, 0)?;
+            all.merge(copies.start * rows_per_copy, steps);
         }
         Ok(VecEnv::new(self, Runner::Workers(workers), all, actions, time_limit))
     }
@@ -254,13 +297,18 @@ impl VecEnvBuilder {
     }
 }
 
-/// Refuses a chunk whose observations and actions are not like those of the others.
+/// Refuses a chunk whose observations and actions are not like those of the others, or which does
+/// not have `rows` rows.
 pub(super) fn check_alike(
     others: (&Steps, &Arc<Layout>),
     chunk: (&Steps, &Arc<Layout>),
+    rows: usize,
     env: usize,
     step: u64,
 ) -> Result<(), Fault> {
+    if chunk.0.outcomes.len() != rows {
+        return Err(Fault::of_env(env, step, "its seats differ from those of the games before it"));
+    }
     let [others, chunk] = [others, chunk]
         .map(|(steps, actions)| [steps.observations.layout(), actions].map(Arc::clone));
     Layout::check_alike(&others, &chunk).map_err(|cause| Fault::of_env(env, step, cause))
@@ -270,11 +318,13 @@ pub(super) fn check_alike(
 /// A failure is left for the real envs to meet and report.
 fn time_one_step(mut spare: VecEnv, seed: u64) -> Option<Duration> {
     let Runner::Inline(chunk) = &mut spare.runner else { return None };
-    let mut action = Batch::zeros(&spare.action_layout, 1);
+    let mut action = Batch::zeros(&spare.action_layout, spare.last.outcomes.len());
     let mut rng = Rng::stream(seed, "timing", 0);
     let (mut whole, mut empty) = ([Duration::ZERO; 5], [Duration::ZERO; 5]);
     for (whole, empty) in whole.iter_mut().zip(&mut empty) {
-        action.randomize(0, spare.last.observations.row(0), &mut rng);
+        for row in 0..action.rows() {
+            action.randomize(row, spare.last.observations.row(row), &mut rng);
+        }
         let began = Instant::now();
         chunk.step_no_rows(&action, &mut spare.last).ok()?;
         *empty = began.elapsed();

@@ -1,6 +1,7 @@
 //! Consecutive envs that one thread owns and steps as one batch. All checks of what an env gives,
 //! its resets and the counts of its episodes are here.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::saving::SavedEnv;
 use super::{Episode, Fault, Steps};
 use crate::cause::Cause;
+use crate::game::Games;
 use crate::{
     Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Mask, Outcome, Rng,
     SettingError, Snapshot, State,
@@ -27,6 +29,10 @@ pub(super) enum Unmade {
 pub(super) struct Chunk {
     batch: Box<dyn BatchEnv>,
     copies: Copies,
+    /// More than 1 only for a game. Its rows are reset, made anew and restored together.
+    rows_per_copy: usize,
+    /// The place of row 0 in the vector env.
+    first: usize,
     pub action_layout: Arc<Layout>,
     rngs: Vec<Rng>,
     tallies: Vec<Tally>,
@@ -90,11 +96,14 @@ impl Chunk {
             Ok(accepted.map(|()| (batch, layouts)))
         })?;
         let (batch, [observation_layout, action_layout]) = made.map_err(Fault::Setting)?;
-        let rows = copies.count();
+        let rows_per_copy = as_games(&*batch).map_or(1, Games::rows_per_game);
+        let (first, rows) = (copies.envs.start * rows_per_copy, copies.count() * rows_per_copy);
         let mut chunk = Self {
             batch,
             action_layout,
-            rngs: copies.envs.clone().map(|env| generator(copies.seed, env)).collect(),
+            rows_per_copy,
+            first,
+            rngs: (first..first + rows).map(|env| generator(copies.seed, env)).collect(),
             copies,
             tallies: vec![Tally::default(); rows],
             parameters,
@@ -120,19 +129,19 @@ impl Chunk {
         self.idle_rows.clear();
         let watchdog = Arc::clone(&self.copies.watchdog);
         watchdog.guard(self.steps_taken, || {
-            let first = self.copies.envs.start;
+            let (first, first_copy) = (self.first, self.copies.envs.start);
             for (row, (outcome, waits)) in
                 steps.outcomes.iter_mut().zip(&mut steps.waiting).enumerate()
             {
                 let checked = actions.layout().check("action", actions.row(row));
-                checked.inspect_err(|_| watchdog.blame(first + row))?;
+                checked.inspect_err(|_| watchdog.blame(first_copy + row / self.rows_per_copy))?;
                 *outcome = Outcome::UNWRITTEN;
                 if std::mem::take(waits) {
                     *outcome = Outcome::idle();
                     self.idle_rows.push(row);
                 }
             }
-            watchdog.turn_to(first);
+            watchdog.turn_to(first_copy);
             let mut context = BatchContext { first, rngs: &mut self.rngs, steps };
             self.batch.step(&self.all_rows, actions, &mut context)?;
             self.take_outcomes(steps);
@@ -148,8 +157,8 @@ impl Chunk {
 
     /// A step with no row in it, which shows the cost that more rows would not add to.
     pub fn step_no_rows(&mut self, actions: &Batch, steps: &mut Steps) -> Result<(), Fault> {
-        let Self { batch, copies, rngs, .. } = self;
-        let mut context = BatchContext { first: copies.envs.start, rngs, steps };
+        let Self { batch, copies, rngs, first, .. } = self;
+        let mut context = BatchContext { first: *first, rngs, steps };
         copies.watchdog.guard(0, || match batch.is_lockstep() {
             true => Ok(()),
             false => batch.step(&[], actions, &mut context),
@@ -159,7 +168,7 @@ impl Chunk {
     /// Checks each row's step, counts it, and lists the rows whose episodes it ended.
     #[inline]
     fn take_outcomes(&mut self, steps: &mut Steps) {
-        let first = self.copies.envs.start;
+        let first = self.first;
         self.idle_rows.iter().for_each(|&row| steps.outcomes[row] = Outcome::idle());
         self.ended_rows.clear();
         sort_infos(steps);
@@ -185,23 +194,36 @@ impl Chunk {
                 self.ended_rows.push(row);
             }
         }
+        if self.rows_per_copy > 1 {
+            self.list_ended_games(steps);
+        }
+    }
+
+    /// A seat that leaves while its game goes on waits. Any other's end is that of the whole game.
+    fn list_ended_games(&mut self, steps: &Steps) {
+        let per_game = self.rows_per_copy;
+        let ended = self.ended_rows.iter().filter(|&&row| !steps.waiting[row]);
+        let mut games: Vec<_> = ended.map(|row| row / per_game).collect();
+        games.dedup();
+        self.ended_rows.clear();
+        self.ended_rows.extend(games.iter().flat_map(|game| (game * per_game..).take(per_game)));
     }
 
     fn reset(&mut self, rows: &[usize], steps: &mut Steps) -> Result<(), EnvError> {
-        let (first, earlier) = (self.copies.envs.start, steps.failures.len());
+        let (first, earlier) = (self.first, steps.failures.len());
         let mut context = BatchContext { first, rngs: &mut self.rngs, steps };
         for &row in rows {
             let tally = &mut self.tallies[row];
             (tally.reward, tally.length, context.steps.waiting[row]) = (0.0, 0, false);
             tally.parameters.clone_from(&self.parameters);
             for (name, value) in &self.parameters {
-                self.copies.turn_to(row);
+                self.copies.turn_to(row / self.rows_per_copy);
                 self.batch.set_parameter(row, name, *value).unwrap_or_else(|cause| {
                     context.fail(row, Cause::of(cause).at(format_args!("the parameter `{name}`")));
                 });
             }
         }
-        self.copies.turn_to(rows[0]);
+        self.copies.turn_to(rows[0] / self.rows_per_copy);
         self.batch.reset(rows, &mut context).map_err(|cause| Cause::of(cause).at("in reset"))?;
         for &row in rows {
             check_observation(row, &self.action_layout, context.steps)
@@ -225,23 +247,35 @@ impl Chunk {
 
     fn first_failure(&self, steps: &mut Steps) -> Result<(), Fault> {
         let first = steps.failures.drain(..).min_by_key(|failure| failure.0);
-        first.map_or(Ok(()), |(env, cause)| Err(Fault::of_env(env, self.steps_taken, cause)))
+        first.map_or(Ok(()), |(env, cause)| {
+            Err(Fault::of_env(env / self.rows_per_copy, self.steps_taken, cause))
+        })
     }
 
     /// Replaces one env with a copy whose random numbers follow from `seed`.
     pub fn remake(&mut self, env: usize, seed: u64, steps: &mut Steps) -> Result<Remade, Fault> {
-        let (row, copies) = (env - self.copies.envs.start, Copies { seed, ..self.copies.clone() });
+        let row = (env - self.first) / self.rows_per_copy * self.rows_per_copy;
+        let copies = Copies { seed, ..self.copies.clone() };
         if !self.call(row, "in making it again", |batch| batch.remake(row, &copies))? {
             return Ok(Remade::Unsupported);
         }
-        self.rngs[row] = generator(seed, env);
-        self.reset_quietly(&[row], steps)?;
-        Ok(steps.failures.pop().map_or(Remade::Done, |failure| Remade::Failed(failure.1)))
+        let rows = Vec::from_iter(row..row + self.rows_per_copy);
+        rows.iter().for_each(|&row| self.rngs[row] = generator(seed, self.first + row));
+        self.reset_quietly(&rows, steps)?;
+        let failure = steps.failures.drain(..).next_back();
+        Ok(failure.map_or(Remade::Done, |failure| Remade::Failed(failure.1)))
     }
 
     pub fn render(&mut self, env: usize) -> Result<Option<Frame>, Fault> {
-        let row = env - self.copies.envs.start;
+        let row = env - self.first;
         self.call(row, "in render", |batch| batch.render(row))
+    }
+
+    pub fn render_moves(&mut self, env: usize) -> Result<Option<Vec<Frame>>, Fault> {
+        match as_games(&*self.batch).filter(|_| self.copies.is_rendering()) {
+            Some(games) => Ok(games.last_frames(env - self.first)),
+            None => Ok(self.render(env)?.map(|frame| vec![frame])),
+        }
     }
 
     pub fn save(&mut self) -> Result<Vec<SavedEnv>, Fault> {
@@ -281,6 +315,10 @@ impl Chunk {
             losses.extend_from_slice(state.losses());
             doubts.extend_from_slice(state.doubts());
         }
+        for rows in saved.chunks_mut(self.rows_per_copy).filter(|rows| rows.len() > 1) {
+            let losses: Vec<_> = rows.iter().flat_map(|row| row.losses.clone()).collect();
+            rows.iter_mut().for_each(|row| row.losses.clone_from(&losses));
+        }
         let lost: Vec<_> = (0..saved.len()).filter(|&row| !saved[row].losses.is_empty()).collect();
         if !lost.is_empty() {
             self.reset_quietly(&lost, steps)?;
@@ -304,10 +342,14 @@ impl Chunk {
     ) -> Result<R, Fault> {
         let Copies { watchdog, envs, .. } = &self.copies;
         watchdog.guard(self.steps_taken, || {
-            watchdog.blame(envs.start + row);
+            watchdog.blame(envs.start + row / self.rows_per_copy);
             call(&mut *self.batch).map_err(|cause| Cause::of(cause).at(what).into())
         })
     }
+}
+
+fn as_games(batch: &dyn BatchEnv) -> Option<&Games> {
+    (batch as &dyn Any).downcast_ref()
 }
 
 fn generator(seed: u64, env: usize) -> Rng {

@@ -20,7 +20,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::cause::{Cause, Source};
-use crate::{Batch, Copies, Env, EnvConfig, EnvError, Frame, Layout, SettingError};
+use crate::game::Games;
+use crate::{Batch, BatchEnv, Copies, Env, EnvConfig, EnvError, Frame, Layout, SettingError};
 use chunk::{Chunk, Parameters, Unmade};
 use dark::DarkImages;
 use worker::Worker;
@@ -99,11 +100,20 @@ impl VecEnv {
     /// form. Settings that it refuses are named as parts of `env`.
     pub fn of(config: Arc<dyn EnvConfig>) -> VecEnvBuilder {
         let (is_divisible, may_hang) = (config.is_divisible(), config.may_hang());
+        let is_game = config.is_game();
         let factory = move |copies: &Copies| {
-            let batch = Arc::clone(&config).build_batch(copies);
-            batch.map_err(|error| Unmade::Setting(error.within("env")))
+            let (config, of_env) = (Arc::clone(&config), |error: SettingError| error.within("env"));
+            let batch = match is_game {
+                false => config.build_batch(copies).map_err(of_env),
+                true => config.build_games(copies).map_err(of_env).and_then(|games| {
+                    Ok(Box::new(Games::new(games, copies)?) as Box<dyn BatchEnv>)
+                }),
+            };
+            batch.map_err(Unmade::Setting)
         };
-        VecEnvBuilder::new(Arc::new(factory), is_divisible, may_hang)
+        let mut builder = VecEnvBuilder::new(Arc::new(factory), is_divisible, may_hang);
+        builder.is_game = is_game;
+        builder
     }
 
     /// Describes a vector env. `factory` is called once for each copy, on the thread that steps it.
@@ -141,9 +151,19 @@ impl VecEnv {
         }
     }
 
-    /// The number of copies.
+    /// The number of rows: one for each copy or, in a [game](crate::game), for each seat that learns.
     pub fn num_envs(&self) -> usize {
         self.last.outcomes.len()
+    }
+
+    /// Whether the env is a [game](crate::game).
+    pub fn is_game(&self) -> bool {
+        self.builder.is_game
+    }
+
+    /// The consecutive rows that each copy has. It is 1 unless several seats of a game learn.
+    pub fn rows_per_copy(&self) -> usize {
+        self.num_envs() / self.builder.num_envs
     }
 
     /// The number of worker threads; 0 if the envs step on the caller's.
@@ -236,11 +256,26 @@ impl VecEnv {
     /// A picture of one env as it stands. It is an error if the env cannot draw itself, and a
     /// Gymnasium env can only after [`VecEnvBuilder::rendering`].
     pub fn render(&mut self, env: usize) -> Result<Frame, Fault> {
+        self.draw(env, move |chunk| chunk.render(env))
+    }
+
+    /// For a game, a picture after each move of the last step, up to the game's end or the row's
+    /// next turn. Before any step they begin with the game's start. It needs
+    /// [`VecEnvBuilder::rendering`]. For any other env it is [`Self::render`]'s one picture.
+    pub fn render_moves(&mut self, env: usize) -> Result<Vec<Frame>, Fault> {
+        self.draw(env, move |chunk| chunk.render_moves(env))
+    }
+
+    fn draw<T: Send + 'static>(
+        &mut self,
+        env: usize,
+        draw: impl FnOnce(&mut Chunk) -> Result<Option<T>, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
         if env >= self.num_envs() {
             return Err(Fault::Other(format!("there is no env {env} among {}", self.num_envs())));
         }
         self.fault.clone().map_or(Ok(()), Err)?;
-        let frame = self.on_chunk_of(env, move |chunk, _| chunk.render(env));
+        let frame = self.on_chunk_of(env, move |chunk, _| draw(chunk));
         frame.inspect_err(|fault| self.fault = Some(fault.clone()))?.ok_or_else(|| {
             let needs = "a Rust env needs a `render` method, and a Gymnasium env the render mode `rgb_array`";
             Fault::Other(format!("the env cannot draw itself: {needs}"))

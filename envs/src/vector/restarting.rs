@@ -20,7 +20,7 @@ impl VecEnv {
     /// are given with their envs.
     #[cold]
     pub(super) fn restart(&mut self, lost: Vec<(Range<usize>, Fault)>) -> Result<(), Fault> {
-        let step = self.steps_taken;
+        let (step, rows_per_copy) = (self.steps_taken, self.rows_per_copy());
         let mut pending = Vec::new();
         for (envs, fault) in lost {
             self.last.discard(envs.clone());
@@ -28,11 +28,13 @@ impl VecEnv {
         }
         let single = |(env, cause)| Pending {
             env,
-            fault: Fault::of_env(env, step, cause),
+            fault: Fault::of_env(env / rows_per_copy, step, cause),
             is_whole_chunk: false,
         };
         pending.extend(self.last.failures.drain(..).map(single));
         pending.sort_by_key(|pending| std::cmp::Reverse(pending.env));
+        // All rows of a game fail together.
+        pending.dedup_by_key(|pending| pending.env / rows_per_copy);
 
         while let Some(Pending { env, fault, is_whole_chunk }) = pending.pop() {
             self.builder.common.supervisor.survive(fault)?;
@@ -63,7 +65,8 @@ impl VecEnv {
     }
 
     fn replace_chunk(&mut self, envs: Range<usize>, seed: u64) -> Result<(), Fault> {
-        let step = self.steps_taken;
+        let (step, rows_per_copy) = (self.steps_taken, self.rows_per_copy());
+        let copies = envs.start / rows_per_copy..envs.end / rows_per_copy;
         let Self { runner, builder, last, action_layout, .. } = self;
         for env in envs.clone() {
             if !last.outcomes[env].ended() {
@@ -72,7 +75,7 @@ impl VecEnv {
             }
         }
         let mut take_in = |steps: &super::Steps, actions| {
-            check_alike((last, action_layout), (steps, &actions), envs.start, step)?;
+            check_alike((last, action_layout), (steps, &actions), envs.len(), copies.start, step)?;
             last.copy_observations(envs.start, steps, 0..envs.len());
             Ok(())
         };
@@ -80,7 +83,7 @@ impl VecEnv {
         if let Runner::Workers(workers) = runner {
             let at = workers.partition_point(|worker| worker.envs().start < envs.start);
             drop(workers.remove(at));
-            workers.insert(at, builder.spawn(envs.clone(), seed, step)?);
+            workers.insert(at, builder.spawn(copies.clone(), seed, step)?);
             let (steps, actions, _) = workers[at].started()?;
             return take_in(steps, actions);
         }

@@ -27,6 +27,8 @@ struct Message {
 }
 
 pub(super) struct Worker {
+    copies: Range<usize>,
+    /// Its rows, once it has started. A game may have several.
     envs: Range<usize>,
     /// `None` while the thread has it.
     message: Option<Box<Message>>,
@@ -57,6 +59,7 @@ impl Worker {
             })
             .map_err(|error| Fault::Other(format!("could not start an env worker: {error}")))?;
         Ok(Self {
+            copies: copies.envs.clone(),
             envs: copies.envs.clone(),
             message: None,
             requests: Some(requests),
@@ -72,9 +75,16 @@ impl Worker {
         self.envs.clone()
     }
 
+    pub fn copies(&self) -> Range<usize> {
+        self.copies.clone()
+    }
+
     /// Waits for the envs to start. Gives their first observations, their actions and their time limit.
     pub fn started(&mut self) -> Result<(&mut Steps, Arc<Layout>, Option<u64>), Fault> {
-        let Message { steps, actions, time_limit, .. } = self.wait()?;
+        let rows_per_copy = self.wait()?.steps.outcomes.len() / self.copies.len();
+        self.envs = self.copies.start * rows_per_copy..self.copies.end * rows_per_copy;
+        let message = self.message.as_deref_mut().expect("it has just been received");
+        let Message { steps, actions, time_limit, .. } = message;
         Ok((steps, Arc::clone(actions.layout()), *time_limit))
     }
 

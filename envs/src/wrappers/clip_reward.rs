@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
+use crate::game::Games;
 use crate::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 /// Keeps the reward that the agent learns from within plus or minus this. Logs keep the raw one.
@@ -13,6 +14,13 @@ impl WrapperConfig for ClipReward {
     fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
         SettingError::check_positive("", self.0)?;
         Ok(Wrapped::boxed(*self, env))
+    }
+
+    fn wrap_games(&self, games: &mut Games) -> Result<(), SettingError> {
+        let Self(limit) = *self;
+        SettingError::check_positive("", limit)?;
+        games.shape_rewards(move |reward| reward.clamp(-limit, limit));
+        Ok(())
     }
 }
 

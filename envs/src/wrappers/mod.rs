@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use crate::batch_env::Rows;
 use crate::env::lose_state_of;
+use crate::game::Games;
 use crate::{
     BatchEnv, Context, Copies, Env, EnvError, Frame, Outcome, Row, SettingError, Space, State,
     StateError,
@@ -31,6 +32,13 @@ pub trait WrapperConfig: Send + Sync + 'static {
         copies: &Copies,
     ) -> Result<Box<dyn BatchEnv>, SettingError> {
         Rows::wrap(batch, copies, move |env| self.wrap(env))
+    }
+
+    /// What the wrapper does to a [game](crate::game). By default it is refused, since one around
+    /// the learner's seat would not change what the other seats see and do.
+    fn wrap_games(&self, _games: &mut Games) -> Result<(), SettingError> {
+        let problem = "it does not work on a game with seats, as `TimeLimit` and `ClipReward` do";
+        Err(SettingError::new("", problem))
     }
 }
 

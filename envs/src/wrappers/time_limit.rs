@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
+use crate::game::Games;
+use crate::{BatchEnv, Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 /// Truncates each episode after this many steps.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,8 +25,13 @@ impl TimeLimit {
     }
 
     fn around(self, env: impl Env + 'static) -> Result<Box<dyn Env>, SettingError> {
+        self.check(env.time_limit())?;
+        Ok(Wrapped::boxed(Countdown { limit: self.0, elapsed: 0 }, env))
+    }
+
+    fn check(self, inner_limit: Option<u64>) -> Result<(), SettingError> {
         SettingError::check_range("", self.0, 1..)?;
-        match env.time_limit() {
+        match inner_limit {
             Some(inner) if inner < self.0 => Err(SettingError::new(
                 "",
                 format!(
@@ -34,7 +40,7 @@ impl TimeLimit {
                     self.0
                 ),
             )),
-            _ => Ok(Wrapped::boxed(Countdown { limit: self.0, elapsed: 0 }, env)),
+            _ => Ok(()),
         }
     }
 }
@@ -42,6 +48,10 @@ impl TimeLimit {
 impl WrapperConfig for TimeLimit {
     fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
         self.around(env)
+    }
+
+    fn wrap_games(&self, games: &mut Games) -> Result<(), SettingError> {
+        self.check(games.time_limit()).map(|()| games.limit_moves(self.0))
     }
 }
 

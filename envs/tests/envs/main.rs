@@ -1,6 +1,7 @@
 //! The crate's public API, as one test binary.
 
 mod batches;
+mod games;
 mod rendering;
 mod restarts;
 mod saving;

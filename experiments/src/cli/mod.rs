@@ -4,6 +4,7 @@
 mod check;
 mod choice;
 mod list;
+mod matchup;
 mod signals;
 mod train;
 mod trained;

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde_json::json;
 use thorndike_agents::{OnnxOptions, Output, Registry, Scores};
 
+use super::matchup::Matchup;
 use super::print;
 use crate::error::{Error, Result};
 use crate::file::{Document, Override};
 use crate::progress::say;
 use crate::trained::export_onnx;
-use crate::{Device, Experiment, Status, Summary, Trained, Which};
+use crate::{Device, Experiment, Opponent, Status, Summary, Trained, Which};
 
 /// The settings that decide what an evaluation plays, and how.
 const PLAYED_BY: [&str; 8] = [
@@ -28,7 +29,8 @@ const EVAL_EXAMPLES: &str = "Examples:
   thorndike eval runs/dqn-1
   thorndike eval runs/dqn-1 --best --episodes 1000 --seed 7 --json
   thorndike eval runs/shop-1 --set env.args.split='\"test\"'
-  thorndike eval runs/dqn-1 --gif cartpole.gif";
+  thorndike eval runs/dqn-1 --gif cartpole.gif
+  thorndike eval runs/four-1 --against runs/four-2 --episodes 1000 --set evaluation.opening_moves=4";
 
 const EXPORT_EXAMPLES: &str = "Examples:
   thorndike export runs/dqn-1 --best --onnx policy.onnx
@@ -61,6 +63,9 @@ pub(super) struct Eval {
     /// Draws actions from the policy, in place of the greedy ones
     #[arg(long)]
     sample: bool,
+    /// In a game, plays another run's last policy, or a policy file, from each seat in turn
+    #[arg(long, value_name = "RUN")]
+    against: Option<PathBuf>,
     /// Records the first episode
     #[arg(long, value_name = "FILE")]
     gif: Option<PathBuf>,
@@ -110,7 +115,8 @@ impl Eval {
         let edits = self.set.iter().map(|assignment| {
             let edit = Override::parse(&format!("--set {assignment}"), assignment)?;
             let is_given_twice = (edit.is_within(&["seed"]) && self.seed.is_some())
-                || (edit.is_within(&["evaluation", "episodes"]) && self.episodes.is_some());
+                || (edit.is_within(&["evaluation", "episodes"]) && self.episodes.is_some())
+                || (edit.is_within(&["evaluation", "opponent"]) && self.against.is_some());
             let is_unused =
                 ["every", "best_by"].iter().any(|it| edit.is_within(&["evaluation", it]));
             let problem = if is_given_twice {
@@ -132,7 +138,8 @@ impl Eval {
 
     /// Says so if these are the episodes of the run's last evaluation, and their score is another.
     fn check_repeats(&self, experiment: &Experiment, scores: &Scores) {
-        let is_changed = self.policy.best || self.sample || !self.set.is_empty();
+        let is_changed =
+            self.policy.best || self.sample || !self.set.is_empty() || self.against.is_some();
         let is_same = !is_changed && self.seed.is_none() && self.episodes.is_none();
         let summary = Summary::load(&self.policy.run).ok().flatten().filter(|summary| {
             summary.status == Status::Finished && summary.version == env!("CARGO_PKG_VERSION")
@@ -156,6 +163,12 @@ impl Eval {
         let evaluation = &mut experiment.evaluation;
         evaluation.episodes = self.episodes.map_or(evaluation.episodes, |count| count as usize);
         evaluation.sample |= self.sample;
+        if let Some(other) = &self.against {
+            evaluation.opponent = Some(Opponent::Policy(other.clone()));
+        }
+        let has_fixed_players = matches!(evaluation.opponent, Some(Opponent::Policy(_)))
+            && !evaluation.sample
+            && evaluation.opening_moves == 0;
         let limit = evaluation.max_episode_steps;
 
         if let Some(path) = &self.gif {
@@ -173,12 +186,22 @@ impl Eval {
             ));
         }
 
+        let mut infos = scores.info_means();
+        let matchup = Matchup::take(&scores, &mut infos);
+        if has_fixed_players && matchup.as_ref().is_some_and(|it| it.is_repetitive) {
+            say(format_args!(
+                "warning: from each seat every game ended alike, so it may be one game repeated, and \
+                 the intervals may mean nothing; vary it with --sample, or with --set \
+                 evaluation.opening_moves=2"
+            ));
+        }
+
         let returns: Vec<_> = scores.episodes.iter().map(|episode| episode.total_reward).collect();
         let (mean, std, interval) =
             (scores.return_mean(), scores.return_std(), scores.return_interval());
         let [min, max] = [f64::min, f64::max].map(|pick| returns.iter().copied().fold(mean, pick));
         if self.json {
-            let report = json!({
+            let mut report = json!({
                 "episodes": returns.len(),
                 "return_mean": mean,
                 "return_std": std,
@@ -190,14 +213,19 @@ impl Eval {
                 "success_rate": scores.success_rate(),
                 "info": scores.info_means(),
             });
+            for (name, value) in matchup.iter().flat_map(Matchup::to_json) {
+                report[name] = value;
+            }
             return print(format_args!("{report:#}"));
         }
         let interval = interval
             .map_or("needs two episodes".into(), |[low, high]| format!("{low:.2} to {high:.2}"));
         let success = scores.success_rate().map(|rate| format!("\nSuccess rate: {rate:.3}"));
-        let infos = scores.info_means().into_iter();
-        let infos = infos.map(|(name, mean)| format!("\nMean {}: {mean:.4}", name.escape_debug()));
-        let more: String = success.into_iter().chain(infos).collect();
+        let infos = infos
+            .into_iter()
+            .map(|(name, mean)| format!("\nMean {}: {mean:.4}", name.escape_debug()));
+        let more: String =
+            success.into_iter().chain(matchup.map(|it| it.to_text())).chain(infos).collect();
         print(format_args!(
             "Episodes:     {}, of {:.1} steps on average\n\
              Mean return:  {mean:.2}\n\

@@ -96,7 +96,7 @@ pub(super) fn scoring_settings(experiment: &Experiment, began_in_format_1: bool)
     if began_in_format_1 {
         experiment.keep_format_1_evaluation();
     }
-    file::write(&Evaluation { every: Every::AtEnd, ..experiment.evaluation })
+    file::write(&Evaluation { every: Every::AtEnd, ..experiment.evaluation.absolute() })
 }
 
 fn deciding_settings(experiment: &Experiment) -> Result<BTreeMap<String, String>> {

@@ -35,7 +35,7 @@ impl Training {
         self.progress.begin_evaluation(episodes);
         // Timing a spare copy for each evaluation would cost more than it could save.
         let workers = experiment.workers.or(Some(self.trainer.workers()));
-        let envs = experiment.evaluation_envs(policy, &self.supervisor).workers(workers);
+        let envs = experiment.evaluation_envs(policy, &self.supervisor)?.workers(workers);
         let envs = experiment.start_evaluation(policy, || envs.start()).map_err(|error| {
             error.failed(|error| {
                 format!(

@@ -1,5 +1,6 @@
 //! The picture of an episode's last state, which a vector env resets before it can be drawn.
 
+use thorndike_envs::game::Games;
 use thorndike_envs::wrappers::{Wrapped, Wrapper, WrapperConfig};
 use thorndike_envs::{Context, Env, EnvError, Frame, SettingError};
 
@@ -9,6 +10,11 @@ pub(super) struct KeepLastPicture;
 impl WrapperConfig for KeepLastPicture {
     fn wrap(&self, env: Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> {
         Ok(Wrapped::boxed(Keeper::default(), env))
+    }
+
+    /// A game keeps the picture after each of its moves.
+    fn wrap_games(&self, _: &mut Games) -> Result<(), SettingError> {
+        Ok(())
     }
 }
 

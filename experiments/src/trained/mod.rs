@@ -60,7 +60,7 @@ impl Trained {
         experiment.check_envs()?;
         experiment.player(policy, 1)?;
         let supervisor = experiment.supervisor(Supervisor::default());
-        let envs = experiment.evaluation_envs(policy, &supervisor);
+        let envs = experiment.evaluation_envs(policy, &supervisor)?;
         let scores = experiment.start_evaluation(policy, || envs.start());
         let scores = scores.and_then(|envs| experiment.score(policy, envs, |_| true));
         for (number, fault) in (1..).zip(supervisor.take_restarts()) {

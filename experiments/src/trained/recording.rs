@@ -52,24 +52,31 @@ impl Trained {
         let Self { experiment, policy, .. } = self;
         experiment.check_envs()?;
         let mut player = experiment.player(policy, 1)?;
-        let envs = experiment.evaluation_envs(policy, &Supervisor::default());
+        let envs = experiment.evaluation_envs(policy, &Supervisor::default())?;
         let envs = envs.wrapper(Arc::new(KeepLastPicture)).num_envs(1).rendering(true);
         let mut envs = experiment.start_evaluation(policy, || envs.start())?;
-        let mut frame =
-            envs.render(0).map_err(|fault| Error::Input(format!("cannot record: {fault}")))?;
-        let mut film = Film::new(&frame)?;
-        while !recording.is_whole && recording.steps < MOST_STEPS {
+        let cannot = |fault: &dyn Display| Error::Input(format!("cannot record: {fault}"));
+        let mut coming = envs.render_moves(0).map_err(|fault| cannot(&fault))?.into_iter();
+        let mut frame = coming.next().ok_or_else(|| cannot(&"the env drew no picture"))?;
+        let (mut film, mut shown) = (Film::new(&frame)?, 0.0);
+        loop {
+            for next in coming {
+                shown += 1.0;
+                film.show_until(&frame, 100.0 * shown / frame.frames_per_second)?;
+                frame = next;
+            }
+            if recording.is_whole || recording.steps == MOST_STEPS {
+                return film.finish(&frame);
+            }
             let action = player.act(&envs.last().observations)?;
             recording.is_whole = envs.step(action)?.outcomes[0].ended();
             recording.steps += 1;
-            film.show_until(&frame, 100.0 * recording.steps as f64 / frame.frames_per_second)?;
-            frame = match envs.render(0) {
+            coming = match envs.render_moves(0) {
                 // Not every env can draw the state in which it ends.
-                Err(_) if recording.is_whole => frame,
-                next => next?,
+                Err(_) if recording.is_whole => vec![frame.clone()].into_iter(),
+                next => next?.into_iter(),
             };
         }
-        film.finish(&frame)
     }
 }
 

@@ -10,6 +10,7 @@ mod faults;
 mod files;
 mod fine_tuning;
 mod fixed_seed;
+mod games;
 mod learning;
 mod levels;
 mod live_folder;

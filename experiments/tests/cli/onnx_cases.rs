@@ -5,10 +5,12 @@
 mod leaky_relu;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use thorndike::agents::{OnnxOptions, Output, Policy};
+use thorndike::envs::game::RandomOpponents;
 use thorndike::envs::{
     Batch, Context, Env, EnvConfig, EnvError, Layout, Leaf, Outcome, Rng, Row, SettingError, Space,
     VecEnv,
@@ -263,8 +265,9 @@ pub fn write_case(experiment: &Experiment, run: &Path, registry: &Registry) {
     trained.export_onnx_with(run.join("outputs.onnx"), &options).unwrap();
 
     // Random actions reach more states than the policy's own would.
-    let env = trained.experiment.env.clone();
-    let mut envs = VecEnv::builder(move || env.build()).num_envs(ENVS).start().unwrap();
+    let envs = VecEnv::of(trained.experiment.env.shared()).num_envs(ENVS);
+    let envs = if envs.is_game() { envs.opponents(Arc::new(RandomOpponents)) } else { envs };
+    let mut envs = envs.start().unwrap();
     let (mut random, mut rng) = (Batch::zeros(envs.action_layout(), ENVS), Rng::stream(0, "", 0));
     let mut player = policy.player(ENVS).with_outputs(&outputs).unwrap();
     let steps = (0..STEPS).map(|_| {

@@ -14,10 +14,16 @@ impl Collector {
     }
 
     pub(crate) fn state(&mut self, state: &mut State<'_>) -> Result<()> {
-        let mut pushes = self.progress.steps / self.num_envs() as u64;
+        let mut pushes = self.pushed() / self.num_envs() as u64;
         state::count(state, "vector_steps", &mut pushes)?;
-        self.progress.steps = pushes.saturating_mul(self.num_envs() as u64);
-        state::check_count(state, "vector_steps", self.progress.steps)?;
+        let pushed = pushes.saturating_mul(self.num_envs() as u64);
+        state::check_count(state, "vector_steps", pushed)?;
+        if self.envs.rows_per_copy() > 1 {
+            state::count(state, "absent_steps", &mut self.absent_steps)?;
+        }
+        let steps = pushed.checked_sub(self.absent_steps);
+        self.progress.steps =
+            steps.ok_or_else(|| state.refuse("absent_steps", "they are more than all steps"))?;
         state.within("envs", |state| self.envs.state(state))?;
         if state.is_loading() {
             self.make_room(pushes)?;

@@ -47,6 +47,8 @@ pub struct Collector {
     mirror: Option<Mirror>,
     gamma: f64,
     progress: Progress,
+    /// The stored steps that `progress` leaves out: those of seats that were not in their games.
+    absent_steps: u64,
     env_actions: Batch,
     /// Those that ended in this iteration, each with the number of its last step.
     pub(crate) episodes: Vec<(u64, Episode)>,
@@ -104,6 +106,7 @@ impl Collector {
                 .map(|moments| RewardScale::new(moments, parts.gamma, count)),
             gamma: parts.gamma,
             progress: Progress { steps: 0, total: parts.total_steps },
+            absent_steps: 0,
             episodes: Vec::new(),
             infos: Metrics::default(),
             figures: EpisodeStatistics::default(),
@@ -153,6 +156,12 @@ impl Collector {
         self.progress
     }
 
+    /// The steps that have been stored so far, whether or not they still are. They are the run's
+    /// steps, and in games also the idle ones of seats that had left or had yet to join.
+    pub fn pushed(&self) -> u64 {
+        self.progress.steps + self.absent_steps
+    }
+
     /// What each env observes now, a row for each.
     pub fn observations(&mut self) -> Result<Observations> {
         let stores = (&self.buffer, self.mirror.as_mut());
@@ -169,11 +178,11 @@ impl Collector {
     /// with finite limits runs from -1 to 1 here; it is kept as it is, and clipped for the env.
     pub fn step(&mut self, actions: &Batch) -> Result<&[Outcome]> {
         self.stopwatch.lap(|phases| &mut phases.acting);
+        let (rows, absent) = (self.num_envs() as u64, self.absent_seats());
         // An episode that this step ends is followed by one that begins after it.
-        let after =
-            Progress { steps: self.progress.steps + self.num_envs() as u64, ..self.progress };
+        let after = Progress { steps: self.progress.steps + rows - absent, ..self.progress };
         if self.buffer.capacity() < self.capacity.most * self.num_envs() {
-            self.make_room(after.steps / self.num_envs() as u64)?;
+            self.make_room(self.pushed() / rows + 1)?;
         }
         self.schedules
             .iter()
@@ -186,8 +195,15 @@ impl Collector {
             scale.add(&steps.outcomes);
         }
         self.record_last_step();
-        self.progress.steps += self.num_envs() as u64;
+        (self.progress, self.absent_steps) = (after, self.absent_steps + absent);
         Ok(&self.envs.last().outcomes)
+    }
+
+    fn absent_seats(&self) -> u64 {
+        match self.envs.rows_per_copy() {
+            1 => 0,
+            _ => self.envs.last().waiting.iter().filter(|&&waits| waits).count() as u64,
+        }
     }
 
     /// Observations are normalised in one way for a whole iteration, so that an on-policy agent
@@ -209,9 +225,14 @@ impl Collector {
             }
         }
         self.has_idled |= steps.outcomes.iter().any(|outcome| outcome.idle);
+        // The rows before `counted`, and how many of them took a step that counts.
+        let (mut counted, mut taken, are_seats) = (0, 0, self.envs.rows_per_copy() > 1);
         for episode in &steps.episodes {
             self.figures.add(episode);
-            self.episodes.push((self.progress.steps + episode.env as u64 + 1, episode.clone()));
+            let rows = steps.outcomes.iter().take(episode.env + 1).skip(counted);
+            taken += rows.filter(|outcome| !(are_seats && outcome.idle)).count() as u64;
+            counted = episode.env + 1;
+            self.episodes.push((self.progress.steps + taken, episode.clone()));
         }
         for info in &steps.infos {
             self.infos.record(info.name.clone(), info.value);

@@ -25,7 +25,7 @@ pub(super) struct Priorities {
 
 /// The run's number for the oldest stored transition.
 fn oldest(collector: &Collector) -> u64 {
-    collector.progress().steps - collector.stored() as u64
+    collector.pushed() - collector.stored() as u64
 }
 
 impl Priorities {
@@ -62,12 +62,12 @@ impl Priorities {
         }
         let (slots, progress, oldest) =
             (self.tree.slots(), collector.progress(), oldest(collector));
-        for number in self.seen.max(oldest)..progress.steps {
+        for number in self.seen.max(oldest)..collector.pushed() {
             let is_idle = collector.is_idle(collector.position((number - oldest) as usize));
             self.tree
                 .set((number % slots as u64) as usize, if is_idle { 0.0 } else { self.highest });
         }
-        self.seen = progress.steps;
+        self.seen = collector.pushed();
 
         let places = (0..rows).map(|row| (row as f64 + rng.uniform(0.0, 1.0)) / rows as f64);
         self.drawn.clear();
@@ -112,7 +112,7 @@ impl Priorities {
         }
         let is_sound = |priority: &f64| (f64::MIN_POSITIVE..f64::INFINITY).contains(priority);
         let stored = self.seen.saturating_sub(oldest(collector));
-        if self.seen > collector.progress().steps
+        if self.seen > collector.pushed()
             || !(stored..=self.seen).contains(&(priorities.len() as u64))
             || !priorities.iter().filter(|&&it| it != 0.0).chain([&self.highest]).all(is_sound)
         {

@@ -38,6 +38,11 @@ impl FixedSettings {
         let [observations, actions] = [envs.observation_layout(), envs.action_layout()];
         let spaces = format!("a map from {} to {}", form(observations), form(actions));
         fixed.add("env".into(), spaces);
+        if envs.is_game() {
+            let seats = envs.rows_per_copy();
+            fixed
+                .add("self_play".into(), format_args!("such that {seats} of a game's seats learn"));
+        }
         fixed
     }
 

@@ -53,15 +53,16 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// `envs` is a sample of the `num_envs` that will run.
+    /// `envs` is one of the `copies` that will run.
     pub(crate) fn new(
         envs: &VecEnv,
-        num_envs: usize,
+        copies: usize,
         settings: &TrainerSettings,
         mut budget: Budget,
     ) -> Result<Self> {
         SettingError::check_range("steps", settings.steps, 1..=1_000_000_000_000_000)?;
         SettingError::check_range("frame_stack", settings.frame_stack, Frames::DEPTHS)?;
+        let num_envs = copies.saturating_mul(envs.rows_per_copy());
         let (layout, normalize) = (envs.observation_layout(), settings.normalize);
         let start_from = settings
             .start_from
@@ -85,7 +86,7 @@ impl Setup {
             seed: settings.seed,
             total_steps: settings.steps,
             num_envs,
-            fixed: FixedSettings::new(envs, num_envs, settings),
+            fixed: FixedSettings::new(envs, copies, settings),
             encoder,
             return_moments,
             gamma: 0.99,
@@ -141,7 +142,7 @@ impl Setup {
         &self.device
     }
 
-    /// The number of envs that step together.
+    /// The number of envs that step together. In games, each seat that learns counts as one.
     pub fn num_envs(&self) -> usize {
         self.num_envs
     }

@@ -46,7 +46,9 @@ impl Draw {
             ["Pendulum", "Continuous", "continuous: true"].iter().any(|it| env.contains(it));
         let wrappers =
             ["ActionRepeat(2)", "TimeLimit(7)", "ClipReward(0.5)", "HideObservation([0])"];
-        let wrappers = wrappers[..3 + usize::from(floats && !is_privileged)]
+        let is_game = ["TicTacToe", "ConnectFour", "Crowd"].iter().any(|it| env.starts_with(it));
+        let wrappers = wrappers
+            [usize::from(is_game)..3 + usize::from(floats && !is_privileged && !is_game)]
             .iter()
             .filter(|_| self.0.chance(0.3));
         let wrappers = wrappers.copied().collect::<Vec<_>>().join(", ");
@@ -58,11 +60,16 @@ impl Draw {
         let normalize = self.part("", &format!("observations?: {floats}\n rewards?: true"));
         let only_if = |condition, line| if condition { line } else { "" };
         let parameters = format!(r#"parameters?: {{"level": 0.5}} | {{"level": {RATE}}}"#);
-        let parameters = only_if(is_privileged, &parameters);
+        let parameters = only_if(is_privileged || env.starts_with("Crowd"), &parameters);
         let has_critic = !agent.starts_with("Dqn") && !agent.contains("shared: true");
         let critic_only = only_if(is_privileged && has_critic, r#"critic_only?: ["state"]"#);
         let (every, sample) =
             (self.pick("Steps(70) | AtEnd"), only_if(!agent.starts_with("Dqn"), "sample?: true"));
+        let pool =
+            "every: Steps(30) | Steps(100)\n snapshots?: 1 | 3\n latest?: 0 | 1\n epsilon?: 0.3";
+        let self_play = format!("self_play?: {}", self.part("SelfPlay", pool));
+        let self_play = only_if(is_game, &self_play);
+        let opponent = only_if(is_game, "opponent?: Random\n opening_moves?: 2");
         let evaluation = self.part(
             "",
             &format!(
@@ -71,6 +78,7 @@ impl Draw {
                    max_episode_steps?: 12
                    best_by?: "length_mean"
                    {sample}
+                   {opponent}
                    {parameters}"#
             ),
         );
@@ -89,6 +97,7 @@ impl Draw {
              env_restarts?: 2
              {parameters}
              {critic_only}
+             {self_play}
              seed: 0 | 1 | 18446744073709551615
              steps: 300
              num_envs: 2 | 3 | 5
@@ -99,8 +108,11 @@ impl Draw {
     }
 
     fn env(&mut self, agent: &str) -> (String, Observed) {
-        if self.0.chance(0.2) {
+        if self.0.chance(0.35) {
             let continuous = agent == "Sac" || agent == "Ppo" && self.0.chance(0.5);
+            if self.0.chance(0.5) {
+                return self.game(continuous);
+            }
             return (format!("Privileged(continuous: {continuous})"), Observed::Floats);
         }
         let discrete =
@@ -126,6 +138,14 @@ impl Draw {
             _ => ("", Observed::Floats),
         };
         (self.part(&name, &format!("max_episode_steps: 20 | 33\n{own}")), observed)
+    }
+
+    fn game(&mut self, continuous: bool) -> (String, Observed) {
+        if !continuous && self.0.chance(0.5) {
+            return (self.pick("TicTacToe | ConnectFour"), Observed::Indices);
+        }
+        let fields = format!("continuous: {continuous}\n simultaneous: true | true | false");
+        (self.part("Crowd", &fields), Observed::Floats)
     }
 
     fn network(&mut self, observed: Observed, may_be_recurrent: bool) -> String {

@@ -1,6 +1,7 @@
 //! A seeded walk over random combinations of settings. `WALK_SEED` and `WALK_CASES` give other
 //! and longer walks.
 
+pub mod crowd;
 mod draw;
 mod privileged;
 
@@ -29,7 +30,7 @@ fn chosen_walk() -> impl Iterator<Item = Draw> {
 }
 
 fn registry() -> Registry {
-    Registry::standard().env::<privileged::Privileged>()
+    Registry::standard().env::<privileged::Privileged>().env::<crowd::Crowd>()
 }
 
 fn parse(fields: &str) -> Experiment {
