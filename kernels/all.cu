@@ -4,5 +4,6 @@
 #include "index.cu"
 #include "optim.cu"
 #include "patches.cu"
+#include "recurrent.cu"
 #include "reduce.cu"
 #include "staging.cu"

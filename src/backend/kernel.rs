@@ -1,6 +1,6 @@
 //! Everything that a backend must be able to compute.
 
-use super::Buffer;
+use super::{Buffer, Unroll, UnrollGradient};
 
 /// One launch. The caller supplies the output, called `out` below, and has checked every size.
 /// Float operands have the output's kind unless a variant says otherwise.
@@ -35,9 +35,18 @@ pub(crate) enum Kernel<'a> {
     /// A matrix product with its epilogue. If `out` holds several `[m, n]` matrices, `a` and `b`
     /// hold as many, and each pair is multiplied.
     Gemm(Product<&'a Buffer>),
-    /// One product whose `a` holds images, and stands for the matrix with a row for each of their
-    /// patches, or for its transpose.
-    PatchGemm(Product<&'a Buffer>, Patches),
+    /// `out` is `[batch, filters, patches of an image]`, and `weight` is `[patch, filters]`.
+    Conv { conv: Conv, x: &'a Buffer, weight: &'a Buffer, bias: Option<&'a Buffer> },
+    /// The gradient of the images, given that of their [`Self::Conv`] `y`, which is not empty.
+    ConvImageGradient { conv: Conv, weight: &'a Buffer, y: &'a Buffer, dy: &'a Buffer },
+    /// Likewise: `out` is the gradient of the bias, and that of the weight is written to `dweight`.
+    ConvParameterGradients {
+        conv: Conv,
+        x: &'a Buffer,
+        y: &'a Buffer,
+        dy: &'a Buffer,
+        dweight: &'a mut Buffer,
+    },
     /// `x` is `[..., rows, columns, inner]` and `out` is `[..., columns, rows, inner]`, of any kind.
     Transpose { x: &'a Buffer, swap: Swap },
     /// `x` is `[outer, len, inner]` and `out` is `[outer, inner]`.
@@ -58,8 +67,10 @@ pub(crate) enum Kernel<'a> {
     Pool { op: Pooling, x: &'a Buffer, patches: Patches },
     /// The gradient of the images `x`, given that of their [`Self::Pool`].
     PoolGradient { op: Pooling, x: &'a Buffer, dy: &'a Buffer, patches: Patches },
-    /// Adds each row of `x` onto its patch of the images `out`, which start at zero.
-    Fold { x: &'a Buffer, patches: Patches },
+    /// A GRU or an LSTM along sequences.
+    Unroll(Unroll<'a>),
+    /// Backpropagation through time, for an [`Self::Unroll`].
+    UnrollGradient(UnrollGradient<'a>),
     /// One Adam step on the parameter `out`.
     Adam { step: Step<'a>, rule: AdamRule, mean: &'a mut Buffer, variance: &'a mut Buffer },
     /// One SGD step on the parameter `out`.
@@ -164,26 +175,54 @@ impl Section {
     }
 }
 
-/// The square windows that a convolution or a pool looks at. Each is `[channels, kernel, kernel]`.
+/// The windows that a convolution or a pool looks at. Each is `[channels, kernel, kernel]`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Patches {
-    /// `[batch, channels, height, width]`. With its padding, an image is no smaller than the kernel.
+    /// `[batch, channels, height, width]`. With its padding, an image is no smaller than a window.
     pub images: [usize; 4],
     pub kernel: usize,
     pub stride: usize,
     pub padding: usize,
+    /// Whether a window is one line high, with no padding above or below. A pool's never is.
+    pub is_1d: bool,
 }
 
 impl Patches {
+    /// A window's height and width.
+    pub fn window(self) -> [usize; 2] {
+        [if self.is_1d { 1 } else { self.kernel }, self.kernel]
+    }
+
+    /// The zeros above an image, and to its left.
+    pub fn paddings(self) -> [usize; 2] {
+        [if self.is_1d { 0 } else { self.padding }, self.padding]
+    }
+
+    /// The elements of one patch.
+    pub fn len(self) -> usize {
+        self.images[1].saturating_mul(self.window().iter().product())
+    }
+
     /// How many there are down an image, and across it.
     pub fn positions(self) -> [usize; 2] {
-        [2, 3].map(|axis| (self.images[axis] + 2 * self.padding - self.kernel) / self.stride + 1)
+        let (window, paddings) = (self.window(), self.paddings());
+        [0, 1].map(|axis| {
+            (self.images[2 + axis] + 2 * paddings[axis] - window[axis]) / self.stride + 1
+        })
     }
 
     /// The pixels of one channel of one image, and its patches.
     pub fn areas(self) -> (usize, usize) {
         (self.images[2] * self.images[3], self.positions().iter().product())
     }
+}
+
+/// `activation(patches · weight + bias)`. The activation's gradient needs only its output.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Conv {
+    pub patches: Patches,
+    pub filters: usize,
+    pub activation: Option<Unary>,
 }
 
 /// A row-major matrix, or the transpose of one.

@@ -7,11 +7,13 @@ pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod kernel;
+mod recurrence;
 
 pub(crate) use kernel::{
-    AdamRule, Binary, Kernel, Matrix, Patches, Pooling, Product, Reduction, RmsPropRule, Section,
-    SgdRule, Side, Span, Step, Swap, Unary,
+    AdamRule, Binary, Conv, Kernel, Matrix, Patches, Pooling, Product, Reduction, RmsPropRule,
+    Section, SgdRule, Side, Span, Step, Swap, Unary,
 };
+pub(crate) use recurrence::{Cell, Recurrence, Unroll, UnrollGradient};
 
 use alloc::vec::Vec;
 
@@ -205,6 +207,12 @@ impl Buffer {
     #[inline(always)]
     pub fn sibling(&self, kernel: Kernel<'_>) -> Result<Self> {
         self.resized(self.len, kernel)
+    }
+
+    /// A buffer with this one's place and kind, for a kernel to write beside its output.
+    #[inline(always)]
+    pub fn unwritten(&self, len: usize) -> Result<Self> {
+        Self::allocate(self.place, self.kind, len)
     }
 
     pub fn duplicate(&self) -> Result<Self> {

@@ -1,6 +1,7 @@
 //! Two-dimensional convolution.
 
 use super::initial::Initial;
+use super::module::{Fusion, Role};
 use super::{BuildModule, BuildOnDevice, Module, NonMutableModule, Parameter};
 use crate::error::{Error, Result};
 use crate::gradients::Tape;
@@ -123,9 +124,17 @@ where
     type Error = Error;
 
     fn try_forward(&self, input: Tensor<S, E, D, T>) -> Result<Self::Output> {
-        let (weight, bias) =
+        self.try_forward_fused(input, Fusion(None))
+    }
+
+    fn role(&self) -> Role {
+        Role::Product
+    }
+
+    fn try_forward_fused(&self, input: Tensor<S, E, D, T>, fusion: Fusion) -> Result<Self::Output> {
+        let parameters =
             (self.weight.as_right_operand::<T>()?, self.bias.as_ref().map(Parameter::operand::<T>));
-        input.raw.conv2d(weight, bias, sizes(self.window)).map(Tensor::from_raw)
+        input.raw.conv(2, parameters, sizes(self.window), fusion.0).map(Tensor::from_raw)
     }
 }
 

@@ -11,6 +11,7 @@ mod batch_norm;
 mod build;
 mod collection;
 mod conv;
+mod conv1d;
 mod convert;
 mod dropout;
 mod embedding;
@@ -35,6 +36,8 @@ pub use collection::{
     NamedParameter, ResetParams, TensorCollection, TensorCollectionExt, TensorVisitor,
 };
 pub use convert::{Conversion, Convert, NewDevice, NewDtype, ToDevice, ToDtype};
+#[doc(hidden)]
+pub use module::{Fusion, Role};
 pub use module::{Module, ModuleMut, NonMutableModule, ZeroSizedModule};
 pub use parameter::{AnyParameter, Parameter};
 use repeated::Repeated;
@@ -72,6 +75,7 @@ pub mod modules {
     pub use super::attention::{Attention, MultiHeadAttention};
     pub use super::batch_norm::{BatchNorm, BatchNorm1D, BatchNorm2D, FeatureBatchNorm};
     pub use super::conv::{Conv2D, Convolution, UnbiasedConv2D};
+    pub use super::conv1d::Convolution1D;
     pub use super::dropout::Dropout;
     pub use super::either::*;
     pub use super::embedding::{Embedding, EmbeddingTable};

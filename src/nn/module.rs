@@ -123,7 +123,9 @@ impl<Input, M: NonMutableModule + Module<Input>> ModuleMut<Input> for M {
 pub enum Role {
     /// Ends in a matrix product, which can apply the next layer's activation.
     Product,
+    /// An activation that a product can apply.
     Activation(Fusion),
+    /// Runs on its own.
     Other,
 }
 

@@ -3,8 +3,9 @@
 //! This is here, and not with those networks, because only the crate that owns [`Convolution`] can
 //! tell the compiler that it takes no matrix.
 
-use super::Module;
 use super::conv::Convolution;
+use super::conv1d::Convolution1D;
+use super::{Fusion, Module, Role};
 use crate::error::{Error, Result};
 use crate::gradients::Tape;
 use crate::shapes::{AnyFloat, Dim, Fits, Shape};
@@ -22,6 +23,21 @@ pub trait OnRows<T: Tape> {
 
     /// [`Self::forward_rows`] in training mode.
     fn forward_rows_training(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.forward_rows(x, image)
+    }
+
+    /// As [`Module::role`].
+    fn rows_role(&self) -> Role {
+        Role::Other
+    }
+
+    /// As [`Module::try_forward_fused`].
+    fn forward_rows_fused(
+        &self,
+        x: Matrix<T>,
+        image: &mut [usize; 3],
+        _: Fusion,
+    ) -> Result<Matrix<T>> {
         self.forward_rows(x, image)
     }
 }
@@ -53,10 +69,53 @@ where
     }
 
     fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.forward_rows_fused(x, image, Fusion(None))
+    }
+
+    fn rows_role(&self) -> Role {
+        Role::Product
+    }
+
+    fn forward_rows_fused(
+        &self,
+        x: Matrix<T>,
+        image: &mut [usize; 3],
+        fusion: Fusion,
+    ) -> Result<Matrix<T>> {
         let (rows, [channels, height, width]) = (x.shape().0, *image);
-        let images = self.try_forward(x.try_reshape_like(&(rows, channels, height, width))?)?;
+        let images = x.try_reshape_like(&(rows, channels, height, width))?;
+        let images = self.try_forward_fused(images, fusion)?;
         let (_, channels, height, width) = images.shape();
         *image = [channels.size(), height, width];
         images.try_reshape_like(&(rows, image.iter().product::<usize>()))
+    }
+}
+
+/// It takes each line of an image as a channel, so `[channels, 1, length]` is a sequence.
+impl<T: Tape> OnRows<T> for Convolution1D<usize, usize, AnyFloat, AnyDevice> {
+    fn reads_images(&self) -> bool {
+        true
+    }
+
+    fn forward_rows(&self, x: Matrix<T>, image: &mut [usize; 3]) -> Result<Matrix<T>> {
+        self.forward_rows_fused(x, image, Fusion(None))
+    }
+
+    fn rows_role(&self) -> Role {
+        Role::Product
+    }
+
+    fn forward_rows_fused(
+        &self,
+        x: Matrix<T>,
+        image: &mut [usize; 3],
+        fusion: Fusion,
+    ) -> Result<Matrix<T>> {
+        let (rows, [channels, height, length]) = (x.shape().0, *image);
+        let sequences = x.try_reshape_like(&(rows, channels * height, length))?;
+        let sequences = self.try_forward_fused(sequences, fusion)?;
+        let (_, channels, length) = sequences.shape();
+        *image = [channels, 1, length];
+        sequences.try_reshape_like(&(rows, channels * length))
     }
 }

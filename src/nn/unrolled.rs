@@ -1,7 +1,5 @@
 //! A GRU or an LSTM over whole sequences.
 
-use alloc::vec::Vec;
-
 use super::recurrent::{GruCell, LstmCell, Rows};
 use super::{
     AnyParameter, BuildModule, BuildOnDevice, Module, NonMutableModule, TensorCollection,
@@ -14,10 +12,11 @@ use crate::shapes::{Const, Dtype, Fits, SequenceShape};
 use crate::tensor::{Cpu, Device, Tensor};
 
 /// The first `hidden` of the `width` numbers of each step's state. The state starts at zero.
+/// `cell` takes time-major rows and the first states.
 fn unroll(
-    x: &Raw,
+    x: Raw,
     [hidden, width]: [usize; 2],
-    step: &dyn Fn(Raw, Raw) -> Result<Raw>,
+    cell: &dyn Fn(Raw, Raw) -> Result<Raw>,
 ) -> Result<Raw> {
     let dims = x.dims();
     let (axis, result) = (dims.len() - 2, dims.with(dims.len() - 1, hidden));
@@ -25,14 +24,11 @@ fn unroll(
     if steps == 0 {
         return Err(Error::EmptyAxis { op: "a recurrent layer" });
     }
-    let mut state = Raw::filled(x.place(), x.kind(), [batch, width].into(), 0.0)?;
-    let mut outputs = Vec::with_capacity(steps);
-    for time in 0..steps {
-        let input = x.narrow("unroll", axis, time..time + 1)?.reshape([batch, inputs].into())?;
-        state = step(input, state)?;
-        outputs.push(state.narrow("unroll", 1, 0..hidden)?);
-    }
-    Raw::stack(&outputs, 1)?.reshape(result)
+    let start = Raw::filled(x.place(), x.kind(), [batch, width].into(), 0.0)?;
+    let rows = x.reshape([batch, steps, inputs].into())?.permute(&[1, 0, 2])?;
+    let states = cell(rows.reshape([steps * batch, inputs].into())?, start)?;
+    let outputs = states.narrow("unroll", 1, 0..hidden)?.reshape([steps, batch, hidden].into())?;
+    outputs.permute(&[1, 0, 2])?.reshape(result)
 }
 
 macro_rules! layer {
@@ -54,11 +50,10 @@ macro_rules! layer {
             type Error = Error;
 
             fn try_forward(&self, x: Tensor<S, E, D, T>) -> Result<Self::Output> {
-                let step = |input, state| {
-                    let inputs = (Rows::<E, D, T>::from_raw(input), Tensor::from_raw(state));
-                    Ok(self.cell.try_forward(inputs)?.raw)
+                let cell = |rows, start| {
+                    Ok(self.cell.unroll(Rows::<E, D, T>::from_raw(rows), Tensor::from_raw(start), None)?.raw)
                 };
-                unroll(&x.raw, [HIDDEN, HIDDEN * $state_per_hidden], &step).map(Tensor::from_raw)
+                unroll(x.raw, [HIDDEN, HIDDEN * $state_per_hidden], &cell).map(Tensor::from_raw)
             }
         }
 

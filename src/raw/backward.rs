@@ -108,6 +108,14 @@ impl Raw {
                 Op::Dense(dense) if let Some(op) = dense.activation() => {
                     dy.run(Kernel::UnaryGradient { op, x: y, y })?;
                 }
+                Op::Conv(op) => {
+                    conv::backward((op, origin), y, &dy, |to, dx| walk.deliver(&to.value, dx))?;
+                    continue;
+                }
+                Op::Unrolled(ref op) => {
+                    op.backward(origin, &dy, |to, dx| walk.deliver(&to.value, dx))?;
+                    continue;
+                }
                 Op::Statistic(weight) => {
                     let running = origin.operands[1].as_ref().expect("the op has this operand");
                     let (leaf, value) = (running.value.identify(), origin.operand(2).duplicate()?);
@@ -159,7 +167,7 @@ fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> R
         Op::Statistic(_) => Kernel::Copy { x: dy },
         Op::Cast => Kernel::Cast { x: dy },
         Op::Dense(dense) => dense.gradient(origin, index, dy),
-        Op::Conv(patches) => return conv::gradient(patches, origin, index, dy),
+        Op::Conv(_) | Op::Unrolled(_) => unreachable!("its gradients are found together"),
         Op::Affine(span) => return normalize::affine_gradient(span, origin, index, dy),
         Op::Transpose(Swap { rows, columns, inner }) => {
             Kernel::Transpose { x: dy, swap: Swap { rows: columns, columns: rows, inner } }

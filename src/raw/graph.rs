@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::product::Dense;
-use crate::backend::{Binary, Buffer, Patches, Pooling, Section, Span, Swap, Unary};
+use crate::backend::{Binary, Buffer, Conv, Patches, Pooling, Section, Span, Swap, Unary};
 use crate::error::Result;
 
 /// Names a traced tensor or a parameter, for as long as the process lives.
@@ -54,7 +54,6 @@ pub(super) struct Operand {
 }
 
 /// An op, with the sizes that its gradient needs.
-#[derive(Clone, Copy)]
 pub(super) enum Op {
     Unary(Unary),
     Binary(Binary),
@@ -62,7 +61,7 @@ pub(super) enum Op {
     /// Operands: `x`, the weight and perhaps a bias.
     Dense(Dense),
     /// Operands: the images, the weight and perhaps a bias.
-    Conv(Patches),
+    Conv(Conv),
     /// Operands: `x`, the scale and the shift.
     Affine(Span),
     Transpose(Swap),
@@ -75,6 +74,8 @@ pub(super) enum Op {
     /// Each operand's place in the result.
     Concat([Section; 2]),
     Pool(Pooling, Patches),
+    /// Operands: the input's terms of the gates, the first state, and perhaps a mask.
+    Unrolled(alloc::boxed::Box<super::recurrent::Unrolled>),
     /// Passes `x` on. Operands: `x`, a running statistic, and a batch's value of it, which is to be
     /// blended in with this weight.
     Statistic(f64),

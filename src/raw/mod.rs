@@ -10,6 +10,7 @@ mod index;
 mod layout;
 mod normalize;
 mod product;
+mod recurrent;
 mod reduce;
 
 pub(crate) use conv::check_window;

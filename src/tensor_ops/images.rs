@@ -26,7 +26,7 @@ impl<S: ImageShape, E: Dtype, D, T: Tape> Tensor<S, E, D, T> {
             if dims[2] != dims[3] {
                 return Err(Error::argument("conv2d", alloc::format!("the filters {dims:?} are not square")));
             }
-            self.raw.conv2d(filters.raw.first_axis_last()?, None, [dims[2], stride, padding])
+            self.raw.conv(2, (filters.raw.first_axis_last()?, None), [dims[2], stride, padding], None)
         }
     }
 

@@ -1,6 +1,6 @@
 //! Every kernel against the CPU's, in both dtypes, at the sizes where its launch changes form.
 
-use thorndike_engine::nn::modules::Dense;
+use thorndike_engine::nn::modules::{Convolution, Convolution1D, Dense, GruCell, LstmCell};
 use thorndike_engine::prelude::*;
 
 type Any<S, T = NoneTape> = Tensor<S, AnyFloat, AnyDevice, T>;
@@ -207,6 +207,56 @@ fn convolutions_and_pools_with_strides_and_padding() {
             let convolved = images.trace().conv2d(filters.trace(), stride, padding);
             [with_gradients(device, pools, of_images), with_gradients(device, convolved, of_both)]
                 .concat()
+        });
+    }
+}
+
+/// The gradients of `x` and of all the parameters.
+fn all_gradients<S: Shape>(
+    x: &Any<S>,
+    model: &dyn TensorCollection,
+    found: &Gradients,
+) -> Vec<f64> {
+    let parameters = model.named_parameters();
+    let parameters = parameters.iter().flat_map(|named| found.get(named.parameter));
+    found.get(x).as_vec().into_iter().chain(parameters).collect()
+}
+
+#[test]
+fn convolutions_with_a_bias_and_a_fused_activation() {
+    agree("images", 200, |device| {
+        let conv = |sizes, stride| {
+            Convolution::<_, _, AnyFloat, _>::new(device, sizes, 2, stride, 1).unwrap()
+        };
+        let model = (conv((3, 8), 2), Tanh, conv((8, 5), 1), ReLU);
+        let x: Any<_> = device.sample_normal_like(&(2, 3, 5, 4));
+        with_gradients(device, model.forward(x.trace()), |found| all_gradients(&x, &model, found))
+    });
+    agree("sequences", 200, |device| {
+        let model =
+            (Convolution1D::<_, _, AnyFloat, _>::new(device, (3, 4), 3, 2, 2).unwrap(), Sigmoid);
+        let x: Any<_> = device.sample_normal_like(&(2, 3, 9));
+        with_gradients(device, model.forward(x.trace()), |found| all_gradients(&x, &model, found))
+    });
+}
+
+#[test]
+fn recurrent_cells_along_sequences_with_and_without_resets() {
+    for sizes @ (steps, sequences, width, resets) in
+        [(1, 1, 1, true), (4, 3, 5, true), (3, 9, 33, false)]
+    {
+        agree(sizes, 200, |device| {
+            let gru = GruCell::<AnyFloat, _>::new(device, 2, width).unwrap();
+            let lstm = LstmCell::<AnyFloat, _>::new(device, width, width).unwrap();
+            let x: Any<_> = device.sample_normal_like(&(steps * sequences, 2));
+            let start: Any<_> = device.sample_normal_like(&(sequences, 2 * width));
+            let mask: Vec<_> = (0..steps * sequences).map(|row| f64::from(row % 4 != 1)).collect();
+            let mask = resets.then(|| device.tensor_from_slice(&mask, (mask.len(),)));
+            let y = gru.unroll(x.trace(), start.trace().columns(0..width), mask.as_ref()).unwrap();
+            let y = lstm.unroll(y, start.trace(), mask.as_ref()).unwrap();
+            with_gradients(device, y, |found| {
+                [all_gradients(&x, &gru, found), all_gradients(&start, &lstm, found)].concat()
+            })
         });
     }
 }

@@ -5,6 +5,7 @@ mod device;
 #[cfg(feature = "numpy")]
 mod files;
 mod fixture;
+mod fused_layers;
 mod layers;
 mod models;
 mod ops;

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use thorndike_engine::nn::OnRows;
+use thorndike_engine::nn::{Fusion, OnRows, Role};
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::Rng;
 
 use super::Site;
+use super::recurrent::Cell;
 use crate::error::{Error, Result};
 use crate::onnx::{Graph, Value};
 use crate::{Matrix, Named};
@@ -28,6 +29,12 @@ pub trait Layer:
     /// Draws new noise or, with `None`, switches it off. Only a noisy layer has any.
     fn set_noise(&mut self, _rng: Option<&mut Rng>) -> Result<()> {
         Ok(())
+    }
+
+    /// The layer as a built-in cell, which takes whole sequences at once.
+    #[doc(hidden)]
+    fn as_cell(&self) -> Option<&Cell> {
+        None
     }
 }
 
@@ -137,6 +144,14 @@ impl<T: Tape, M: RowModule<T>> Module<Matrix<T>> for Adapted<M, AsRows> {
 
     fn try_forward_training(&self, x: Matrix<T>) -> Result<Matrix<T>, EngineError> {
         self.module.forward_rows_training(x, &mut { self.how.image })
+    }
+
+    fn role(&self) -> Role {
+        self.module.rows_role()
+    }
+
+    fn try_forward_fused(&self, x: Matrix<T>, fusion: Fusion) -> Result<Matrix<T>, EngineError> {
+        self.module.forward_rows_fused(x, &mut { self.how.image }, fusion)
     }
 }
 

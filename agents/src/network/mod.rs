@@ -219,20 +219,24 @@ impl Network {
     ) -> Result<Unrolled<T>, EngineError> {
         let mode = self.mode::<T>();
         let mut x = self.branches.forward(features, mode)?;
-        let (mut hidden_state, mut column) = (memory.start.try_columns(0..0)?, 0);
+        let (mut hidden_state, mut column) = (None::<Matrix>, 0);
         for stage in &self.stages {
             x = match stage.recurrence {
                 Some(Recurrence { state, output }) => {
                     let (outputs, last) =
                         memory.unroll(&stage.layers, x, column..column + state, output, mode)?;
-                    hidden_state = hidden_state.try_concat_columns(last)?;
+                    hidden_state = Some(match hidden_state {
+                        Some(earlier) => earlier.try_concat_columns(last)?,
+                        None => last,
+                    });
                     column += state;
                     outputs
                 }
                 None => T::run(&stage.layers, x, mode)?,
             };
         }
-        Ok(Unrolled { outputs: x, memory: hidden_state })
+        let memory = hidden_state.map_or_else(|| memory.start.try_columns(0..0), Ok)?;
+        Ok(Unrolled { outputs: x, memory })
     }
 
     /// Draws new noise for its noisy layers or, with `None`, switches it off.

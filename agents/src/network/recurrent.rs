@@ -7,7 +7,7 @@ use thorndike_engine::nn::modules::{GruCell, LstmCell};
 use thorndike_engine::{Error as EngineError, prelude::*};
 use thorndike_envs::SettingError;
 
-use super::layer::{Adapted, Mode, Runs};
+use super::layer::{Mode, Runs};
 use super::{Layer, LayerConfig, Site};
 use crate::error::Result;
 use crate::onnx::{Graph, Value};
@@ -26,8 +26,7 @@ macro_rules! recurrent_layer {
                 site.reserve(&[$gates, self.0, inputs.saturating_add(self.0)])?;
                 site.remember($states * self.0, self.0)?;
                 site.allocate($states * self.0, |site| {
-                    let module = $cell::new(site.device(), inputs, self.0)?;
-                    Ok(Box::new(Adapted { module, how: AsCell { inputs } }))
+                    Ok(Box::new(Cell::$name($cell::new(site.device(), inputs, self.0)?, inputs)))
                 })
             }
 
@@ -92,21 +91,58 @@ fn gate(graph: &mut Graph, sums: &Value, index: usize, n: usize, activation: &st
     graph.op(activation, &[&sum])
 }
 
-#[derive(Clone)]
-struct AsCell {
-    inputs: usize,
+/// One of the engine's cells, and the width of its input.
+#[derive(Clone, Debug)]
+pub enum Cell {
+    Gru(GruCell<AnyFloat, AnyDevice>, usize),
+    Lstm(LstmCell<AnyFloat, AnyDevice>, usize),
 }
 
-impl<T: Tape, Cell> Module<Matrix<T>> for Adapted<Cell, AsCell>
-where
-    Cell: Module<(Matrix<T>, Matrix<T>), Output = Matrix<T>, Error = EngineError>,
-{
+impl Cell {
+    /// The state after each row.
+    fn unroll<T: Tape>(
+        &self,
+        inputs: Matrix<T>,
+        start: Matrix<T>,
+        continues: Option<&Vector>,
+    ) -> Result<Matrix<T>, EngineError> {
+        match self {
+            Self::Gru(cell, _) => cell.unroll(inputs, start, continues),
+            Self::Lstm(cell, _) => cell.unroll(inputs, start, continues),
+        }
+    }
+}
+
+impl Layer for Cell {
+    fn as_cell(&self) -> Option<&Cell> {
+        Some(self)
+    }
+}
+
+/// One step, from a row and its state side by side, as for any recurrent layer.
+impl<T: Tape> Module<Matrix<T>> for Cell {
     type Output = Matrix<T>;
     type Error = EngineError;
 
     fn try_forward(&self, row: Matrix<T>) -> Result<Matrix<T>, EngineError> {
-        let state = row.try_columns(self.how.inputs..row.shape().1)?;
-        self.module.try_forward((row.try_columns(0..self.how.inputs)?, state))
+        let (Self::Gru(_, inputs) | Self::Lstm(_, inputs)) = *self;
+        self.unroll(row.try_columns(0..inputs)?, row.try_columns(inputs..row.shape().1)?, None)
+    }
+}
+
+impl TensorCollection for Cell {
+    fn visit<'a>(&'a self, visitor: &mut TensorVisitor<&'a AnyParameter>) {
+        match self {
+            Self::Gru(cell, _) => cell.visit(visitor),
+            Self::Lstm(cell, _) => cell.visit(visitor),
+        }
+    }
+
+    fn visit_mut<'a>(&'a mut self, visitor: &mut TensorVisitor<&'a mut AnyParameter>) {
+        match self {
+            Self::Gru(cell, _) => cell.visit_mut(visitor),
+            Self::Lstm(cell, _) => cell.visit_mut(visitor),
+        }
     }
 }
 
@@ -150,8 +186,14 @@ impl Memory {
     ) -> Result<(Matrix<T>, Matrix), EngineError> {
         let sequences = self.start.shape().0;
         let mut state = self.start.try_columns(columns)?.with_tape::<T>();
+        let len = inputs.shape().0;
+        if let Some(cell) = layer[0].as_cell().filter(|_| len > 0) {
+            let states = cell.unroll(inputs, state, self.continues.as_ref())?;
+            let last = states.try_rows(len - sequences..len)?.try_detach()?;
+            return Ok((states.try_columns(0..output)?, last));
+        }
         let mut outputs = Vec::new();
-        for first in (0..inputs.shape().0).step_by(sequences.max(1)) {
+        for first in (0..len).step_by(sequences.max(1)) {
             let rows = first..first + sequences;
             if let Some(continues) = &self.continues {
                 let kept =

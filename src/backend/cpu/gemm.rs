@@ -1,8 +1,8 @@
 //! The matrix product: cuts the work into strips that fit the caches, for `tile` to compute.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
+use super::Host;
 use super::elementwise::unary_in_place;
 use super::lanes::Lanes;
 use super::memory::Memory;
@@ -11,8 +11,7 @@ use super::simd::{Level, Simd};
 use super::threads::Threads;
 use super::tile::{self, Strip};
 use super::transpose::transpose;
-use super::{Host, patches};
-use crate::backend::{Matrix, Patches, Product, Unary};
+use crate::backend::{Matrix, Product, Unary};
 use crate::error::Result;
 
 const BLOCK_ROWS: usize = 256;
@@ -47,21 +46,6 @@ pub(super) fn each_pair<F: Real>(
         gemm(simd, host, Product { a, b, ..product }, None, out)
     };
     threads.each(out.chunks_exact_mut(m * n).enumerate(), pair).into_iter().collect()
-}
-
-pub(super) fn over_patches<F: Real>(
-    simd: Simd,
-    host: Host,
-    product: Product<&[F]>,
-    patches: Patches,
-    out: &mut [F],
-) -> Result<()> {
-    let padded =
-        (patches.padding > 0).then(|| patches::pad(patches, product.a.data)).transpose()?;
-    let a = Matrix::plain(padded.as_ref().map_or(product.a.data, Memory::as_slice));
-    let [corners, within] = &patches::offsets(patches);
-    let offsets = if product.a.transposed { [within, corners] } else { [corners, within] };
-    gemm(simd, host, Product { a, ..product }, Some(offsets.map(Vec::as_slice)), out)
 }
 
 /// `out` is `[m, n]` and not empty.

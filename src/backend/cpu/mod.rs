@@ -3,6 +3,7 @@
 
 #[cfg(feature = "cblas")]
 mod blas;
+mod conv;
 mod denormals;
 mod elementwise;
 mod gemm;
@@ -16,8 +17,10 @@ mod patches;
 mod pool;
 mod pooling;
 mod real;
+mod recurrent;
 mod reduce;
 mod simd;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -37,6 +40,7 @@ use num_traits::AsPrimitive;
 use super::{Buffer, Kernel, Kind, Matrix, Product, Storage, Swap, for_kind};
 use crate::error::Result;
 use crate::shapes::Scalar;
+use conv::Convolver;
 use optim::Run;
 use real::Real;
 use simd::Simd;
@@ -170,8 +174,21 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
         Kernel::Gemm(product) => {
             gemm::each_pair::<F>(simd, host, slices(product), out.slice_mut())?
         }
-        Kernel::PatchGemm(product, patches) => {
-            gemm::over_patches::<F>(simd, host, slices(product), patches, out.slice_mut())?;
+        Kernel::Conv { conv, x, weight, bias } => {
+            let (operands, bias) = ([x, weight].map(Buffer::slice::<F>), bias.map(Buffer::slice));
+            Convolver { simd, host, conv }.forward(operands, bias, out.slice_mut())?;
+        }
+        Kernel::ConvImageGradient { conv, weight, y, dy } => {
+            let operands = [weight, y, dy].map(Buffer::slice::<F>);
+            Convolver { simd, host, conv }.image_gradient(operands, out.slice_mut())?;
+        }
+        Kernel::ConvParameterGradients { conv, x, y, dy, dweight } => {
+            let (operands, dweight) = ([x, y, dy].map(Buffer::slice::<F>), dweight.slice_mut());
+            Convolver { simd, host, conv }.parameter_gradients(
+                operands,
+                dweight,
+                out.slice_mut(),
+            )?;
         }
         Kernel::Transpose { x, swap: Swap { rows, columns, inner: 1 } } if x.kind.is_float() => {
             threads.split(out.slice_mut(), rows, &|at, out| {
@@ -213,8 +230,9 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
                 pooling::pool_gradient::<F>(op, patches, [&x.slice()[at], dy], out);
             });
         }
-        Kernel::Fold { x, patches } => {
-            patches::fold::<F>(threads, patches, x.slice(), out.slice_mut())?
+        Kernel::Unroll(op) => recurrent::unroll::<F>(simd, host, op, out.slice_mut())?,
+        Kernel::UnrollGradient(op) => {
+            recurrent::unroll_gradient::<F>(simd, host, op, out.slice_mut())?;
         }
         Kernel::Adam { step, rule, mean, variance } => {
             Run::<F, _>::of(step, [mean, variance], out)

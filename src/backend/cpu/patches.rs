@@ -3,92 +3,116 @@
 //! That matrix is never stored. Its element `(patch, k)` is at the sum of two offsets into the
 //! padded images, one for the patch and one for `k`.
 
-use alloc::vec::Vec;
-
+use super::gemm::Offsets;
 use super::memory::Memory;
 use super::real::Real;
-use super::threads::Threads;
+use super::simd::Simd;
 use crate::backend::Patches;
 use crate::error::Result;
 
-fn padded_sides(patches: Patches) -> [usize; 2] {
-    [2, 3].map(|axis| patches.images[axis] + 2 * patches.padding)
+pub(super) fn padded_sides(patches: Patches) -> [usize; 2] {
+    [0, 1].map(|axis| patches.images[2 + axis] + 2 * patches.paddings()[axis])
 }
 
-/// Of each patch's corner, and of each element from its patch's corner.
-pub(super) fn offsets(patches: Patches) -> [Vec<usize>; 2] {
-    let Patches { images: [batch, channels, ..], kernel, stride, .. } = patches;
-    let ([height, width], [rows, columns]) = (padded_sides(patches), patches.positions());
-    let grid = |counts: [usize; 3], steps: [usize; 3]| {
-        let mut offsets = Vec::with_capacity(counts.iter().product());
-        for plane in 0..counts[0] {
-            for line in (0..counts[1]).map(|row| plane * steps[0] + row * steps[1]) {
-                offsets.extend((0..counts[2]).map(|column| line + column * steps[2]));
+/// The offset of each patch's corner, and of each element from its patch's corner.
+pub(super) struct OffsetTables {
+    memory: Memory,
+    lens: [usize; 2],
+}
+
+impl OffsetTables {
+    pub fn new(patches: Patches) -> Result<Self> {
+        let Patches { images: [batch, channels, ..], stride, .. } = patches;
+        let ([height, width], [rows, columns]) = (padded_sides(patches), patches.positions());
+        let [down, across] = patches.window();
+        let lens = [batch * rows * columns, patches.len()];
+        let mut memory = Memory::take((lens[0] + lens[1]).saturating_mul(size_of::<usize>()))?;
+        let (corners, within) = memory.as_mut_slice()[..lens[0] + lens[1]].split_at_mut(lens[0]);
+        fill_grid(corners, [rows, columns], [channels * height * width, stride * width, stride]);
+        fill_grid(within, [down, across], [height * width, width, 1]);
+        Ok(Self { memory, lens })
+    }
+
+    /// `[corners, within]`.
+    pub fn get(&self) -> Offsets<'_> {
+        let (corners, within) = self.memory.as_slice().split_at(self.lens[0]);
+        [corners, &within[..self.lens[1]]]
+    }
+}
+
+/// `offsets[plane, row, column]` is the dot product of its index with `steps`.
+pub(super) fn fill_grid(offsets: &mut [usize], [rows, columns]: [usize; 2], steps: [usize; 3]) {
+    for (plane, offsets) in offsets.chunks_exact_mut(rows * columns).enumerate() {
+        for (row, offsets) in offsets.chunks_exact_mut(columns).enumerate() {
+            for (column, offset) in offsets.iter_mut().enumerate() {
+                *offset = plane * steps[0] + row * steps[1] + column * steps[2];
             }
-        }
-        offsets
-    };
-    [
-        grid([batch, rows, columns], [channels * height * width, stride * width, stride]),
-        grid([channels, kernel, kernel], [height * width, width, 1]),
-    ]
-}
-
-/// Zeros for the images with their padding.
-fn padded_zeros<F: Real>(patches: Patches) -> Result<Memory> {
-    let ([batch, channels, ..], [height, width]) = (patches.images, padded_sides(patches));
-    let len = [batch, channels, height, width].into_iter().fold(1, usize::saturating_mul);
-    let mut memory = Memory::take(len.saturating_mul(size_of::<F>()))?;
-    memory.as_mut_slice()[..len].fill(F::zero());
-    Ok(memory)
-}
-
-/// Calls `visit(offset without padding, offset with it)` for the start of each line of pixels.
-fn for_each_line(patches: Patches, mut visit: impl FnMut(usize, usize)) {
-    let Patches { images: [batch, channels, height, width], padding, .. } = patches;
-    let [full_height, full_width] = padded_sides(patches);
-    for plane in 0..batch * channels {
-        for row in 0..height {
-            let padded = (plane * full_height + row + padding) * full_width + padding;
-            visit((plane * height + row) * width, padded);
         }
     }
 }
 
-pub(super) fn pad<F: Real>(patches: Patches, images: &[F]) -> Result<Memory> {
-    let (mut memory, width) = (padded_zeros::<F>(patches)?, patches.images[3]);
-    let padded = memory.as_mut_slice();
-    for_each_line(patches, |from, to| {
-        padded[to..][..width].copy_from_slice(&images[from..][..width])
-    });
-    Ok(memory)
+/// A copy of the images with their padding, if they have any.
+pub(super) fn padded<F: Real>(patches: Patches, images: &[F]) -> Result<Option<Memory>> {
+    if patches.padding == 0 {
+        return Ok(None);
+    }
+    let [batch, channels, height, width] = patches.images;
+    let ([full_height, full_width], [top, left]) = (padded_sides(patches), patches.paddings());
+    let len = [batch, channels, full_height, full_width].into_iter().fold(1, usize::saturating_mul);
+    let mut memory = Memory::take(len.saturating_mul(size_of::<F>()))?;
+    let padded = &mut memory.as_mut_slice()[..len];
+    padded.fill(F::zero());
+    for plane in 0..batch * channels {
+        for row in 0..height {
+            let line = &images[(plane * height + row) * width..][..width];
+            let start = (plane * full_height + top + row) * full_width + left;
+            padded[start..][..width].copy_from_slice(line);
+        }
+    }
+    Ok(Some(memory))
 }
 
-/// Each pixel's terms are added in the order of the patches.
-pub(super) fn fold<F: Real>(
-    threads: Threads,
+/// Adds line `line` of each patch onto the images, in the order of the patches.
+///
+/// Both have their channels last, so a line of a patch is one run of an image: `lines` is
+/// `[patches, kernel, channels]`, and `images` is `[batch, height, width, channels]`.
+pub(super) fn fold_line<F: Real>(
+    simd: Simd,
     patches: Patches,
-    rows: &[F],
-    out: &mut [F],
-) -> Result<()> {
-    let [batch, channels, height, width] = patches.images;
-    let one = Patches { images: [1, channels, height, width], ..patches };
-    let [corners, within] = offsets(one);
-    let fold_image = |(rows, image): (&[F], &mut [F])| {
-        let mut memory = padded_zeros::<F>(one)?;
-        let padded = memory.as_mut_slice::<F>();
-        for (&corner, row) in corners.iter().zip(rows.chunks_exact(within.len())) {
-            let patch = &mut padded[corner..];
-            for (&offset, &value) in within.iter().zip(row) {
-                patch[offset] = patch[offset] + value;
+    line: usize,
+    lines: &[F],
+    images: &mut [F],
+) {
+    let Patches { images: [_, channels, height, width], kernel, stride, .. } = patches;
+    let ([rows, columns], [top, left]) = (patches.positions(), patches.paddings());
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            for (index, lines) in lines.chunks_exact(columns * kernel * channels).enumerate() {
+                let down = (index % rows * stride + line).checked_sub(top);
+                let Some(down) = down.filter(|&down| down < height) else { continue };
+                let pixels = &mut images[(index / rows * height + down) * width * channels..];
+                for (column, taps) in lines.chunks_exact(kernel * channels).enumerate() {
+                    // In padded pixels, without those that lie in the padding.
+                    let start = column * stride;
+                    let (first, end) = (start.max(left), (start + kernel).min(left + width));
+                    if first < end {
+                        let run = &mut pixels[(first - left) * channels..(end - left) * channels];
+                        add(&taps[(first - start) * channels..], run);
+                    }
+                }
             }
-        }
-        for_each_line(one, |to, from| {
-            image[to..][..width].copy_from_slice(&padded[from..][..width])
-        });
-        Ok(())
-    };
-    let threads = if threads.share(rows.len(), 1).is_some() { threads } else { Threads::ONE };
-    let images = rows.chunks_exact(rows.len() / batch).zip(out.chunks_exact_mut(out.len() / batch));
-    threads.each(images, fold_image).into_iter().collect()
+        },
+    );
+}
+
+#[inline(always)]
+fn add<F: Real>(terms: &[F], sums: &mut [F]) {
+    const RUN: usize = 16;
+    let (term_runs, last_terms) = terms[..sums.len()].as_chunks::<RUN>();
+    let (sum_runs, last_sums) = sums.as_chunks_mut::<RUN>();
+    for (sums, terms) in sum_runs.iter_mut().zip(term_runs) {
+        *sums = core::array::from_fn(|i| sums[i] + terms[i]);
+    }
+    last_sums.iter_mut().zip(last_terms).for_each(|(sum, &term)| *sum = *sum + term);
 }

@@ -42,7 +42,7 @@ fn fold_windows<F: Real>(
     identity: F,
     combine: impl Fn(F, F) -> F,
 ) {
-    let Patches { images: [.., height, width], kernel, stride, padding } = patches;
+    let Patches { images: [.., height, width], kernel, stride, padding, .. } = patches;
     let [rows, columns] = patches.positions();
     let mut line = alloc::vec![identity; width + 2 * padding];
     let mut windows = alloc::vec![identity; line.len() + 1 - kernel];

@@ -1,5 +1,7 @@
 //! Each kernel against a plain loop, bit for bit, at every vector width that this machine has.
 
+mod layers;
+
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::*;
@@ -99,39 +101,6 @@ fn the_relu_epilogue_keeps_nan() {
     }
 }
 
-#[test]
-fn products_over_patches_match_the_product_of_the_stored_patches() {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(4);
-    let mut cases = vec![[2, 9, 21, 20, 3, 1, 1, 70], [1, 40, 7, 7, 3, 1, 1, 250]];
-    cases.extend((0..60).map(|_| [3, 4, 9, 9, 4, 4, 4, 70].map(|most| rng.random_range(1..most))));
-    for [batch, channels, height, width, kernel, stride, padding, n] in cases {
-        let (kernel, padding) = (kernel.min(height).min(width), padding % 3);
-        let patches = Patches { images: [batch, channels, height, width], kernel, stride, padding };
-        let images = random::<f32>(&mut rng, batch * channels * height * width);
-        let [rows, columns] = patches.positions();
-        let (count, len) = (batch * rows * columns, channels * kernel * kernel);
-        let pixel = |index: usize| {
-            let (patch, k) = (index / len, index % len);
-            let y = (patch / columns % rows * stride + k / kernel % kernel).checked_sub(padding)?;
-            let x = (patch % columns * stride + k % kernel).checked_sub(padding)?;
-            let plane = patch / columns / rows * channels + k / kernel / kernel;
-            (y < height && x < width).then(|| images[(plane * height + y) * width + x])
-        };
-        let stored: Vec<_> = (0..count * len).map(|index| pixel(index).unwrap_or(0.0)).collect();
-        for (transposed, m, k) in [(false, count, len), (true, len, count)] {
-            let b = random::<f32>(&mut rng, k * n);
-            let product =
-                |data| Product::bare(Matrix { data, transposed }, Matrix::plain(&b[..]), [m, k, n]);
-            let expected = bits(&naive_product(product(&stored)));
-            for simd in Simd::available() {
-                let mut out = vec![7.0; m * n];
-                gemm::over_patches(simd, HOST, product(&images), patches, &mut out).unwrap();
-                assert!(bits(&out) == expected, "{patches:?}, {n} filters, {transposed}, {simd:?}");
-            }
-        }
-    }
-}
-
 /// The outputs of every other arithmetic kernel, on ordinary and special values.
 fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     const LEN: usize = 3 * 5 * 87;
@@ -145,7 +114,7 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     let (y, dy) = (&buffer(&[-0.0, 0.0]), &buffer(&[1e-35]));
     let [mut mean, mut velocity] = [(); 2].map(|()| buffer(&[1e-35]));
     let mut moments = [(); 3].map(|()| buffer(&[1e-35]));
-    let patches = Patches { images: [1, 3, 5, 87], kernel: 3, stride: 1, padding: 1 };
+    let patches = Patches { images: [1, 3, 5, 87], kernel: 3, stride: 1, padding: 1, is_1d: false };
     let mut variance = y.sibling(Kernel::Unary { op: Unary::Square, x: y }).unwrap();
     let rates = &Buffer::uploaded(PLACE, Kind::F64, &[1e-2, 0.1, 0.001]).unwrap();
     let step = Step {

@@ -22,7 +22,6 @@ pub(super) fn each_matrix<F: Real>(
 }
 
 /// `to[c * to_stride + r] = from[r * from_stride + c]`.
-#[cfg_attr(not(all(target_arch = "x86_64", feature = "std")), allow(unused_variables))]
 pub(super) fn transpose<F: Real>(
     simd: Simd,
     [rows, columns]: [usize; 2],
@@ -43,6 +42,19 @@ pub(super) fn transpose<F: Real>(
     }
     if (rows == 1 && to_stride == 1) || (columns == 1 && from_stride == 1) {
         return to[..rows * columns].copy_from_slice(&from[..rows * columns]);
+    }
+    // Four stacked frames, whose channels go last.
+    if rows == 4 && to_stride == 4 {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|row| &from[row * from_stride..][..columns]);
+        let to = &mut to.as_chunks_mut().0[..columns];
+        return simd.vectorize(
+            #[inline(always)]
+            move || {
+                for ((((to, &a), &b), &c), &d) in to.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                    *to = [a, b, c, d];
+                }
+            },
+        );
     }
     // The inner loop runs along the longer side, so that a thin matrix is not all loop overhead.
     let (mut sides, mut from_steps, mut to_steps) =

@@ -1,9 +1,9 @@
 //! Turns each [`Kernel`] into launches.
 
 use super::blas::Gemm;
-use super::indices;
 use super::program::{BLOCK, Function, Launch, SLOTS, blocks};
 use super::words::words;
+use super::{conv, indices, recurrent};
 use crate::backend::{Buffer, Kernel, Kind, Matrix, Pooling, Product, Reduction, Side, Span, Step};
 use crate::error::{Error, Result};
 
@@ -52,13 +52,12 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
         Kernel::Affine { x, scale, shift, span } => each!("affine", x, scale, shift, span),
         Kernel::DropoutMask { seed, keep } => each!("dropout_mask", seed, keep),
         Kernel::Gemm(product) => multiply(product, out),
-        Kernel::PatchGemm(product, patches) => {
-            let rows = Buffer::allocate(out.place, out.kind, product.m.saturating_mul(product.k))?;
-            if rows.len > 0 {
-                let arguments = words![&rows, rows.len, product.a.data, patches];
-                launch(out, ("unfold", out.kind), [blocks(rows.len), 1], &arguments)?;
-            }
-            multiply(Product { a: Matrix { data: &rows, ..product.a }, ..product }, out)
+        Kernel::Conv { conv, x, weight, bias } => conv::forward(conv, [x, weight], bias, out),
+        Kernel::ConvImageGradient { conv, weight, y, dy } => {
+            conv::image_gradient(conv, [weight, y, dy], out)
+        }
+        Kernel::ConvParameterGradients { conv, x, y, dy, dweight } => {
+            conv::parameter_gradients(conv, [x, y, dy], dweight, out)
         }
         Kernel::Transpose { x, swap } => each!("transpose", x, swap),
         Kernel::Reduce { op, x, span } => reduce(op, x, span, out),
@@ -86,7 +85,8 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
         Kernel::PoolGradient { op, x, dy, patches } => {
             each!("pool_gradient", op == Pooling::Max, x, dy, patches)
         }
-        Kernel::Fold { x, patches } => each!("fold", x, patches),
+        Kernel::Unroll(op) => recurrent::unroll(op, out),
+        Kernel::UnrollGradient(op) => recurrent::unroll_gradient(op, out),
         Kernel::Adam { step: step @ Step { gradient, .. }, rule, mean, variance } => {
             let shared = words![step, rule.betas[0], rule.betas[1], rule.eps];
             launch_slot(out, "adam", &shared, &words![out.len, out, gradient, &*mean, &*variance])
@@ -111,7 +111,12 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
     }
 }
 
-fn launch(out: &Buffer, function: Function, grid: [u32; 2], arguments: &[u64]) -> Result<()> {
+pub(super) fn launch(
+    out: &Buffer,
+    function: Function,
+    grid: [u32; 2],
+    arguments: &[u64],
+) -> Result<()> {
     out.on_gpu().gpu.queue().program().map(|program| program.push(function, grid, arguments))
 }
 
@@ -124,12 +129,12 @@ fn launch_slot(out: &Buffer, family: &'static str, shared: &[u64], slot: &[u64])
 }
 
 /// cuBLAS counts in `int`s, and so does a grid's width.
-fn narrow(size: usize) -> Result<i32> {
+pub(super) fn narrow(size: usize) -> Result<i32> {
     let problem = || format!("a side of {size} is more than the {} that a GPU can take", i32::MAX);
     size.try_into().map_err(|_| Error::argument("Cuda", problem()))
 }
 
-fn multiply(
+pub(super) fn multiply(
     Product { a, b, m, k, n, bias, activation }: Product<&Buffer>,
     out: &Buffer,
 ) -> Result<()> {
@@ -174,7 +179,7 @@ fn shared_by(lanes: usize, count: usize) -> Result<[u32; 2]> {
     Ok([narrow(count.div_ceil(BLOCK / lanes))? as u32, 1])
 }
 
-fn reduce(op: Reduction, x: &Buffer, span: Span, out: &Buffer) -> Result<()> {
+pub(super) fn reduce(op: Reduction, x: &Buffer, span: Span, out: &Buffer) -> Result<()> {
     // Across columns, a block takes up to 8 neighbours, which is a whole sector of memory.
     let lanes = lanes(span.len, BLOCK / span.inner.next_power_of_two().min(8));
     let worthwhile = span.len / (2 * lanes * ELEMENTS_PER_LANE);

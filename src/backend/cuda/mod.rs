@@ -8,6 +8,7 @@
 //! There is one stream, so memory can be reused as soon as its last launch is in the program.
 
 mod blas;
+mod conv;
 mod driver;
 mod escape;
 mod graphs;
@@ -17,6 +18,7 @@ mod memory;
 mod probe;
 mod program;
 mod queue;
+mod recurrent;
 mod staging;
 mod words;
 

@@ -60,7 +60,9 @@ arguments! {
     Section: |section| [section.start, section.len, section.stride];
     Swap: |swap| [swap.rows, swap.columns, swap.inner];
     Patches: |p| [
-        p.images[1], p.images[2], p.images[3], p.kernel, p.stride, p.padding, p.positions()[0], p.positions()[1]
+        p.images[1],
+        p.images[2], p.window()[0], p.stride, p.paddings()[0], p.positions()[0],
+        p.images[3], p.window()[1], p.stride, p.paddings()[1], p.positions()[1]
     ];
     Step<'_>: |step| [
         step.rates, step.guard, step.clip.map(|clip| clip.0), step.clip.map_or(0.0, |clip| clip.1),
