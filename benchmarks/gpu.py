@@ -9,6 +9,7 @@ statistics. The exit status is 1 if a ratio is under its target.
 import argparse
 import copy
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -155,6 +156,16 @@ def time_thorndike(workload: Workload, bursts: int, binary: Path, device: str) -
     return (totals[1] - totals[0]) / (bursts * BURST)
 
 
+def enough_bursts(
+    workload: Workload, bursts: int, seconds: float, binary: Path, device: str
+) -> int:
+    """At least `bursts`, and so many that the two runs differ by `seconds` of work."""
+    while (took := time_thorndike(workload, bursts, binary, device) * bursts * BURST) < seconds:
+        # A short difference is mostly noise, and may be negative.
+        bursts = math.ceil(bursts * 1.2 * seconds / max(took, seconds / 10))
+    return bursts
+
+
 def time_peer(update: Update, bursts: int, wait: Callable[[], None]) -> float:
     for length in [bursts // 4, bursts]:
         start = time.perf_counter()
@@ -169,6 +180,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="`train`, built with `cuda`")
     parser.add_argument("--bursts", type=int, default=40, help=f"of {BURST} updates; at least 4")
+    parser.add_argument("--seconds", type=float, default=1.5, help="the least of ours to time")
     parser.add_argument("--rounds", type=int, default=3, help="whose median is taken")
     parser.add_argument("--cpu", action="store_true", help="try the script out without a GPU")
     options = parser.parse_args()
@@ -181,10 +193,12 @@ def main() -> None:
     print("\n| Update | Thorndike, µs | PyTorch, µs | Ratio | Target |\n|---|---:|---:|---:|---:|")
     are_met = True
     for workload in WORKLOADS:
-        update = workload.peer()
+        update, binary = workload.peer(), options.binary.resolve()
+        # Each process starts CUDA and loads cuBLAS's kernels, which takes a varying time.
+        bursts = enough_bursts(workload, options.bursts, options.seconds, binary, device)
         rounds = [
             (
-                time_thorndike(workload, options.bursts, options.binary.resolve(), device),
+                time_thorndike(workload, bursts, binary, device),
                 time_peer(update, options.bursts, wait),
             )
             for _ in range(options.rounds)

@@ -33,7 +33,7 @@ impl Cuda {
         or_panic(Self::try_new(0, Cpu::seed_from_u64(seed)))
     }
 
-    /// What all of this process has asked of the GPU so far.
+    /// What all devices that share this one's queue have asked of the GPU so far.
     pub fn activity(&self) -> CudaActivity {
         self.gpu.activity()
     }

@@ -191,6 +191,23 @@ impl AnyDevice {
         Ok(Self { place: place?, cpu, precision })
     }
 
+    /// Runs `work`, in which this thread opens each GPU with a queue of its own. Threads that train
+    /// side by side then each replay their own CUDA graphs.
+    ///
+    /// A tensor mixes only with those of the same queue; `to_device` copies it to another.
+    pub fn with_own_gpu_queue<R>(work: impl FnOnce() -> R) -> R {
+        #[cfg(feature = "cuda")]
+        return crate::backend::cuda::with_own_queue(work);
+        #[cfg(not(feature = "cuda"))]
+        work()
+    }
+
+    /// The processor, with this device's precision, thread limit and sequence of random numbers.
+    #[must_use]
+    pub fn on_cpu(&self) -> Self {
+        Self::cpu(self.cpu.clone(), self.precision)
+    }
+
     /// Whether its memory is a GPU's, which is slow for the host to reach.
     pub fn is_gpu(&self) -> bool {
         self.place.is_gpu()

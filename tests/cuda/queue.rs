@@ -74,6 +74,32 @@ fn threads_share_a_gpu_and_get_the_bits_of_one() {
 }
 
 #[test]
+fn threads_with_their_own_queues_replay_as_often_as_one_alone() {
+    let (shared, _turn) = gpu();
+    let (alone, all_open) = (train(&shared, 20, |_| 1.0), std::sync::Barrier::new(3));
+    let (ones, launches) = (shared.tensor([1.0f32]), shared.activity().launches);
+    let work = || {
+        all_open.wait();
+        let device = Cuda::default();
+        let before = device.activity().replays;
+        let trained = train(&device, 20, |_| 1.0);
+        let replays = device.activity().replays - before;
+        all_open.wait();
+        assert!(trained == alone && replays >= 15, "{replays} replays");
+        let mixed = device.tensor([1.0f32]).try_add(ones.clone());
+        assert!(matches!(mixed, Err(Error::DeviceMismatch { .. })));
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| AnyDevice::with_own_gpu_queue(work));
+        }
+    });
+    assert_eq!(shared.activity().launches, launches);
+    AnyDevice::with_own_gpu_queue(|| ());
+    assert_eq!((Cuda::default().tensor([1.0f32]) + ones).array(), [2.0]);
+}
+
+#[test]
 fn a_loss_that_is_not_finite_moves_nothing() {
     fn check<D: Device<f32>>(device: &D) {
         let mut model = device.build_module::<Linear<2, 1>, f32>();

@@ -5,6 +5,8 @@ use thorndike_engine::prelude::*;
 use crate::error::Result;
 
 /// Zeroes a layer's bias, and makes its weight orthogonal. `gains` repeat over its outputs.
+///
+/// It is worked out on the CPU, since another device's products would round differently.
 pub(super) fn initialise(
     layer: &mut dyn TensorCollection,
     gains: &[f64],
@@ -15,7 +17,7 @@ pub(super) fn initialise(
         let mut values = vec![0.0; len];
         if dims.len() > 1 {
             let (rows, columns) = (dims[0], len / dims[0]);
-            let basis = orthonormal(rows.min(columns), rows.max(columns), device)?;
+            let basis = orthonormal(rows.min(columns), rows.max(columns), &device.on_cpu())?;
             for (index, value) in values.iter_mut().enumerate() {
                 let (row, column) = (index / columns, index % columns);
                 let gain = gains.get(row % gains.len().max(1)).unwrap_or(&1.0);

@@ -45,6 +45,18 @@ def test_replayed_eager_and_resumed_runs_have_the_same_bits(name, tmp_path):
     assert replayed.numbers() == eager.numbers() == resumed.numbers()
 
 
+@pytest.mark.parametrize("dtype", ["F32", "F64"])
+def test_first_weights_are_exactly_the_cpus(dtype, tmp_path):
+    # Orthogonal weights of over 32 rows and columns are made by matrix products.
+    settings = ["agent.network=[Linear(40), Linear(40)]", "agent.optimizer.lr=0", "agent.epochs=1"]
+    weights = []
+    for device in ["Cpu", "Cuda(0)"]:
+        run = Run(tmp_path / device, PPO, [*settings, "steps=48", f"dtype={dtype}"])
+        numbers = run.train(f"device={device}").numbers()
+        weights.append({key: value for key, value in numbers.items() if "weight" in key[0]})
+    assert weights[0] and weights[0] == weights[1]
+
+
 def test_a_policy_plays_and_is_fine_tuned_on_the_other_device(tmp_path):
     for first, second in [("Cuda(0)", "Cpu"), ("Cpu", "Cuda(0)")]:
         trained = Run(tmp_path / f"on {first}", PPO).train(f"device={first}")

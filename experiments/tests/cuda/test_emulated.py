@@ -6,10 +6,11 @@ It is in $THORNDIKE_EMULATOR, and this machine must have no real driver or cuBLA
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from runs import DQN, PPO, SAC, Run
+from runs import DQN, PPO, SAC, Run, program
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,22 @@ def calls_per_update(folder, text, settings, repeats):
 def test_an_update_is_replayed_and_does_not_wait(text, settings, repeats, graphs, tmp_path):
     calls = calls_per_update(tmp_path, text, settings, repeats)
     assert (calls["graphs"], calls["kernels"], calls["waits"]) == (graphs, 0, 0), calls
+
+
+def test_the_runs_of_a_sweep_replay_their_own_graphs(tmp_path):
+    (tmp_path / "e.ron").write_text(DQN)
+    settings = '{"device": Cuda(0), "evaluation": (every: AtEnd, episodes: 1)}'
+    sweep, report = tmp_path / "sweep.ron", tmp_path / "report.json"
+    sweep.write_text(f'Sweep(experiment: "e.ron", seeds: [1, 2, 3, 4], set: {settings})')
+    counts = {}
+    for jobs in ["1", "4"]:
+        command = [program("thorndike"), "sweep", sweep, "--out", tmp_path / jobs, "--jobs", jobs]
+        subprocess.run(command, check=True, env=os.environ | {"EMULATED_REPORT": str(report)})
+        counts[jobs] = json.loads(report.read_text())
+    # One after another, a run may find the graphs of the one before.
+    assert 0 < counts["4"]["captures"] <= 4 * counts["1"]["captures"], counts
+    assert counts["4"]["kernels"] <= 4 * counts["1"]["kernels"], counts
+    assert counts["4"]["replayed"] >= 0.8 * counts["1"]["replayed"], counts
 
 
 def test_a_batch_of_images_is_gathered_on_the_gpu(tmp_path):

@@ -5,7 +5,7 @@
 //! coming back, word for word, is captured as a CUDA graph and replayed from then on. So host code
 //! runs for every update, and no value can go stale inside a graph.
 //!
-//! There is one stream, so memory can be reused as soon as its last launch is in the program.
+//! A queue has one stream and its own memory, so memory can be reused as soon as its last launch is in the program.
 
 mod blas;
 mod conv;
@@ -14,6 +14,7 @@ mod escape;
 mod graphs;
 mod indices;
 mod launch;
+mod lease;
 mod memory;
 mod probe;
 mod program;
@@ -24,6 +25,7 @@ mod words;
 
 pub(crate) use escape::catching;
 pub(super) use launch::{run, total};
+pub(crate) use lease::with_own_queue;
 pub(super) use memory::Memory;
 pub use queue::CudaActivity;
 
@@ -38,9 +40,11 @@ use crate::error::Result;
 use crate::shapes::Scalar;
 use queue::Queue;
 
-/// One GPU. It is opened once, and stays open for as long as the process lives.
+/// One queue of one GPU. It is opened once, and stays open for as long as the process lives.
 pub struct Gpu {
     index: usize,
+    /// Which of the GPU's queues this is.
+    lease: usize,
     queue: Mutex<Queue>,
 }
 
@@ -48,11 +52,12 @@ impl Gpu {
     pub(crate) fn open(index: usize) -> Result<&'static Self> {
         static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(gpu) = open.iter().find(|gpu| gpu.index == index) {
+        let lease = lease::current();
+        if let Some(gpu) = open.iter().find(|gpu| (gpu.index, gpu.lease) == (index, lease)) {
             return Ok(gpu);
         }
         let queue = Mutex::new(Queue::new(probe::device(index)?)?);
-        Ok(open.push_mut(Box::leak(Box::new(Self { index, queue }))))
+        Ok(open.push_mut(Box::leak(Box::new(Self { index, lease, queue }))))
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {

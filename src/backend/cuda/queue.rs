@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// A longer program would keep the GPU idle while it is written.
 const MOST_LAUNCHES: usize = 1024;
 
-/// What a process has asked of a GPU so far. It shows whether a loop is being replayed.
+/// What has been asked of a GPU's queue so far. It shows whether a loop is being replayed.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct CudaActivity {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use indicatif::DecimalBytes;
+use thorndike_engine::prelude::AnyDevice;
 
 use super::check::Checked;
 use super::display::Display;
@@ -68,7 +69,10 @@ impl Sweep {
                     .on_warning(move |text| warning.warn(&name, text));
                 let outcome = without_panic(|| {
                     let experiment = self.experiment(configuration, *seed, share)?;
-                    Ok(Outcome::of(train(&experiment, &run)?, *seed, experiment.steps))
+                    let work = || train(&experiment, &run);
+                    let summary =
+                        if jobs > 1 { AnyDevice::with_own_gpu_queue(work) } else { work() };
+                    Ok(Outcome::of(summary?, *seed, experiment.steps))
                 });
                 let outcome = outcome.unwrap_or_else(|error| Outcome {
                     error: Some(error.to_string()),
