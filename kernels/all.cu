@@ -1,6 +1,7 @@
 // The one unit that is compiled, so that the driver loads one module.
 
 #include "elementwise.cu"
+#include "fused.cu"
 #include "index.cu"
 #include "optim.cu"
 #include "patches.cu"

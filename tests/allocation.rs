@@ -1,4 +1,4 @@
-//! Once warm, training allocates no tensor buffers. This needs an allocator, and so a binary, of its own.
+//! Once warm, training allocates nothing. This needs an allocator, and so a binary, of its own.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::num::NonZeroUsize;
@@ -6,18 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use thorndike_engine::prelude::*;
 
-/// Counts allocations that are aligned to a cache line, as only tensor buffers are.
-struct CountBuffers;
+struct Counting;
 
-static BUFFERS: AtomicUsize = AtomicUsize::new(0);
+static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 #[global_allocator]
-static ALLOCATOR: CountBuffers = CountBuffers;
+static ALLOCATOR: Counting = Counting;
 
 // SAFETY: every request goes to the system allocator unchanged.
-unsafe impl GlobalAlloc for CountBuffers {
+unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        BUFFERS.fetch_add(usize::from(layout.align() == 64), Relaxed);
+        COUNT.fetch_add(1, Relaxed);
         // SAFETY: the caller's contract is the system allocator's.
         unsafe { System.alloc(layout) }
     }
@@ -29,7 +28,7 @@ unsafe impl GlobalAlloc for CountBuffers {
 }
 
 #[test]
-fn a_thousand_accumulations_and_updates_allocate_no_buffer() {
+fn a_thousand_accumulations_and_updates_allocate_nothing() {
     let dev = Cpu::default().with_threads(NonZeroUsize::MIN);
     let mut model = dev.build_module::<(Linear<4, 32>, Tanh, Linear<32, 1>), f32>();
     let mut adam = Adam::new(&model, Default::default());
@@ -41,7 +40,7 @@ fn a_thousand_accumulations_and_updates_allocate_no_buffer() {
             total.accumulate(dev.batch_gradients(200, losses).unwrap().gradients);
             adam.update(&mut model, &total).unwrap();
         }
-        BUFFERS.load(Relaxed)
+        COUNT.load(Relaxed)
     };
     let warm = train(3);
     assert!(warm > 0);

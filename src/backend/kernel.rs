@@ -71,12 +71,25 @@ pub(crate) enum Kernel<'a> {
     Unroll(Unroll<'a>),
     /// Backpropagation through time, for an [`Self::Unroll`].
     UnrollGradient(UnrollGradient<'a>),
+    /// An element-wise function of several inputs. `out` is its first output, and `more` the others.
+    Formula { formula: Formula, inputs: &'a [&'a Buffer], more: &'a mut [Buffer] },
+    /// `out` is the log-probability of each row's `chosen` column under the softmax of the row's
+    /// `logits`. `more` are the entropy of each row, and the derivatives of the two for each logit.
+    /// Fails on a choice outside the row.
+    Categorical { logits: &'a Buffer, chosen: &'a Buffer, more: &'a mut [Buffer; 3] },
     /// One Adam step on the parameter `out`.
     Adam { step: Step<'a>, rule: AdamRule, mean: &'a mut Buffer, variance: &'a mut Buffer },
     /// One SGD step on the parameter `out`.
     Sgd { step: Step<'a>, rule: SgdRule, velocity: &'a mut Buffer },
     /// One RMSprop step on the parameter `out`. The moments are the mean square, the mean and the velocity.
     RmsProp { step: Step<'a>, rule: RmsPropRule, moments: &'a mut [Buffer; 3] },
+}
+
+impl<'a> Kernel<'a> {
+    /// A [`Self::Blend`] whose weight of 1 is an exact copy.
+    pub fn blend(x: &'a Buffer, weight: f64) -> Self {
+        if weight == 1.0 { Self::Copy { x } } else { Self::Blend { x, weight } }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,6 +133,24 @@ pub(crate) enum Binary {
     NotEqual,
     Less,
     LessOrEqual,
+}
+
+/// The functions of [`crate::fused`], which has their formulas. Each lists its inputs, of which those
+/// after a semicolon are one number for all elements, and then its outputs. `y'x` is `∂y/∂x`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Formula {
+    /// `x; factor` to `y, y'x`.
+    Scale,
+    /// `value, target` to `loss, loss'value, error`. It is Huber's, if there is a distance.
+    ErrorLoss(Option<f64>),
+    /// `log_ratio, advantage; low, high` to `objective, objective'log_ratio, approx_kl, is_clipped`.
+    ClippedSurrogate,
+    /// `q1, q2, log_p; alpha` to `value, value'q1, value'q2, value'log_p`.
+    SoftValue,
+    /// `mean, log_std, x` to `log_p, log_p'mean, log_p'log_std`.
+    Gaussian,
+    /// `mean, log_std, noise` to `action, action'mean, action'log_std`, and the same three of `log_p`.
+    SquashedGaussian { log_std_limits: [f64; 2], slope_floor: f64 },
 }
 
 /// An operand of a [`Binary`] op.
@@ -252,11 +283,14 @@ pub(crate) struct Product<Data> {
     pub n: usize,
     pub bias: Option<Data>,
     pub activation: Option<Unary>,
+    /// In place of `activation`, for a backward pass: an activation and its output `[m, n]`. The result is multiplied by its
+    /// derivative there, as [`Kernel::UnaryGradient`] would.
+    pub slope: Option<(Unary, Data)>,
 }
 
 impl<Data> Product<Data> {
     pub fn bare(a: Matrix<Data>, b: Matrix<Data>, [m, k, n]: [usize; 3]) -> Self {
-        Self { a, b, m, k, n, bias: None, activation: None }
+        Self { a, b, m, k, n, bias: None, activation: None, slope: None }
     }
 }
 

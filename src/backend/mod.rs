@@ -10,12 +10,13 @@ mod kernel;
 mod recurrence;
 
 pub(crate) use kernel::{
-    AdamRule, Binary, Conv, Kernel, Matrix, Patches, Pooling, Product, Reduction, RmsPropRule,
-    Section, SgdRule, Side, Span, Step, Swap, Unary,
+    AdamRule, Binary, Conv, Formula, Kernel, Matrix, Patches, Pooling, Product, Reduction,
+    RmsPropRule, Section, SgdRule, Side, Span, Step, Swap, Unary,
 };
 pub(crate) use recurrence::{Cell, Recurrence, Unroll, UnrollGradient};
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use crate::error::Result;
 use crate::shapes::Scalar;
@@ -83,6 +84,15 @@ impl Place {
 
     pub(crate) fn is_gpu(self) -> bool {
         !matches!(self, Self::Host(_))
+    }
+
+    /// The host threads that may share work here.
+    pub(crate) fn threads(self) -> cpu::Threads {
+        match self {
+            Self::Host(host) => host.threads,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => cpu::Threads::ONE,
+        }
     }
 
     /// Ends a stretch of work that is likely to be repeated, and starts whatever is still queued.
@@ -167,6 +177,17 @@ impl Buffer {
         }
     }
 
+    /// Like [`Self::download`], into as many values.
+    pub fn download_into<H: Scalar>(&self, values: &mut [H]) -> Result<()> {
+        assert_eq!(values.len(), self.len);
+        match self.place {
+            Place::Host(_) => cpu::download_into(self, values),
+            #[cfg(feature = "cuda")]
+            Place::Cuda(_) => values.copy_from_slice(&cuda::download(&[self])?),
+        }
+        Ok(())
+    }
+
     /// The elements of several f64 buffers, one after another.
     pub fn download_all(buffers: &[&Self]) -> Result<Vec<f64>> {
         let mut values = Vec::new();
@@ -187,6 +208,34 @@ impl Buffer {
             #[cfg(feature = "cuda")]
             Place::Cuda(_) => Ok((0.0, Some(cuda::total(self)?))),
         }
+    }
+
+    /// This buffer's term of a [`Kernel::SumSquares`], unless a GPU would have to be asked for it.
+    pub fn known_sum_of_squares(&self) -> Option<f64> {
+        (!self.place.is_gpu()).then(|| cpu::sum_of_squares(self))
+    }
+
+    /// The indices of the rows of `width` floats that are not all zero, unless a GPU would have to
+    /// be asked for them.
+    pub fn known_nonzero_rows(&self, width: usize) -> Option<Result<Self>> {
+        let upload = |rows: &[u32]| Self::uploaded(self.place, Kind::U32, rows);
+        (!self.place.is_gpu()).then(|| upload(&cpu::nonzero_rows(self, width)))
+    }
+
+    /// A range of the elements, without a copy, if they are on the host.
+    ///
+    /// # Safety
+    ///
+    /// While the view lives, this buffer must live too, and neither may be written.
+    pub unsafe fn view(&self, range: Range<usize>) -> Option<Self> {
+        let bytes = range.start * self.kind.bytes()..range.end * self.kind.bytes();
+        let storage = match &self.storage {
+            // SAFETY: the caller's contract is that of the memory's view.
+            Storage::Host(memory) => Storage::Host(unsafe { memory.view(bytes) }),
+            #[cfg(feature = "cuda")]
+            Storage::Cuda(_) => return None,
+        };
+        Some(Self { storage, len: range.len(), ..*self })
     }
 
     /// A new buffer, written by a kernel that does not read its output.

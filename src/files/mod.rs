@@ -80,7 +80,7 @@ fn tensors_of(
 ) -> Result<BTreeMap<String, Saved<'static>>> {
     let mut tensors = BTreeMap::new();
     for named in model.named_parameters() {
-        let saved = Saved::of(&named.parameter.to_logical(named.parameter.stored.clone())?)?;
+        let saved = Saved::of(&named.parameter.to_logical(named.parameter.stored().clone())?)?;
         if tensors.insert(named.name.clone(), saved).is_some() {
             return Err(Error::tensor(named.name, "is the name of two of the model's tensors"));
         }
@@ -96,7 +96,7 @@ fn load<'a, Entry>(
 ) -> Result<()> {
     let mut checked = Vec::new();
     for named in model.named_parameters_mut() {
-        let (dims, kind) = (named.parameter.dims(), named.parameter.stored.kind());
+        let (dims, kind) = (named.parameter.dims(), named.parameter.stored().kind());
         let entry = entries.remove(&named.name).ok_or_else(|| Problem::from("is missing"));
         let saved = entry.and_then(|entry| open(entry, &dims)?.checked_for_parameter(&dims, kind));
         checked
@@ -106,7 +106,7 @@ fn load<'a, Entry>(
         return Err(Error::tensor(name, "has no place in the model"));
     }
     checked.into_iter().try_for_each(|(parameter, saved)| {
-        let logical = saved.to_raw(parameter.stored.place(), parameter.stored.kind())?;
+        let logical = saved.to_raw(parameter.stored().place(), parameter.stored().kind())?;
         parameter.overwrite(&parameter.to_stored(logical)?)
     })
 }

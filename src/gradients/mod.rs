@@ -12,27 +12,31 @@
 //! assert_eq!(loss.backward().get(&x).array(), [2.0, 6.0]);
 //! ```
 
+mod cut;
+mod parts;
 mod pieces;
 mod tape;
 
-pub use pieces::{BatchGradients, Cut, RowPieces};
+pub use cut::Cut;
+pub(crate) use parts::{Gradient, Parts};
+pub use pieces::{BatchGradients, BranchGradients, Reports, RowPieces};
 pub use tape::{Merge, NoneTape, OwnedTape, Tape};
 
-use alloc::vec::Vec;
 use core::fmt;
 
 use crate::backend::{Buffer, Kernel, Kind};
 use crate::error::{Error, Result, or_panic};
 use crate::nn::{TensorCollection, TensorVisitor};
-use crate::raw::{LeafGradients, Raw};
+use crate::pooled::List;
+use crate::raw::Raw;
 use crate::sealed::Sealed;
 use crate::shapes::{Dtype, Element, Rank0, Shape};
 use crate::tensor::{Tensor, Total};
 
-/// The result of a backward pass. It holds one buffer for each leaf, the batch statistics of
+/// The result of a backward pass. It holds the gradient of each leaf, the batch statistics of
 /// layers that ran in training mode, and nothing of the graph.
 #[derive(Default)]
-pub struct Gradients(pub(crate) LeafGradients);
+pub struct Gradients(pub(crate) Parts);
 
 /// Something whose gradient can be looked up: a tensor that was traced, or a parameter.
 pub trait Leaf: Sealed {
@@ -69,8 +73,10 @@ impl Gradients {
     /// The L2 norm of the gradients of all of `model`'s parameters. One that has none adds 0.
     pub fn norm(&self, model: &dyn TensorCollection) -> Result<Total> {
         let parameters = TensorVisitor::unnamed_shared(model).into_iter();
-        let found: Vec<_> =
-            parameters.filter_map(|named| self.0.get(named.parameter.stored.leaf_id())).collect();
+        let sums = parameters
+            .filter_map(|named| self.0.sum(named.parameter.stored().leaf_id()).transpose());
+        let sums = sums.collect::<Result<List<_>>>()?;
+        let found: List<&Buffer> = sums.iter().map(|sum| &**sum).collect();
         let Some(first) = found.first() else { return Ok(Total::default()) };
         let squares = Kernel::SumSquares { of: &found };
         Total::root_of(&Buffer::computed(first.place(), Kind::F64, 1, squares)?)
@@ -78,7 +84,7 @@ impl Gradients {
 
     /// A copy of a leaf's gradient, with the leaf's dims.
     pub(crate) fn of_raw(&self, leaf: &Raw) -> Result<Raw> {
-        let gradient = self.0.get(leaf.leaf_id()).ok_or(Error::NoGradient)?;
+        let gradient = self.0.sum(leaf.leaf_id())?.ok_or(Error::NoGradient)?;
         Ok(Raw::new(gradient.duplicate()?, leaf.dims()))
     }
 }
@@ -137,6 +143,6 @@ impl<E: Dtype, D> Tensor<Rank0, E, D, OwnedTape> {
 
     /// Fallible [`Self::backward`].
     pub fn try_backward(self) -> Result<Gradients> {
-        self.raw.backward(1.0).map(Gradients)
+        self.raw.backward(1.0).map(|leaves| Gradients(leaves.into()))
     }
 }

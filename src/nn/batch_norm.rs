@@ -76,8 +76,8 @@ macro_rules! batch_norm {
                 let (centred, unbiased_variance) = centre(x, axis, self.weight.shape().0.size())?;
                 let (scale, shift) = (self.scale::<T>(centred.variance)?, self.bias.operand::<T>());
                 let output = centred.values.affine(OP, axis, scale, shift)?;
-                self.running_mean.any.blend(&centred.mean, self.momentum)?;
-                self.running_var.any.blend(&unbiased_variance, self.momentum)?;
+                self.running_mean.any.blend_buffer(centred.mean.buffer(), self.momentum)?;
+                self.running_var.any.blend_buffer(unbiased_variance.buffer(), self.momentum)?;
                 Ok(output)
             }
 
@@ -92,8 +92,8 @@ macro_rules! batch_norm {
                 }
                 let (centred, unbiased_variance) = centre(x, axis, self.weight.shape().0.size())?;
                 let shift = (self.bias.operand::<T>())
-                    .with_statistic(&self.running_mean.any.stored, &centred.mean, self.momentum)?
-                    .with_statistic(&self.running_var.any.stored, &unbiased_variance, self.momentum)?;
+                    .with_statistic(self.running_mean.any.stored(), &centred.mean, self.momentum)?
+                    .with_statistic(self.running_var.any.stored(), &unbiased_variance, self.momentum)?;
                 centred.values.affine(OP, axis, self.scale::<T>(centred.variance)?, shift)
             }
         }

@@ -4,7 +4,9 @@ use alloc::{string::String, vec::Vec};
 use core::fmt::{Display, Write};
 
 use super::{AnyParameter, ZeroSizedModule};
+use crate::backend::Kernel;
 use crate::error::{Error, Result, or_panic};
+use crate::pooled::List;
 
 /// Something that holds parameters. Both methods list the same fields in the same order.
 /// [`tensor_collection!`](crate::tensor_collection) writes them for a struct.
@@ -70,12 +72,12 @@ pub struct NamedParameter<P> {
 pub struct TensorVisitor<P> {
     /// The path so far. Updates need no names, and leave this `None` to save the formatting.
     path: Option<String>,
-    found: Vec<NamedParameter<P>>,
+    found: List<NamedParameter<P>>,
 }
 
 impl<P> TensorVisitor<P> {
-    fn gather(path: Option<String>, walk: impl FnOnce(&mut Self)) -> Vec<NamedParameter<P>> {
-        let mut visitor = Self { path, found: Vec::with_capacity(8) };
+    fn gather(path: Option<String>, walk: impl FnOnce(&mut Self)) -> List<NamedParameter<P>> {
+        let mut visitor = Self { path, found: List::with_capacity(16) };
         walk(&mut visitor);
         visitor.found
     }
@@ -111,7 +113,7 @@ impl<'a> TensorVisitor<&'a AnyParameter> {
     /// All of a model's parameters, with empty names.
     pub(crate) fn unnamed_shared<M: TensorCollection + ?Sized>(
         model: &'a M,
-    ) -> Vec<NamedParameter<&'a AnyParameter>> {
+    ) -> List<NamedParameter<&'a AnyParameter>> {
         Self::gather(None, |visitor| model.visit(visitor))
     }
 
@@ -138,7 +140,7 @@ impl<'a> TensorVisitor<&'a mut AnyParameter> {
     /// All of a model's parameters, with empty names.
     pub(crate) fn unnamed<M: TensorCollection + ?Sized>(
         model: &'a mut M,
-    ) -> Vec<NamedParameter<&'a mut AnyParameter>> {
+    ) -> List<NamedParameter<&'a mut AnyParameter>> {
         Self::gather(None, |visitor| model.visit_mut(visitor))
     }
 }
@@ -148,16 +150,21 @@ pub trait TensorCollectionExt: TensorCollection {
     /// Every parameter and statistic, in the order of the fields.
     fn named_parameters(&self) -> Vec<NamedParameter<&AnyParameter>> {
         TensorVisitor::gather(Some(String::new()), |visitor| self.visit(visitor))
+            .into_iter()
+            .collect()
     }
 
     /// Every parameter and statistic, for writing.
     fn named_parameters_mut(&mut self) -> Vec<NamedParameter<&mut AnyParameter>> {
         TensorVisitor::gather(Some(String::new()), |visitor| self.visit_mut(visitor))
+            .into_iter()
+            .collect()
     }
 
     /// The number of elements in all parameters, without statistics.
     fn num_parameters(&self) -> usize {
-        let parameters = self.named_parameters().into_iter().map(|named| named.parameter);
+        let parameters =
+            TensorVisitor::unnamed_shared(self).into_iter().map(|named| named.parameter);
         parameters.filter(|parameter| !parameter.is_statistic()).map(AnyParameter::elements).sum()
     }
 
@@ -176,14 +183,31 @@ pub trait TensorCollectionExt: TensorCollection {
         let alike = |(target, source): (&NamedParameter<&mut AnyParameter>, &NamedParameter<_>)| {
             target.parameter.is_laid_out_like(source.parameter)
         };
-        if targets.len() != sources.len() || !targets.iter().zip(&sources).all(alike) {
+        if targets.len() != sources.len() || !targets.iter().zip(sources.iter()).all(alike) {
             return Err(Error::ModelMismatch { op: "soft_update" });
         }
+        let Some(threads) = sources.first().map(|first| first.parameter.stored().place().threads())
+        else {
+            return Ok(());
+        };
+        // Each copy of a source is followed by a copy of its target, on the same thread.
+        let mut blends = List::with_capacity(2 * sources.len());
         for (target, source) in targets.into_iter().zip(sources) {
             let weight = if target.parameter.is_statistic() { 1.0 } else { tau };
-            target.parameter.blend(&source.parameter.stored, weight)?;
+            let sources = &source.parameter.copies;
+            let targets = target.parameter.copies.at(sources.homes())?;
+            blends.extend(
+                targets.zip(sources.all()).map(|((home, to), from)| (home, to, from, weight)),
+            );
         }
-        Ok(())
+        blends.sort_unstable_by_key(|blend| blend.0);
+        threads.at_homes(
+            &mut blends,
+            |blend| blend.0,
+            |(_, target, source, weight)| {
+                target.buffer_mut()?.run(Kernel::blend(source.buffer(), *weight))
+            },
+        )
     }
 }
 

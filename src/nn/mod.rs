@@ -13,6 +13,7 @@ mod collection;
 mod conv;
 mod conv1d;
 mod convert;
+pub(crate) mod copies;
 mod dropout;
 mod embedding;
 mod fields;

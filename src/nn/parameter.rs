@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::{fmt, marker::PhantomData};
 
+use super::copies::Copies;
 use super::initial::Initial;
 use super::{Conversion, Convert, TensorCollection, TensorVisitor};
 use crate::backend::{Buffer, Kernel};
@@ -18,10 +19,10 @@ use crate::tensor::{ArrayShape, AsArray, Cpu, Device, Tensor, Types};
 /// A clone is independent: it has storage and gradients of its own.
 pub struct AnyParameter {
     /// In memory order.
-    pub(crate) stored: Raw,
+    pub(crate) copies: Copies,
     /// In PyTorch's layout.
     dims: Dims,
-    /// Whether `stored` is the matrix `[the other axes, the first axis]`.
+    /// Whether it is stored as the matrix `[the other axes, the first axis]`.
     pub(super) transposed: bool,
     pub(super) frozen: bool,
     statistic: bool,
@@ -36,7 +37,7 @@ impl AnyParameter {
 
     /// The number of elements.
     pub fn elements(&self) -> usize {
-        self.stored.buffer().len()
+        self.stored().buffer().len()
     }
 
     /// Whether it is a [statistic](Parameter::into_statistic), which no optimiser updates.
@@ -46,7 +47,7 @@ impl AnyParameter {
 
     /// The elements, in row-major order of [`Self::dims`]. `f64` holds every dtype exactly.
     pub fn values(&self) -> Result<Vec<f64>> {
-        self.to_logical(self.stored.clone())?.buffer().download()
+        self.to_logical(self.stored().clone())?.buffer().download()
     }
 
     /// Overwrites the elements, given as [`Self::values`] lists them.
@@ -55,36 +56,42 @@ impl AnyParameter {
         self.overwrite(&new)
     }
 
+    /// In memory order.
+    #[inline]
+    pub(crate) fn stored(&self) -> &Raw {
+        self.copies.first()
+    }
+
     /// `values`, with this parameter's dtype and memory order.
     pub(crate) fn stored_from(&self, values: &[f64]) -> Result<Raw> {
-        self.to_stored(Raw::uploaded(self.stored.place(), self.stored.kind(), self.dims, values)?)
+        self.to_stored(Raw::uploaded(
+            self.stored().place(),
+            self.stored().kind(),
+            self.dims,
+            values,
+        )?)
     }
 
     pub(crate) fn to_stored(&self, logical: Raw) -> Result<Raw> {
         if logical.dims() != self.dims {
             return Err(Error::shapes("set", &self.dims, &logical.dims()));
         }
-        self.stored.check_place("set", &logical)?;
-        let new = logical.cast(self.stored.kind())?;
+        self.stored().check_place("set", &logical)?;
+        let new = logical.cast(self.stored().kind())?;
         if self.transposed { new.first_axis_last() } else { Ok(new) }
     }
 
     pub(crate) fn overwrite(&mut self, stored: &Raw) -> Result<()> {
-        self.blend(stored, 1.0)
+        self.blend_buffer(stored.buffer(), 1.0)
     }
 
-    /// Moves the fraction `weight` of the way to `stored`. A weight of 1 is an exact copy.
-    pub(super) fn blend(&mut self, stored: &Raw, weight: f64) -> Result<()> {
-        self.blend_buffer(stored.buffer(), weight)
-    }
-
+    /// Moves the fraction `weight` of the way to `x`. A weight of 1 is an exact copy.
     pub(crate) fn blend_buffer(&mut self, x: &Buffer, weight: f64) -> Result<()> {
-        let kernel = if weight == 1.0 { Kernel::Copy { x } } else { Kernel::Blend { x, weight } };
-        self.stored.buffer_mut()?.run(kernel)
+        self.copies.only().buffer_mut()?.run(Kernel::blend(x, weight))
     }
 
     pub(super) fn reset(&mut self) -> Result<()> {
-        let new = self.initial.draw(self.stored.place(), self.stored.kind(), self.dims)?;
+        let new = self.initial.draw(self.stored().place(), self.stored().kind(), self.dims)?;
         self.overwrite(&self.to_stored(new)?)
     }
 
@@ -94,14 +101,15 @@ impl AnyParameter {
     }
 
     pub(crate) fn is_laid_out_like(&self, other: &Self) -> bool {
-        let layout = |p: &Self| (p.dims, p.stored.kind(), p.transposed);
-        layout(self) == layout(other) && self.stored.place().mixes_with(other.stored.place())
+        let layout = |p: &Self| (p.dims, p.stored().kind(), p.transposed);
+        layout(self) == layout(other) && self.stored().place().mixes_with(other.stored().place())
     }
 }
 
 impl Clone for AnyParameter {
     fn clone(&self) -> Self {
-        Self { stored: or_panic(self.stored.duplicate()), initial: self.initial.clone(), ..*self }
+        let copies = or_panic(self.stored().duplicate()).into();
+        Self { copies, initial: self.initial.clone(), ..*self }
     }
 }
 
@@ -112,7 +120,7 @@ impl Leaf for AnyParameter {
     type Gradient = Vec<f64>;
 
     fn gradient_in(&self, gradients: &Gradients) -> Result<Vec<f64>> {
-        self.to_logical(gradients.of_raw(&self.stored)?)?.buffer().download()
+        self.to_logical(gradients.of_raw(self.stored())?)?.buffer().download()
     }
 }
 
@@ -145,8 +153,14 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
     fn of(logical: Raw, initial: Initial, transposed: bool) -> Result<Self> {
         let dims = logical.dims();
         let stored = if transposed { logical.first_axis_last()? } else { logical };
-        let any =
-            AnyParameter { stored, dims, transposed, frozen: false, statistic: false, initial };
+        let any = AnyParameter {
+            copies: stored.into(),
+            dims,
+            transposed,
+            frozen: false,
+            statistic: false,
+            initial,
+        };
         Ok(Self { any, types: PhantomData })
     }
 
@@ -166,7 +180,7 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
     crate::tensor_ops::op! {
         /// A copy of the current value.
         fn value / try_value [](self: &Self) -> Tensor<S, E, D> {
-            self.any.to_logical(self.any.stored.duplicate()?)
+            self.any.to_logical(self.any.stored().duplicate()?)
         }
     }
 
@@ -196,9 +210,10 @@ impl<S: Shape, E: Dtype, D> Parameter<S, E, D> {
     }
 
     /// In memory order.
+    #[inline]
     pub(super) fn lent<T: Tape>(&self) -> Lent<'_> {
         Lent {
-            raw: &self.any.stored,
+            raw: self.any.copies.nearest(),
             traced: T::RECORDS && !self.any.frozen && !self.any.statistic,
         }
     }
@@ -246,7 +261,7 @@ impl<S, E: Dtype, D> Convert for Parameter<S, E, D> {
             .source
             .as_ref()
             .map_or_else(|| old.initial.clone(), |source| old.initial.with_source(source));
-        let any = AnyParameter { stored: target.copy::<E>(&old.stored)?, initial, ..*old };
+        let any = AnyParameter { copies: target.copy::<E>(old.stored())?.into(), initial, ..*old };
         Ok(Parameter { any, types: PhantomData })
     }
 }
@@ -277,7 +292,7 @@ impl<S: Shape, E: Dtype, D> Leaf for Parameter<S, E, D> {
     type Gradient = Tensor<S, E, D>;
 
     fn gradient_in(&self, gradients: &Gradients) -> Result<Self::Gradient> {
-        self.any.to_logical(gradients.of_raw(&self.any.stored)?).map(Tensor::from_raw)
+        self.any.to_logical(gradients.of_raw(self.any.stored())?).map(Tensor::from_raw)
     }
 }
 

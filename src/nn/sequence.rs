@@ -2,7 +2,7 @@
 
 use alloc::{boxed::Box, vec::Vec};
 
-use super::module::{Fusion, Module, ModuleMut};
+use super::module::{Fusion, Module, ModuleMut, Role};
 use super::{
     AnyParameter, BuildModule, BuildOnDevice, Conversion, Convert, TensorCollection, TensorVisitor,
 };
@@ -93,16 +93,30 @@ impl<X, M: Module<X, Output = X> + ?Sized> Module<X> for Vec<Box<M>> {
     type Error = M::Error;
 
     fn try_forward(&self, input: X) -> Result<X, M::Error> {
-        self.iter().enumerate().try_fold(input, |x, (index, layer)| {
-            layer.try_forward_fused(x, Fusion::at(index, |i| Some(self.get(i)?.role())))
-        })
+        in_sequence(self, input, M::try_forward_fused)
     }
 
     fn try_forward_training(&self, input: X) -> Result<X, M::Error> {
-        self.iter().enumerate().try_fold(input, |x, (index, layer)| {
-            layer.try_forward_fused_training(x, Fusion::at(index, |i| Some(self.get(i)?.role())))
-        })
+        in_sequence(self, input, M::try_forward_fused_training)
     }
+}
+
+/// An activation that has moved into a product is skipped.
+#[inline]
+fn in_sequence<X, M: Module<X, Output = X> + ?Sized>(
+    mut layers: &[Box<M>],
+    mut x: X,
+    forward: impl Fn(&M, X, Fusion) -> Result<X, M::Error>,
+) -> Result<X, M::Error> {
+    while let [layer, rest @ ..] = layers {
+        let fusion = match (layer.role(), rest.first().map(|next| next.role())) {
+            (Role::Product, Some(Role::Activation(fusion))) => fusion,
+            _ => Fusion(None),
+        };
+        x = forward(layer, x, fusion)?;
+        layers = &rest[usize::from(fusion.0.is_some())..];
+    }
+    Ok(x)
 }
 
 impl<M: TensorCollection + ?Sized> TensorCollection for Vec<Box<M>> {

@@ -4,6 +4,7 @@ mod adam;
 mod driver;
 mod rms_prop;
 mod sgd;
+mod update;
 
 pub use adam::{Adam, AdamConfig};
 pub use rms_prop::{RMSprop, RMSpropConfig};

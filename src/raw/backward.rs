@@ -1,19 +1,18 @@
 //! The backward pass: walks a graph from its result to its leaves.
 
-use alloc::{sync::Arc, vec::Vec};
-
 use super::graph::{LeafId, Op, Origin, Value};
-use super::{Raw, conv, normalize, reduce};
+use super::{Raw, conv, dense, fused, normalize, reduce};
 use crate::backend::{Binary, Buffer, Kernel, Reduction, Side, Swap, Unary};
 use crate::error::Result;
+use crate::pooled::{List, Shared};
 
 /// What a backward pass finds.
 #[derive(Default)]
 pub(crate) struct LeafGradients {
     /// The gradient of each leaf, flat and in the leaf's own memory order. Sorted by leaf.
-    gradients: Vec<(LeafId, Buffer)>,
+    gradients: List<(LeafId, Buffer)>,
     /// In the order in which they are to be blended in.
-    pub statistics: Vec<BatchStatistic>,
+    pub statistics: List<BatchStatistic>,
 }
 
 /// A batch's value of the running statistic `leaf`.
@@ -24,8 +23,17 @@ pub(crate) struct BatchStatistic {
 }
 
 impl LeafGradients {
+    #[inline]
     pub fn get(&self, leaf: LeafId) -> Option<&Buffer> {
         self.position(leaf).ok().map(|found| &self.gradients[found].1)
+    }
+
+    /// Each leaf's term of the squared norm, sorted by leaf. There are none on a GPU.
+    pub fn squares(&self) -> List<(LeafId, f64)> {
+        self.gradients
+            .iter()
+            .filter_map(|(leaf, x)| Some((*leaf, x.known_sum_of_squares()?)))
+            .collect()
     }
 
     pub fn accumulate(&mut self, other: Self) -> Result<()> {
@@ -50,27 +58,30 @@ impl LeafGradients {
 /// on addresses or threads, so the sums have the same bits every time.
 struct Walk<'graph> {
     /// Sorted by depth. The last entry is the deepest, so all of its users have reported.
-    pending: Vec<(&'graph Value, Buffer)>,
+    pending: List<(&'graph Value, Buffer)>,
     leaves: LeafGradients,
 }
 
 impl<'graph> Walk<'graph> {
-    fn deliver(&mut self, to: &'graph Arc<Value>, gradient: Buffer) -> Result<()> {
+    fn deliver(&mut self, to: &'graph Shared<Value>, gradient: Buffer) -> Result<()> {
         let depth = to.depth();
         if depth == 0 {
             return self.leaves.add(to.identify(), gradient);
         }
         match self.waiting(to) {
             Some(total) => total.run(Kernel::Accumulate { x: &gradient })?,
-            None => self.pending.insert(self.end_of(depth), (to, gradient)),
+            None => {
+                let place = self.end_of(depth);
+                self.pending.insert(place, (to, gradient));
+            }
         }
         Ok(())
     }
 
     /// The gradient that has reached `value` so far.
-    fn waiting(&mut self, value: &Arc<Value>) -> Option<&mut Buffer> {
+    fn waiting(&mut self, value: &Shared<Value>) -> Option<&mut Buffer> {
         // A value with one owner has one user, so nothing has reached it.
-        if Arc::strong_count(value) == 1 {
+        if Shared::is_unique(value) {
             return None;
         }
         let (depth, end) = (value.depth(), self.end_of(value.depth()));
@@ -87,8 +98,9 @@ impl<'graph> Walk<'graph> {
 impl Raw {
     /// The gradients of `weight * sum(self)`.
     pub fn backward(&self, weight: f64) -> Result<LeafGradients> {
-        let leaves = LeafGradients { gradients: Vec::with_capacity(16), statistics: Vec::new() };
-        let mut walk = Walk { pending: Vec::with_capacity(8), leaves };
+        let leaves =
+            LeafGradients { gradients: List::with_capacity(16), statistics: List::default() };
+        let mut walk = Walk { pending: List::with_capacity(8), leaves };
         if self.tracked {
             walk.deliver(&self.value, self.buffer().sibling(Kernel::Fill { value: weight })?)?;
         }
@@ -105,8 +117,9 @@ impl Raw {
                     )?;
                     continue;
                 }
-                Op::Dense(dense) if let Some(op) = dense.activation() => {
-                    dy.run(Kernel::UnaryGradient { op, x: y, y })?;
+                Op::Dense(ref run) => {
+                    dense::backward((run, origin), y, dy, |to, dx| walk.deliver(&to.value, dx))?;
+                    continue;
                 }
                 Op::Conv(op) => {
                     conv::backward((op, origin), y, &dy, |to, dx| walk.deliver(&to.value, dx))?;
@@ -159,15 +172,16 @@ impl Raw {
 fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> Result<Buffer> {
     let x = origin.operand(index);
     x.sibling(match origin.op {
-        Op::Unary(_) => unreachable!("its gradient is taken in place"),
+        Op::Unary(_) | Op::Dense(_) | Op::Conv(_) | Op::Unrolled(_) => {
+            unreachable!("the walk takes its gradient itself")
+        }
+        Op::Slopes(ref slopes) => fused::gradient(&slopes[index], dy),
         Op::Binary(op) => {
             let side = if index == 0 { Side::Left } else { Side::Right };
             Kernel::BinaryGradient { op, side, a: origin.operand(0), b: origin.operand(1), dy }
         }
         Op::Statistic(_) => Kernel::Copy { x: dy },
         Op::Cast => Kernel::Cast { x: dy },
-        Op::Dense(dense) => dense.gradient(origin, index, dy),
-        Op::Conv(_) | Op::Unrolled(_) => unreachable!("its gradients are found together"),
         Op::Affine(span) => return normalize::affine_gradient(span, origin, index, dy),
         Op::Transpose(Swap { rows, columns, inner }) => {
             Kernel::Transpose { x: dy, swap: Swap { rows: columns, columns: rows, inner } }

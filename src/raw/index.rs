@@ -3,9 +3,10 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{Dims, Op, Raw};
+use super::{Dims, Op, Raw, Value};
 use crate::backend::{Buffer, Kernel, Kind, Section};
 use crate::error::{Error, Result};
+use crate::pooled::Shared;
 
 impl Raw {
     /// Removes the axis after those of `index`, taking from it the entry that `index` names.
@@ -58,11 +59,14 @@ impl Raw {
             return Ok(self.clone());
         }
         let dims = self.dims.with(axis, range.len());
-        let section = Section::of(self.dims.span(axis), range);
+        let section @ Section { start, len, stride } = Section::of(self.dims.span(axis), range);
+        let is_one_run = !self.tracked && stride == self.buffer().len();
+        if is_one_run && let Some(view) = Value::view(&self.value, start..start + len) {
+            return Ok(Self { value: Shared::new(view), dims, tracked: false });
+        }
         let y = self
             .buffer()
             .resized(dims.elements(), Kernel::Extract { x: self.buffer(), section })?;
-        // Threads cut pieces from one batch, and need not contend for its count of owners.
         Ok(if self.tracked {
             Self::derived(y, dims, Op::Narrow(section), [self.clone()])
         } else {

@@ -3,13 +3,14 @@
 
 mod backward;
 mod conv;
+mod dense;
 mod dims;
 mod elementwise;
+mod fused;
 mod graph;
 mod index;
 mod layout;
 mod normalize;
-mod product;
 mod recurrent;
 mod reduce;
 
@@ -18,10 +19,9 @@ pub(crate) use dims::Dims;
 pub(crate) use elementwise::check_probability;
 pub(crate) use normalize::Centred;
 
-use alloc::sync::Arc;
-
 use crate::backend::{Buffer, Kernel, Kind, Place};
 use crate::error::{Error, Result};
+use crate::pooled::Shared;
 use crate::shapes::Scalar;
 pub(crate) use graph::LeafId;
 use graph::{Op, Operand, Origin, Value};
@@ -29,7 +29,7 @@ use graph::{Op, Operand, Origin, Value};
 /// A row-major, contiguous tensor. Cloning it shares the value.
 #[derive(Clone)]
 pub(crate) struct Raw {
-    value: Arc<Value>,
+    value: Shared<Value>,
     dims: Dims,
     /// Whether gradients flow back into this handle. A value with an origin is always tracked.
     tracked: bool,
@@ -42,6 +42,13 @@ pub(crate) struct Lent<'a> {
     pub raw: &'a Raw,
     /// Whether its own gradient is wanted, though the handle is not tracked.
     pub traced: bool,
+}
+
+impl From<Raw> for Operand {
+    #[inline]
+    fn from(Raw { value, tracked, .. }: Raw) -> Self {
+        Self { value, tracked }
+    }
 }
 
 impl Lent<'_> {
@@ -65,7 +72,7 @@ impl Raw {
     #[inline(always)]
     pub fn new(buffer: Buffer, dims: Dims) -> Self {
         debug_assert_eq!(buffer.len(), dims.elements());
-        Self { value: Arc::new(Value::new(buffer, None)), dims, tracked: false }
+        Self { value: Shared::new(Value::new(buffer, None)), dims, tracked: false }
     }
 
     pub fn filled(place: Place, kind: Kind, dims: Dims, value: f64) -> Result<Self> {
@@ -83,9 +90,8 @@ impl Raw {
     #[inline(always)]
     fn derived<const N: usize>(buffer: Buffer, dims: Dims, op: Op, operands: [Self; N]) -> Self {
         let tracked = operands.iter().any(|operand| operand.tracked);
-        let operands = operands.map(|Self { value, tracked, .. }| Operand { value, tracked });
-        let origin = tracked.then(|| Origin::new(op, operands));
-        Self { value: Arc::new(Value::new(buffer, origin)), dims, tracked }
+        let origin = tracked.then(|| Origin::new(op, operands.map(Operand::from)));
+        Self { value: Shared::new(Value::new(buffer, origin)), dims, tracked }
     }
 
     #[inline]
@@ -96,20 +102,23 @@ impl Raw {
     /// The buffer of an untracked tensor, to be written in place. If clones or a graph share it,
     /// they keep the old contents. The tensor's identity for autodiff stays the same.
     pub fn buffer_mut(&mut self) -> Result<&mut Buffer> {
-        if Arc::strong_count(&self.value) > 1 {
-            self.value = Arc::new(self.value.successor()?);
+        if !Shared::is_unique(&self.value) || self.value.is_view() {
+            self.value = Shared::new(self.value.successor()?);
         }
-        Ok(&mut Arc::get_mut(&mut self.value).expect("the value was just unshared").buffer)
+        Ok(&mut Shared::get_mut(&mut self.value).expect("the value was just unshared").buffer)
     }
 
+    #[inline]
     pub fn dims(&self) -> Dims {
         self.dims
     }
 
+    #[inline]
     pub fn kind(&self) -> Kind {
         self.buffer().kind()
     }
 
+    #[inline]
     pub fn place(&self) -> Place {
         self.buffer().place()
     }
@@ -131,6 +140,7 @@ impl Raw {
     }
 
     /// The key of this leaf's gradient.
+    #[inline]
     pub fn leaf_id(&self) -> LeafId {
         self.value.identify()
     }
@@ -143,6 +153,12 @@ impl Raw {
     /// The same numbers, with storage and an identity of their own.
     pub fn duplicate(&self) -> Result<Self> {
         Ok(Self::new(self.buffer().duplicate()?, self.dims))
+    }
+
+    /// The same numbers and the same identity, with storage of their own.
+    pub fn replica(&self) -> Result<Self> {
+        self.value.identify();
+        Ok(Self { value: Shared::new(self.value.successor()?), ..*self })
     }
 
     /// The same numbers in another place, as a constant with an identity of its own.
@@ -167,4 +183,4 @@ impl Raw {
     }
 }
 
-pub(crate) use backward::LeafGradients;
+pub(crate) use backward::{BatchStatistic, LeafGradients};

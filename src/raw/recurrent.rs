@@ -1,12 +1,13 @@
 //! A GRU or an LSTM along whole sequences, as one node.
 
-use alloc::{boxed::Box, format};
+use alloc::format;
 
 use super::{Op, Operand, Origin, Raw, Value};
 use crate::backend::{
     Buffer, Cell, Kernel, Matrix, Product, Recurrence, Reduction, Span, Unroll, UnrollGradient,
 };
 use crate::error::{Error, Result};
+use crate::pooled::Shared;
 
 /// What the gradient needs beside the node's operands.
 pub(super) struct Unrolled {
@@ -66,12 +67,12 @@ impl Raw {
         }
         let operand = |Self { value, tracked, .. }| Operand { value, tracked };
         let parameters = [weight, bias].map(operand);
-        let op = Op::Unrolled(Box::new(Unrolled { recurrence, parameters, hidden, saved }));
+        let op = Op::Unrolled(Shared::new(Unrolled { recurrence, parameters, hidden, saved }));
         let origin = match continues {
             Some(continues) => Origin::new(op, [self, start, continues].map(operand)),
             None => Origin::new(op, [self, start].map(operand)),
         };
-        Ok(Self { value: Value::new(y, Some(origin)).into(), dims, tracked: true })
+        Ok(Self { value: Shared::new(Value::new(y, Some(origin))), dims, tracked: true })
     }
 }
 

@@ -62,6 +62,20 @@ impl<S: Shape, E: Element, D, T> Tensor<S, E, D, T> {
     pub fn try_as_vec(&self) -> Result<Vec<E::Host>> {
         self.raw.buffer().download()
     }
+
+    /// Like [`Self::as_vec`], into a slice of as many elements, so that nothing is allocated.
+    #[track_caller]
+    pub fn copy_to(&self, values: &mut [E::Host]) {
+        or_panic(self.try_copy_to(values));
+    }
+
+    /// Fallible [`Self::copy_to`].
+    pub fn try_copy_to(&self, values: &mut [E::Host]) -> Result<()> {
+        if values.len() != self.raw.buffer().len() {
+            return Err(Error::shapes("copy_to", &self.raw.dims(), &[values.len()]));
+        }
+        self.raw.buffer().download_into(values)
+    }
 }
 
 impl<E: Element, D, T> Tensor<Rank0, E, D, T> {

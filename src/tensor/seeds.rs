@@ -1,12 +1,10 @@
 //! The seeds of a device's random tensors. Each piece of a batch has a stream of its own, keyed by
 //! its index, so that what it draws does not depend on the order in which threads run.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rand::{Rng, SeedableRng, rngs::Xoshiro256PlusPlus};
-
-use crate::backend::cpu::Threads;
 
 /// Counts up by one for each random tensor. Clones share the counter.
 #[derive(Clone)]
@@ -37,52 +35,65 @@ impl Seeds {
         self.0.store(position, Relaxed);
     }
 
-    /// `work` for each of `count` pieces. A counter that any of them drew from then moves on by one.
-    #[cfg(feature = "std")]
-    pub fn map_pieces<R: Send>(
-        &self,
-        threads: Threads,
-        count: usize,
-        work: impl Fn(usize) -> R + Sync,
-    ) -> Vec<R> {
+    /// For a batch of `count` pieces. `cuts_rows` says whether they are parts of its rows.
+    pub fn streams(&self, count: usize, cuts_rows: bool) -> Streams<'_> {
         // Pieces within a piece run in order on its thread, and go on with its streams.
-        if count < 2 || is_within_piece() {
-            return (0..count).map(work).collect();
-        }
-        let used = piece::Used::default();
-        let results = threads.map(count, |index| piece::run(index, &used, || work(index)));
-        used.advance();
-        results
+        #[cfg(feature = "std")]
+        let count = if piece::is_running() { 1 } else { count };
+        Streams { seeds: self, are_apart: count > 1, cuts_rows, used: Default::default() }
+    }
+}
+
+/// The streams of a batch's pieces. When it is dropped, a counter that any of them drew from moves
+/// on by one.
+pub(crate) struct Streams<'a> {
+    #[cfg_attr(feature = "std", allow(dead_code))]
+    seeds: &'a Seeds,
+    are_apart: bool,
+    #[cfg_attr(not(feature = "std"), allow(dead_code))]
+    cuts_rows: bool,
+    #[cfg(feature = "std")]
+    used: piece::Used,
+    #[cfg(not(feature = "std"))]
+    used: AtomicU64,
+}
+
+impl Streams<'_> {
+    #[cfg(feature = "std")]
+    pub fn run<R>(&self, index: usize, work: impl FnOnce() -> R) -> R {
+        let _cut = piece::Cut::begin(self.cuts_rows);
+        if self.are_apart { piece::run(index, &self.used, work) } else { work() }
     }
 
     /// With one thread, the counter itself can stand in for each piece's stream.
     #[cfg(not(feature = "std"))]
-    pub fn map_pieces<R: Send>(
-        &self,
-        threads: Threads,
-        count: usize,
-        work: impl Fn(usize) -> R + Sync,
-    ) -> Vec<R> {
-        if count < 2 {
-            return (0..count).map(work).collect();
+    pub fn run<R>(&self, index: usize, work: impl FnOnce() -> R) -> R {
+        if !self.are_apart {
+            return work();
         }
-        let (start, has_drawn) = (self.position(), AtomicU64::new(0));
-        let results = threads.map(count, |index| {
-            let first = first_seed(start, index);
-            self.set_position(first);
-            let result = work(index);
-            has_drawn.fetch_or((self.position() != first).into(), Relaxed);
-            result
-        });
-        self.set_position(start.wrapping_add(has_drawn.into_inner()));
-        results
+        let start = self.seeds.position();
+        let first = first_seed(start, index);
+        self.seeds.set_position(first);
+        let result = work();
+        self.used.fetch_or((self.seeds.position() != first).into(), Relaxed);
+        self.seeds.set_position(start);
+        result
     }
 }
 
-/// Whether this thread is running one of several pieces of a batch. Without `std` it cannot tell.
+impl Drop for Streams<'_> {
+    fn drop(&mut self) {
+        #[cfg(feature = "std")]
+        self.used.advance();
+        #[cfg(not(feature = "std"))]
+        self.seeds.0.fetch_add(*self.used.get_mut(), Relaxed);
+    }
+}
+
+/// Whether this thread is working on only some rows of a batch. Without `std` it cannot tell.
 pub(crate) fn is_within_piece() -> bool {
     #[cfg(feature = "std")]
-    return piece::is_running();
+    return piece::HAS_SOME_ROWS.get();
     #[cfg(not(feature = "std"))]
     false
 }
@@ -98,18 +109,37 @@ fn first_seed(position: u64, piece: usize) -> u64 {
 
 #[cfg(feature = "std")]
 mod piece {
-    use core::cell::RefCell;
+    use core::cell::{Cell, RefCell};
     use std::sync::{Mutex, PoisonError};
 
     use super::*;
+    use crate::pooled::List;
 
     struct Piece {
         index: usize,
         /// The next seed for each counter that it has drawn from, or `None` for one that it made.
-        streams: Vec<(Seeds, Option<u64>)>,
+        streams: List<(Seeds, Option<u64>)>,
     }
 
-    thread_local!(static RUNNING: RefCell<Option<Piece>> = const { RefCell::new(None) });
+    thread_local! {
+        static RUNNING: RefCell<Option<Piece>> = const { RefCell::new(None) };
+        pub static HAS_SOME_ROWS: Cell<bool> = const { Cell::new(false) };
+    }
+
+    /// Restores [`HAS_SOME_ROWS`] when it is dropped.
+    pub struct Cut(bool);
+
+    impl Cut {
+        pub fn begin(cuts_rows: bool) -> Self {
+            Self(HAS_SOME_ROWS.replace(cuts_rows || HAS_SOME_ROWS.get()))
+        }
+    }
+
+    impl Drop for Cut {
+        fn drop(&mut self) {
+            HAS_SOME_ROWS.set(self.0);
+        }
+    }
 
     /// `None` outside a piece, as on a thread that is exiting.
     fn with_piece<R>(action: impl FnOnce(&mut Piece) -> R) -> Option<R> {
@@ -149,14 +179,15 @@ mod piece {
             }
         }
 
-        let _ = RUNNING.try_with(|piece| piece.replace(Some(Piece { index, streams: Vec::new() })));
+        let _ = RUNNING
+            .try_with(|piece| piece.replace(Some(Piece { index, streams: List::default() })));
         let _end = End(used);
         work()
     }
 
     /// The counters that the pieces of one batch drew from.
     #[derive(Default)]
-    pub struct Used(Mutex<Vec<Seeds>>);
+    pub struct Used(Mutex<List<Seeds>>);
 
     impl Used {
         fn add(&self, seeds: Seeds) {
@@ -166,8 +197,8 @@ mod piece {
             }
         }
 
-        pub fn advance(self) {
-            for seeds in self.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        pub fn advance(&mut self) {
+            for seeds in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
                 seeds.next();
             }
         }

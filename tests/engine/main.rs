@@ -5,6 +5,7 @@ mod device;
 #[cfg(feature = "numpy")]
 mod files;
 mod fixture;
+mod fused;
 mod fused_layers;
 mod layers;
 mod models;
@@ -12,5 +13,6 @@ mod ops;
 mod optimizers;
 mod properties;
 mod tensors;
+mod threads;
 mod training_mode;
 mod whole_models;

@@ -40,7 +40,7 @@ fn switch_off_library_threads() {
 pub(super) fn gemm<F: Real>(
     simd: Simd,
     threads: Threads,
-    Product { a, b, m, k, n, bias, activation }: Product<&[F]>,
+    Product { a, b, m, k, n, bias, activation, .. }: Product<&[F]>,
     offsets: Option<Offsets<'_>>,
     out: &mut [F],
 ) -> Result<()> {

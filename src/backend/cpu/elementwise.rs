@@ -5,6 +5,9 @@ use super::real::Real;
 use super::simd::Simd;
 use crate::backend::{Binary, Side, Span, Unary};
 
+/// A vectorised loop over fewer elements than this costs more to enter than it saves.
+pub(super) const SHORT_RUN: usize = 8;
+
 /// A loop of its own, vectorised for `$simd`, that sets each element of `$out` to `$body`.
 /// In the body, `$old` is the element's previous value, and each operand is its own element.
 macro_rules! map {
@@ -184,6 +187,15 @@ pub(super) fn affine<F: Real>(
     out: &mut [F],
 ) {
     let run = if inner == 1 { len } else { inner };
+    if (2..SHORT_RUN).contains(&inner) && shift.is_none() && x.len() == len * inner {
+        for column in 0..inner {
+            let places = out[column..].iter_mut().step_by(inner);
+            for ((out, &x), &scale) in places.zip(x[column..].iter().step_by(inner)).zip(scale) {
+                *out = x * scale;
+            }
+        }
+        return;
+    }
     for (index, (x, out)) in x.chunks_exact(run).zip(out.chunks_exact_mut(run)).enumerate() {
         match (inner, shift) {
             (1, Some(shift)) => map!(simd, out, |_, x, scale, shift| x.mul_add(scale, shift)),

@@ -2,21 +2,20 @@
 
 use core::ops::Range;
 
-use super::Host;
-use super::elementwise::unary_in_place;
+use super::elementwise::{unary_gradient, unary_in_place};
 use super::lanes::Lanes;
 use super::memory::Memory;
 use super::real::Real;
 use super::simd::{Level, Simd};
 use super::threads::Threads;
-use super::tile::{self, Strip};
+use super::tile::{self, Slope, Strip};
 use super::transpose::transpose;
+use super::{Host, thin};
 use crate::backend::{Matrix, Product, Unary};
 use crate::error::Result;
 
 const BLOCK_ROWS: usize = 256;
 const BLOCK_DEPTH: usize = 256;
-const CACHE_LINE_BYTES: usize = 64;
 const WIDE_ROW_BYTES: usize = 1024;
 /// An aligned copy of `b` pays for itself when this many rows of `a` share it.
 const ROWS_WORTH_PACKING: usize = 24;
@@ -28,17 +27,29 @@ const PRODUCTS_WORTH_SHARING: usize = 1 << 22;
 /// Where `a`'s element `(row, k)` is: at `offsets[0][row] + offsets[1][k]`.
 pub(super) type Offsets<'a> = [&'a [usize]; 2];
 
-/// One product for each `[m, n]` matrix of `out`.
+/// One product for each `[m, n]` matrix of `out`. Only a single product may have a slope.
+#[inline(always)]
 pub(super) fn each_pair<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: &Product<&[F]>,
+    out: &mut [F],
+) -> Result<()> {
+    match out.len() {
+        0 => Ok(()),
+        len if len == product.m * product.n => route(simd, host, product, None, out),
+        _ => several_pairs(simd, host, *product, out),
+    }
+}
+
+#[inline(never)]
+fn several_pairs<F: Real>(
     simd: Simd,
     host: Host,
     product: Product<&[F]>,
     out: &mut [F],
 ) -> Result<()> {
     let Product { a, b, m, k, n, .. } = product;
-    if out.len() == m * n {
-        return gemm(simd, host, product, None, out);
-    }
     let threads = if out.len() * k < PRODUCTS_WORTH_SHARING { Threads::ONE } else { host.threads };
     let pair = |(index, out): (usize, &mut [F])| {
         let a = Matrix { data: &a.data[index * m * k..], ..a };
@@ -56,36 +67,89 @@ pub(super) fn gemm<F: Real>(
     offsets: Option<Offsets<'_>>,
     out: &mut [F],
 ) -> Result<()> {
-    let Product { a, b, m, k, n, bias, activation } = product;
-    if k == 0 {
-        // An empty sum is zero, which is also the product of one zero with another.
-        let zeros = alloc::vec![F::zero(); m.max(n)];
-        let zeros = Matrix::plain(zeros.as_slice());
-        return gemm(simd, host, Product { a: zeros, b: zeros, k: 1, ..product }, None, out);
-    }
-    #[cfg(feature = "cblas")]
-    if host.blas {
-        return super::blas::gemm(simd, host.threads, product, offsets, out);
-    }
-    if offsets.is_none() && n <= THIN_COLUMNS && m >= ROWS_WORTH_PACKING && k > THIN_COLUMNS {
-        // The transposed product vectorises along the long side, and has the same bits.
-        let [a, b] = [a, b].map(|matrix| Matrix { transposed: !matrix.transposed, ..matrix });
-        let mut scratch = Memory::take(size_of_val(out))?;
-        let columns = &mut scratch.as_mut_slice()[..m * n];
-        gemm(simd, host, Product::bare(b, a, [n, k, m]), None, columns)?;
-        for (column, &bias) in columns.chunks_exact_mut(m).zip(bias.unwrap_or_default()) {
-            column.iter_mut().for_each(|sum| *sum = *sum + bias);
+    route(simd, host, &product, offsets, out)
+}
+
+#[inline(always)]
+fn route<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: &Product<&[F]>,
+    offsets: Option<Offsets<'_>>,
+    out: &mut [F],
+) -> Result<()> {
+    let &Product { m, k, n, .. } = product;
+    match offsets {
+        _ if k == 0 => return without_terms(simd, host, product, out),
+        #[cfg(feature = "cblas")]
+        _ if host.blas => super::blas::gemm(simd, host.threads, *product, offsets, out)?,
+        None if thin::fits(product) => thin::multiply(simd, product, out)?,
+        None if is_faster_transposed(product) => transposed(simd, host, product, out)?,
+        _ => {
+            let threads =
+                if out.len() * k < PRODUCTS_WORTH_SHARING { 1 } else { host.threads.available() };
+            match threads {
+                1 => part(simd, product, offsets, [0..m, 0..n], out)?,
+                _ => in_parallel(simd, Threads(threads as u16), *product, offsets, out)?,
+            }
+            if product.slope.is_none_or(|(op, _)| Slope::of(op).is_some()) {
+                return Ok(());
+            }
         }
-        transpose(simd, [n, m], columns, m, out, n);
-        activation.into_iter().for_each(|op| unary_in_place(simd, op, out));
-        return Ok(());
     }
-    let threads = if out.len() * k < PRODUCTS_WORTH_SHARING { 1 } else { host.threads.available() };
-    if threads == 1 {
-        part(simd, &product, offsets, [0..m, 0..n], out)
+    if let Some((op, y)) = product.slope {
+        unary_gradient(simd, op, [y, y], out);
+    }
+    Ok(())
+}
+
+/// An empty sum is zero, which is also the product of one zero with another.
+#[cold]
+fn without_terms<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: &Product<&[F]>,
+    out: &mut [F],
+) -> Result<()> {
+    let zeros = alloc::vec![F::zero(); product.m.max(product.n)];
+    let zeros = Matrix::plain(zeros.as_slice());
+    gemm(simd, host, Product { a: zeros, b: zeros, k: 1, ..*product }, None, out)
+}
+
+/// A narrow output is better vectorised along its long side. And where `b` would have to be
+/// transposed, a few rows of `a` and of the output are less to transpose than all of it.
+#[inline(always)]
+fn is_faster_transposed<Data>(product: &Product<Data>) -> bool {
+    let &Product { m, k, n, .. } = product;
+    let is_narrow = n <= THIN_COLUMNS && k > THIN_COLUMNS;
+    let is_less = product.b.transposed && !product.a.transposed && 3 * m * (k + n) < 2 * k * n;
+    m >= ROWS_WORTH_PACKING && (is_narrow || is_less)
+}
+
+/// The transpose of `bᵀ · aᵀ`, which has the same bits.
+#[inline(never)]
+fn transposed<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: &Product<&[F]>,
+    out: &mut [F],
+) -> Result<()> {
+    let &Product { a, b, m, k, n, bias, activation, .. } = product;
+    let [a, b] = [a, b].map(|matrix| Matrix { transposed: !matrix.transposed, ..matrix });
+    let mut scratch = Memory::take(size_of_val(out))?;
+    let columns = scratch.as_mut_slice();
+    let (product, threads) = (Product::bare(b, a, [n, k, m]), host.threads.available());
+    if threads == 1 || out.len() * k < PRODUCTS_WORTH_SHARING {
+        part(simd, &product, None, [0..n, 0..m], columns)?;
     } else {
-        in_parallel(simd, Threads(threads as u16), product, offsets, out)
+        in_parallel(simd, Threads(threads as u16), product, None, columns)?;
     }
+    for (column, &bias) in columns.chunks_exact_mut(m).zip(bias.unwrap_or_default()) {
+        column.iter_mut().for_each(|sum| *sum = *sum + bias);
+    }
+    transpose(simd, [n, m], columns, m, out, n);
+    activation.into_iter().for_each(|op| unary_in_place(simd, op, out));
+    Ok(())
 }
 
 /// Cuts the longer side of the output, so that each thread reads only part of the larger operand.
@@ -125,7 +189,8 @@ fn in_parallel<F: Real>(
     Ok(())
 }
 
-/// `out` is just the given rows and columns of the product.
+/// `out` is just the given rows and columns of the product. It applies a slope that tiles can.
+#[inline(always)]
 fn part<F: Real>(
     simd: Simd,
     product: &Product<&[F]>,
@@ -148,9 +213,10 @@ fn part<F: Real>(
 /// # Safety
 ///
 /// The processor must have `V`'s instruction set.
+#[inline(never)]
 unsafe fn in_blocks<V: Lanes>(
     simd: Simd,
-    &Product { a, b, m, k, n, bias, activation }: &Product<&[V::Element]>,
+    &Product { a, b, m, k, n, bias, activation, slope }: &Product<&[V::Element]>,
     offsets: Option<Offsets<'_>>,
     [rows, wanted]: [Range<usize>; 2],
     out: &mut [V::Element],
@@ -160,17 +226,21 @@ unsafe fn in_blocks<V: Lanes>(
         None if a.transposed => [1, m],
         None => [k, 1],
     };
-    // Rows load slowly if they are far enough apart to share cache sets, or if most of their
-    // vectors straddle cache lines.
-    let straddles = size_of::<V>() == CACHE_LINE_BYTES && n > V::WIDTH && n % V::WIDTH != 0;
-    let awkward = n * size_of::<V::Element>() >= WIDE_ROW_BYTES || straddles;
+    // Rows load slowly if they are far enough apart to share cache sets.
+    let awkward = n * size_of::<V::Element>() >= WIDE_ROW_BYTES;
     let packs = b.transposed || offsets.is_some() || (awkward && m >= ROWS_WORTH_PACKING);
     let packed_bytes = k.min(BLOCK_DEPTH) * tile::WIDEST * size_of::<V>();
     let mut packed = packs.then(|| Memory::take(packed_bytes)).transpose()?;
 
-    for (block, out) in out.chunks_mut(BLOCK_ROWS * wanted.len()).enumerate() {
-        let first_row = rows.start + block * BLOCK_ROWS;
-        for first_k in (0..k).step_by(BLOCK_DEPTH) {
+    let slope = slope.and_then(|(op, y)| Some((Slope::of(op)?, y)));
+
+    // Plain loops, since stepping by a range or by chunks divides.
+    let mut first_row = rows.start;
+    while first_row < rows.end {
+        let block_rows = BLOCK_ROWS.min(rows.end - first_row);
+        let out = &mut out[(first_row - rows.start) * wanted.len()..][..block_rows * wanted.len()];
+        let mut first_k = 0;
+        while first_k < k {
             let depth = BLOCK_DEPTH.min(k - first_k);
             let finishes = first_k + depth == k;
             let mut column = wanted.start;
@@ -193,8 +263,8 @@ unsafe fn in_blocks<V: Lanes>(
                         (&*packed, width)
                     }
                 };
-                let strip = Strip {
-                    rows: BLOCK_ROWS.min(rows.end - first_row),
+                let mut strip = Strip {
+                    rows: block_rows,
                     depth,
                     columns,
                     a: &a.data[first_row * a_strides[0] + first_k * a_strides[1]..],
@@ -208,16 +278,21 @@ unsafe fn in_blocks<V: Lanes>(
                     resume: first_k > 0,
                     bias: bias.filter(|_| finishes).map(|bias| &bias[column..]),
                     relu: finishes && activation == Some(Unary::Relu),
+                    slope: slope
+                        .filter(|_| finishes)
+                        .map(|(op, y)| (op, &y[first_row * n + column..], n)),
                 };
                 // SAFETY: the caller vouches for the instruction set.
-                unsafe { tile::multiply::<V>(strip) };
+                unsafe { tile::multiply::<V>(&mut strip) };
                 column += columns;
             }
+            first_k += depth;
         }
         // ReLU was applied in registers. The others need too many, so they follow from the cache.
         if let Some(op) = activation.filter(|&op| op != Unary::Relu) {
             unary_in_place(simd, op, out);
         }
+        first_row += block_rows;
     }
     Ok(())
 }

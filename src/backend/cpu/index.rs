@@ -2,9 +2,11 @@
 
 use core::ops::Add;
 
+use super::elementwise::SHORT_RUN;
 use super::real::Real;
 use crate::backend::{Section, Span, Swap};
 use crate::error::{Error, Result};
+use crate::pooled::List;
 
 pub(super) fn broadcast<T: Copy>(x: &[T], Span { len, inner, .. }: Span, out: &mut [T]) {
     for (row, block) in x.chunks_exact(inner).zip(out.chunks_exact_mut(len * inner)) {
@@ -28,6 +30,24 @@ pub(super) fn arg_max<F: Real>(x: &[F], len: usize, out: &mut [u32]) {
     }
 }
 
+pub(super) fn nonzero_rows<F: Real>(x: &[F], width: usize) -> List<u32> {
+    let mut rows: List<_> = (0..(x.len() / width) as u32).collect();
+    let mut count = 0;
+    // Without a branch, which would be mispredicted half of the time.
+    let mut note = |index, is_nonzero| {
+        rows[count] = index;
+        count += usize::from(is_nonzero);
+    };
+    match width {
+        1 => (0..).zip(x).for_each(|(index, &x)| note(index, x != F::zero())),
+        _ => (0..)
+            .zip(x.chunks_exact(width))
+            .for_each(|(index, row)| note(index, row.iter().any(|&x| x != F::zero()))),
+    }
+    rows.truncate(count);
+    rows
+}
+
 pub(super) fn check_indices(op: &'static str, index: &[u32], len: usize) -> Result<()> {
     match index.iter().find(|&&index| index as usize >= len) {
         Some(&index) => Err(Error::IndexOutOfRange { op, index: index as usize, len }),
@@ -42,6 +62,12 @@ pub(super) fn gather<T: Copy>(
     out: &mut [T],
 ) {
     let count = index.len() / outer;
+    if count == 1 && inner == 1 {
+        for (row, (out, &index)) in out.iter_mut().zip(index).enumerate() {
+            *out = x[row * len + index as usize];
+        }
+        return;
+    }
     for (block, (index, out)) in
         index.chunks_exact(count).zip(out.chunks_exact_mut(count * inner)).enumerate()
     {
@@ -98,6 +124,9 @@ fn add_run<T: Copy + Add<Output = T>>(terms: &[T], totals: &mut [T]) {
 }
 
 pub(super) fn extract<T: Copy>(x: &[T], Section { start, len, stride }: Section, out: &mut [T]) {
+    if len == 1 {
+        return out.iter_mut().zip(x[start..].iter().step_by(stride)).for_each(|(to, &x)| *to = x);
+    }
     for (run, out) in x.chunks_exact(stride).zip(out.chunks_exact_mut(len)) {
         copy_run(&run[start..], out);
     }
@@ -108,6 +137,15 @@ pub(super) fn accumulate_section<T: Copy + Add<Output = T>>(
     Section { start, len, stride }: Section,
     out: &mut [T],
 ) {
+    if len < SHORT_RUN && !x.is_empty() {
+        for column in 0..len {
+            let totals = out[start + column..].iter_mut().step_by(stride);
+            totals
+                .zip(x[column..].iter().step_by(len))
+                .for_each(|(total, &term)| *total = *total + term);
+        }
+        return;
+    }
     for (part, run) in x.chunks_exact(len.max(1)).zip(out.chunks_exact_mut(stride)) {
         add_run(part, &mut run[start..]);
     }

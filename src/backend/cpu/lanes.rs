@@ -12,6 +12,8 @@ use super::real::Real;
 pub(super) trait Lanes: Copy {
     type Element: Real;
     type Mask: Copy;
+    /// A register of half the width, or this one where that would take as long.
+    type Half: Lanes<Element = Self::Element>;
     const WIDTH: usize;
     /// How many of these the processor can hold at once.
     const REGISTERS: usize;
@@ -28,12 +30,17 @@ pub(super) trait Lanes: Copy {
     unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
     /// Keeps NaN and negative zero, as the element-wise kernel does.
     unsafe fn relu(self) -> Self;
+    /// This gradient, taken back through a ReLU whose output was `y`.
+    unsafe fn through_relu(self, y: Self) -> Self;
+    /// `self * (1 - y²)`, with the difference rounded once.
+    unsafe fn through_tanh(self, y: Self) -> Self;
 }
 
 /// Plain arrays, which the compiler maps onto the target's own vectors.
 impl<F: Real> Lanes for [F; 4] {
     type Element = F;
     type Mask = usize;
+    type Half = Self;
     const WIDTH: usize = 4;
     const REGISTERS: usize = 16;
 
@@ -81,6 +88,16 @@ impl<F: Real> Lanes for [F; 4] {
     unsafe fn relu(self) -> Self {
         self.map(|x| at_least(x, F::zero()))
     }
+
+    #[inline(always)]
+    unsafe fn through_relu(self, y: Self) -> Self {
+        core::array::from_fn(|i| if y[i] <= F::zero() { F::zero() } else { self[i] })
+    }
+
+    #[inline(always)]
+    unsafe fn through_tanh(self, y: Self) -> Self {
+        core::array::from_fn(|i| self[i] * y[i].mul_add(-y[i], F::one()))
+    }
 }
 
 #[cfg(all(target_arch = "x86_64", feature = "std"))]
@@ -92,17 +109,19 @@ mod x86 {
 
     macro_rules! lanes {
         (
-            $vector:ty = [$element:ty; $width:literal] * $registers:literal, $enter:ident,
+            $vector:ty = [$element:ty; $width:literal] * $registers:literal, $half:ty, $enter:ident,
             $splat:ident, $load:ident, $store:ident, $add:ident, $fma:ident, $max:ident,
             |$count:ident| -> $mask_type:ty $make_mask:block,
             |$from:ident, $load_mask:ident| $masked_load:expr,
-            $masked_store:ident
+            $masked_store:ident, $mul:ident, $negated_fma:ident,
+            |$dy:ident, $y:ident, $zero:ident| $unless_at_most_zero:expr
         ) => {
-            // Each body is one intrinsic, whose needs are the trait's safety contract.
+            // Each body is intrinsics alone, whose needs are the trait's safety contract.
             #[allow(unsafe_op_in_unsafe_fn)]
             impl Lanes for $vector {
                 type Element = $element;
                 type Mask = $mask_type;
+                type Half = $half;
                 const WIDTH: usize = $width;
                 const REGISTERS: usize = $registers;
 
@@ -150,12 +169,24 @@ mod x86 {
                 unsafe fn relu(self) -> Self {
                     $max($splat(0.0), self)
                 }
+
+                #[inline(always)]
+                unsafe fn through_relu(self, $y: Self) -> Self {
+                    let ($dy, $zero) = (self, $splat(0.0));
+                    $unless_at_most_zero
+                }
+
+                #[inline(always)]
+                unsafe fn through_tanh(self, y: Self) -> Self {
+                    $mul(self, $negated_fma(y, y, $splat(1.0)))
+                }
             }
         };
     }
 
     lanes!(
         __m256 = [f32; 8] * 16,
+        Self,
         with_avx2,
         _mm256_set1_ps,
         _mm256_loadu_ps,
@@ -170,11 +201,15 @@ mod x86 {
             )
         },
         |from, mask| _mm256_maskload_ps(from, mask),
-        _mm256_maskstore_ps
+        _mm256_maskstore_ps,
+        _mm256_mul_ps,
+        _mm256_fnmadd_ps,
+        |dy, y, zero| _mm256_and_ps(_mm256_cmp_ps::<_CMP_NLE_UQ>(y, zero), dy)
     );
 
     lanes!(
         __m256d = [f64; 4] * 16,
+        Self,
         with_avx2,
         _mm256_set1_pd,
         _mm256_loadu_pd,
@@ -186,11 +221,15 @@ mod x86 {
             _mm256_cmpgt_epi64(_mm256_set1_epi64x(count as i64), _mm256_setr_epi64x(0, 1, 2, 3))
         },
         |from, mask| _mm256_maskload_pd(from, mask),
-        _mm256_maskstore_pd
+        _mm256_maskstore_pd,
+        _mm256_mul_pd,
+        _mm256_fnmadd_pd,
+        |dy, y, zero| _mm256_and_pd(_mm256_cmp_pd::<_CMP_NLE_UQ>(y, zero), dy)
     );
 
     lanes!(
         __m512 = [f32; 16] * 32,
+        __m256,
         with_avx512,
         _mm512_set1_ps,
         _mm512_loadu_ps,
@@ -200,11 +239,15 @@ mod x86 {
         _mm512_max_ps,
         |count| -> __mmask16 { u16::MAX >> (16 - count) },
         |from, mask| _mm512_maskz_loadu_ps(mask, from),
-        _mm512_mask_storeu_ps
+        _mm512_mask_storeu_ps,
+        _mm512_mul_ps,
+        _mm512_fnmadd_ps,
+        |dy, y, zero| _mm512_maskz_mov_ps(_mm512_cmp_ps_mask::<_CMP_NLE_UQ>(y, zero), dy)
     );
 
     lanes!(
         __m512d = [f64; 8] * 32,
+        Self,
         with_avx512,
         _mm512_set1_pd,
         _mm512_loadu_pd,
@@ -214,6 +257,9 @@ mod x86 {
         _mm512_max_pd,
         |count| -> __mmask8 { u8::MAX >> (8 - count) },
         |from, mask| _mm512_maskz_loadu_pd(mask, from),
-        _mm512_mask_storeu_pd
+        _mm512_mask_storeu_pd,
+        _mm512_mul_pd,
+        _mm512_fnmadd_pd,
+        |dy, y, zero| _mm512_maskz_mov_pd(_mm512_cmp_pd_mask::<_CMP_NLE_UQ>(y, zero), dy)
     );
 }

@@ -16,6 +16,17 @@ const EXP_SERIES: [f64; 12] = {
     terms
 };
 
+/// `2²/2!, 2³/3!, ...`
+pub(super) const DOUBLED_EXP_SERIES: [f64; 12] = {
+    let mut terms = EXP_SERIES;
+    let mut i = 0;
+    while i < terms.len() {
+        terms[i] *= (4 << i) as f64;
+        i += 1;
+    }
+    terms
+};
+
 /// `2/3, 2/5, ...`
 const LN_SERIES: [f64; 10] = {
     let mut terms = [0.0; 10];
@@ -86,7 +97,13 @@ pub(super) fn exp<F: Real>(x: F) -> F {
 #[inline(always)]
 pub(super) fn tanh<F: Real>(x: F) -> F {
     let magnitude = at_most(x.abs(), F::of(20.0));
-    let (k, p) = exp_parts(magnitude + magnitude);
+    let k = round_product(magnitude, F::LOG2_E() * F::of(2.0));
+    let mut r = k.mul_add(F::LN_2() * F::of(-0.5), magnitude);
+    // In f32 the rest of `ln 2` would move the result by far less than its last place.
+    if size_of::<F>() > size_of::<f32>() {
+        r = k.mul_add(F::LN_2_REMAINDER * F::of(-0.5), r);
+    }
+    let p = (r * r).mul_add(polynomial(r, F::TANH_SERIES), r + r);
     let scale = k.power_of_two();
     let e = scale.mul_add(p, scale - F::one());
     (e / (e + F::of(2.0))).copysign(x)

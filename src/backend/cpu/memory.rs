@@ -1,134 +1,75 @@
-//! Aligned host memory, recycled so that a warm training loop allocates no buffers.
+//! Aligned host memory for numbers.
 
-use alloc::boxed::Box;
+use core::ops::Range;
+use core::ptr::NonNull;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 
 use crate::error::{Error, Result};
+use crate::pooled::{self, Contents, Owner};
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+/// Bytes that are initialised, but not to any particular value.
+pub(crate) struct Memory {
+    start: NonNull<u8>,
+    bytes: usize,
+    /// A view has none.
+    owner: Option<Owner>,
+}
 
-type Block = Box<[CacheLine]>;
-
-/// At least the bytes that were asked for. They are initialised, but not to any particular value.
-pub(crate) struct Memory(Block);
+// SAFETY: it owns its bytes as a `Box` would, or is a view that only reads them.
+unsafe impl Send for Memory {}
+// SAFETY: nothing is written through a shared reference.
+unsafe impl Sync for Memory {}
 
 impl Memory {
+    /// It starts on a cache line.
     #[inline(always)]
     pub fn take(bytes: usize) -> Result<Self> {
         match block(bytes) {
-            Some(block) => Ok(Self(block)),
+            Some(start) => Ok(Self { start, bytes, owner: Some(Owner::current()) }),
             None => Err(Error::OutOfMemory { bytes }),
         }
     }
 
+    /// # Safety
+    ///
+    /// While the view lives, this memory must live too, and neither may be written.
+    pub unsafe fn view(&self, bytes: Range<usize>) -> Self {
+        let part = &self.as_slice::<u8>()[bytes];
+        Self { start: NonNull::from(part).cast(), bytes: part.len(), owner: None }
+    }
+
+    /// As many whole `T`s as fit.
+    #[inline(always)]
     pub fn as_slice<T: Pod>(&self) -> &[T] {
-        bytemuck::cast_slice(&self.0)
-    }
-
-    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.0)
-    }
-}
-
-#[cfg(feature = "std")]
-impl Drop for Memory {
-    fn drop(&mut self) {
-        pool::give(core::mem::take(&mut self.0));
-    }
-}
-
-/// Its result fits in registers, which an [`Error`] would not.
-#[inline(never)]
-fn block(bytes: usize) -> Option<Block> {
-    let lines = round_up(bytes.div_ceil(size_of::<CacheLine>()));
-    #[cfg(feature = "std")]
-    if let Some(block) = pool::take(lines) {
-        return Some(block);
-    }
-    bytemuck::try_zeroed_slice_box(lines).ok()
-}
-
-/// Sizes keep three significant bits, which wastes at most a quarter and makes few size classes.
-fn dropped_bits(lines: usize) -> u32 {
-    lines.max(4).ilog2() - 2
-}
-
-fn round_up(lines: usize) -> usize {
-    let dropped = (1 << dropped_bits(lines)) - 1;
-    (lines.max(1) + dropped) & !dropped
-}
-
-/// Each thread keeps a few small blocks of each size. The rest go to a shared store, so a block
-/// that one thread allocates and another frees, as gradients are, finds its way back.
-#[cfg(feature = "std")]
-mod pool {
-    use core::cell::RefCell;
-    use std::sync::{Mutex, MutexGuard, PoisonError};
-
-    use super::{Block, dropped_bits};
-
-    const LOCAL_BLOCKS_PER_CLASS: usize = 64;
-    /// 128 KiB.
-    const LARGEST_LOCAL_LINES: usize = 1 << 11;
-    /// 256 MiB.
-    const MOST_SHARED_LINES: usize = 1 << 22;
-
-    /// Free blocks, by size class.
-    struct FreeLists(Vec<Vec<Block>>);
-
-    impl FreeLists {
-        #[inline]
-        fn class(&mut self, lines: usize) -> &mut Vec<Block> {
-            let shift = dropped_bits(lines) as usize;
-            let class = 4 * shift + (lines >> shift);
-            if self.0.len() <= class {
-                self.0.resize_with(class + 1, Vec::new);
-            }
-            &mut self.0[class]
+        assert!(self.start.cast::<T>().is_aligned());
+        // SAFETY: the bytes are initialised and aligned, and any bytes are a `T`.
+        unsafe {
+            core::slice::from_raw_parts(self.start.cast().as_ptr(), self.bytes / size_of::<T>())
         }
     }
 
-    struct Shared {
-        lists: FreeLists,
-        lines: usize,
+    #[inline(always)]
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
+        assert!(self.owner.is_some() && self.start.cast::<T>().is_aligned());
+        let len = self.bytes / size_of::<T>();
+        // SAFETY: as above, and it is no view, so the borrow is the only way to them.
+        unsafe { core::slice::from_raw_parts_mut(self.start.cast().as_ptr(), len) }
     }
+}
 
-    thread_local!(static LOCAL: RefCell<FreeLists> = const { RefCell::new(FreeLists(Vec::new())) });
+/// Its result fits in a register, which an [`Error`] would not.
+#[inline(never)]
+fn block(bytes: usize) -> Option<NonNull<u8>> {
+    pooled::take(bytes, Contents::Numbers)
+}
 
-    #[cold]
-    fn shared() -> MutexGuard<'static, Shared> {
-        static SHARED: Mutex<Shared> =
-            Mutex::new(Shared { lists: FreeLists(Vec::new()), lines: 0 });
-        SHARED.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    #[inline]
-    pub fn take(lines: usize) -> Option<Block> {
-        let local = LOCAL.try_with(|local| local.borrow_mut().class(lines).pop());
-        local.ok().flatten().or_else(|| {
-            let mut shared = shared();
-            shared.lists.class(lines).pop().inspect(|_| shared.lines -= lines)
-        })
-    }
-
-    #[inline]
-    pub fn give(block: Block) {
-        let lines = block.len();
-        // While a thread exits its lists may be gone, and then the block is simply freed.
-        let _ = LOCAL.try_with(|local| {
-            let mut local = local.borrow_mut();
-            let class = local.class(lines);
-            if class.len() < LOCAL_BLOCKS_PER_CLASS && lines <= LARGEST_LOCAL_LINES {
-                return class.push(block);
-            }
-            let mut shared = shared();
-            if shared.lines + lines <= MOST_SHARED_LINES {
-                shared.lines += lines;
-                shared.lists.class(lines).push(block);
-            }
-        });
+impl Drop for Memory {
+    #[inline(never)]
+    fn drop(&mut self) {
+        if let Some(owner) = self.owner {
+            // SAFETY: `take` took the block with these arguments, and this is its only owner.
+            unsafe { pooled::give(self.start, self.bytes, Contents::Numbers, owner) };
+        }
     }
 }

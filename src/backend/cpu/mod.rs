@@ -3,9 +3,11 @@
 
 #[cfg(feature = "cblas")]
 mod blas;
+mod categorical;
 mod conv;
 mod denormals;
 mod elementwise;
+mod formula;
 mod gemm;
 mod index;
 mod lanes;
@@ -23,6 +25,7 @@ mod simd;
 mod sparse;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod threads;
 mod tile;
 mod transpose;
@@ -39,6 +42,7 @@ use num_traits::AsPrimitive;
 
 use super::{Buffer, Kernel, Kind, Matrix, Product, Storage, Swap, for_kind};
 use crate::error::Result;
+use crate::pooled::List;
 use crate::shapes::Scalar;
 use conv::Convolver;
 use optim::Run;
@@ -54,17 +58,19 @@ pub struct Host {
 }
 
 impl Buffer {
+    #[inline(always)]
     fn slice<T: Pod>(&self) -> &[T] {
         match &self.storage {
-            Storage::Host(memory) => &memory.as_slice()[..self.len],
+            Storage::Host(memory) => memory.as_slice(),
             #[cfg(feature = "cuda")]
             Storage::Cuda(_) => unreachable!("a kernel's operands are in one place"),
         }
     }
 
+    #[inline(always)]
     fn slice_mut<T: Pod>(&mut self) -> &mut [T] {
         match &mut self.storage {
-            Storage::Host(memory) => &mut memory.as_mut_slice()[..self.len],
+            Storage::Host(memory) => memory.as_mut_slice(),
             #[cfg(feature = "cuda")]
             Storage::Cuda(_) => unreachable!("a kernel's operands are in one place"),
         }
@@ -79,17 +85,61 @@ pub(super) fn upload<H: Scalar>(values: &[H], first: usize, out: &mut Buffer) {
     });
 }
 
-/// In order, in f64.
 pub(super) fn total(buffer: &Buffer) -> f64 {
-    for_kind!(buffer.kind, T => buffer.slice::<T>().iter().map(|&x| AsPrimitive::<f64>::as_(x)).sum())
+    for_kind!(buffer.kind, T => reduce::total(buffer.slice::<T>()))
+}
+
+pub(super) fn sum_of_squares(buffer: &Buffer) -> f64 {
+    sum_of_squares_on(Simd::best(), buffer)
+}
+
+fn sum_of_squares_on(simd: Simd, buffer: &Buffer) -> f64 {
+    match buffer.kind {
+        Kind::F64 => reduce::sum_of_squares::<f64>(simd, buffer.slice()),
+        _ => reduce::sum_of_squares::<f32>(simd, buffer.slice()),
+    }
+}
+
+pub(super) fn nonzero_rows(buffer: &Buffer, width: usize) -> List<u32> {
+    match buffer.kind {
+        Kind::F64 => index::nonzero_rows::<f64>(buffer.slice(), width),
+        _ => index::nonzero_rows::<f32>(buffer.slice(), width),
+    }
+}
+
+pub(super) fn download_into<H: Scalar>(buffer: &Buffer, values: &mut [H]) {
+    for_kind!(buffer.kind, T => {
+        values.iter_mut().zip(buffer.slice::<T>()).for_each(|(value, x)| *value = H::narrow(x.as_()));
+    });
 }
 
 pub(super) fn download<H: Scalar>(buffer: &Buffer) -> Vec<H> {
     for_kind!(buffer.kind, T => buffer.slice::<T>().iter().map(|x| H::narrow(x.as_())).collect())
 }
 
-#[inline(never)]
+/// Where it is inlined the kind of kernel is known, so the commonest skips the large `match`.
+#[inline(always)]
 pub(super) fn run(host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
+    match kernel {
+        Kernel::Gemm(ref product) if out.kind == Kind::F32 => {
+            multiply::<f32>(Simd::best(), host, product, out)
+        }
+        _ => run_any(host, kernel, out),
+    }
+}
+
+#[inline(never)]
+fn multiply<F: Real>(
+    simd: Simd,
+    host: Host,
+    product: &Product<&Buffer>,
+    out: &mut Buffer,
+) -> Result<()> {
+    gemm::each_pair::<F>(simd, host, &slices(product), out.slice_mut())
+}
+
+#[inline(never)]
+fn run_any(host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
     run_on(Simd::best(), host, kernel, out)
 }
 
@@ -112,12 +162,25 @@ fn run_on(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Resul
     }
 }
 
-fn slices<F: Real>(Product { a, b, m, k, n, bias, activation }: Product<&Buffer>) -> Product<&[F]> {
-    let [a, b] = [a, b].map(|x| Matrix { data: x.data.slice(), transposed: x.transposed });
-    Product { a, b, m, k, n, bias: bias.map(Buffer::slice), activation }
+#[inline(always)]
+fn slices<'a, F: Real>(product: &Product<&'a Buffer>) -> Product<&'a [F]> {
+    let &Product { a, b, m, k, n, bias, activation, slope } = product;
+    let matrix = |x: Matrix<&'a Buffer>| Matrix { data: x.data.slice(), transposed: x.transposed };
+    let slope = slope.map(|(op, y)| (op, y.slice()));
+    Product {
+        a: matrix(a),
+        b: matrix(b),
+        m,
+        k,
+        n,
+        bias: bias.map(Buffer::slice),
+        activation,
+        slope,
+    }
 }
 
 /// `F` is the type of the kernel's float operands, if it has any.
+#[inline(never)]
 fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer) -> Result<()> {
     /// Threads' shares of an element-wise pass start on cache lines.
     const LINE: usize = 16;
@@ -171,9 +234,7 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
         Kernel::DropoutMask { seed, keep } => {
             elementwise::dropout_mask::<F>(seed.slice(), keep, out.slice_mut())
         }
-        Kernel::Gemm(product) => {
-            gemm::each_pair::<F>(simd, host, slices(product), out.slice_mut())?
-        }
+        Kernel::Gemm(ref product) => multiply::<F>(simd, host, product, out)?,
         Kernel::Conv { conv, x, weight, bias } => {
             let (operands, bias) = ([x, weight].map(Buffer::slice::<F>), bias.map(Buffer::slice));
             Convolver { simd, host, conv }.forward(operands, bias, out.slice_mut())?;
@@ -205,10 +266,8 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
             for_kind!(out.kind, T => index::broadcast::<T>(x.slice(), span, out.slice_mut()));
         }
         Kernel::SumSquares { of } => {
-            out.slice_mut::<f64>()[0] = of.iter().fold(0.0, |sum, x| match x.kind {
-                Kind::F64 => sum + reduce::sum_of_squares::<f64>(simd, x.slice()),
-                _ => sum + reduce::sum_of_squares::<f32>(simd, x.slice()),
-            });
+            out.slice_mut::<f64>()[0] =
+                of.iter().fold(0.0, |sum, x| sum + sum_of_squares_on(simd, x));
         }
         Kernel::ArgMax { x, len } => index::arg_max::<F>(x.slice(), len, out.slice_mut()),
         Kernel::Gather { x, index, span, .. } => {
@@ -233,6 +292,20 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
         Kernel::Unroll(op) => recurrent::unroll::<F>(simd, host, op, out.slice_mut())?,
         Kernel::UnrollGradient(op) => {
             recurrent::unroll_gradient::<F>(simd, host, op, out.slice_mut())?;
+        }
+        Kernel::Formula { formula, inputs, more } => {
+            formula::run::<F>(simd, formula, inputs, out, more)
+        }
+        Kernel::Categorical { logits, chosen, more } => {
+            index::check_indices("categorical", chosen.slice(), logits.len / out.len)?;
+            let more = more.each_mut().map(Buffer::slice_mut);
+            categorical::likelihood::<F>(
+                simd,
+                logits.slice(),
+                chosen.slice(),
+                out.slice_mut(),
+                more,
+            )?;
         }
         Kernel::Adam { step, rule, mean, variance } => {
             Run::<F, _>::of(step, [mean, variance], out)

@@ -21,6 +21,8 @@ pub(super) trait Real: Float + FloatConst + AsPrimitive<f64> + Pod + Send + Sync
     /// The series lengths that reach this type's precision.
     const EXP_TERMS: usize;
     const LN_TERMS: usize;
+    /// `(exp(2r) - 1 - 2r) / r²` for `|r| ≤ ln 2 / 4`, from the constant term up.
+    const TANH_SERIES: &'static [f64];
 
     fn of(value: f64) -> Self;
 
@@ -72,6 +74,8 @@ real!(f32 {
     const EXP_LIMIT: Self = 105.0;
     const EXP_TERMS: usize = 6;
     const LN_TERMS: usize = 4;
+    /// A minimax fit, which needs one term fewer than Taylor's series.
+    const TANH_SERIES: &'static [f64] = &[1.999_999_88, 1.333_323_48, 0.666_675_21, 0.267_730_564, 0.088_848_084];
 });
 
 real!(f64 {
@@ -83,4 +87,5 @@ real!(f64 {
     const EXP_LIMIT: Self = 746.0;
     const EXP_TERMS: usize = 12;
     const LN_TERMS: usize = 10;
+    const TANH_SERIES: &'static [f64] = &super::math::DOUBLED_EXP_SERIES;
 });

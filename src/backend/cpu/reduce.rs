@@ -1,5 +1,7 @@
 //! Sums and maxima along an axis, in an order that depends on the shape alone.
 
+use num_traits::AsPrimitive;
+
 use super::math;
 use super::real::Real;
 use super::simd::Simd;
@@ -13,6 +15,14 @@ pub(super) fn reduce<F: Real>(simd: Simd, op: Reduction, x: &[F], span: Span, ou
         Reduction::Sum => fold_axis(simd, x, span, out, F::zero(), |a, b| a + b),
         Reduction::Max => fold_axis(simd, x, span, out, F::neg_infinity(), math::maximum),
     }
+}
+
+/// In f64, in four interleaved partial sums.
+pub(super) fn total<T: AsPrimitive<f64>>(x: &[T]) -> f64 {
+    let (chunks, rest) = x.as_chunks::<4>();
+    let add = |sums: [f64; 4], x: &[T; 4]| core::array::from_fn(|i| sums[i] + x[i].as_());
+    let [a, b, c, d] = chunks.iter().fold([0.0; 4], add);
+    rest.iter().fold((a + b) + (c + d), |sum, x| sum + x.as_())
 }
 
 /// In f64, since the square of a large but finite f32 gradient overflows f32.
@@ -66,7 +76,13 @@ fn fold_run<F: Copy, Total: Copy>(
                 *partial = absorb(*partial, x);
             }
         }
-        total = partials.into_iter().fold(total, combine);
+        // By halves, which vectorises.
+        for half in [16, 8, 4, 2, 1] {
+            for i in 0..half {
+                partials[i] = combine(partials[i], partials[half + i]);
+            }
+        }
+        total = partials[0];
     }
     rest.iter().copied().fold(total, absorb)
 }

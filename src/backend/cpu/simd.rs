@@ -11,18 +11,30 @@ pub(super) enum Level {
     /// AVX2 and FMA.
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     Avx2,
-    /// AVX-512F, as well as AVX2 and FMA.
+    /// AVX-512F and VL, as well as AVX2 and FMA.
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     Avx512,
 }
 
 impl Simd {
+    #[inline]
     pub fn best() -> Self {
         #[cfg(all(target_arch = "x86_64", feature = "std"))]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            let wide = is_x86_feature_detected!("avx512f");
-            return Self(if wide { Level::Avx512 } else { Level::Avx2 });
+        {
+            static BEST: std::sync::LazyLock<Level> = std::sync::LazyLock::new(|| {
+                match is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+                    true if is_x86_feature_detected!("avx512f")
+                        && is_x86_feature_detected!("avx512vl") =>
+                    {
+                        Level::Avx512
+                    }
+                    true => Level::Avx2,
+                    false => Level::Portable,
+                }
+            });
+            Self(*BEST)
         }
+        #[cfg(not(all(target_arch = "x86_64", feature = "std")))]
         Self(Level::Portable)
     }
 
@@ -65,7 +77,7 @@ pub(super) fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
 }
 
 #[cfg(all(target_arch = "x86_64", feature = "std"))]
-#[target_feature(enable = "avx2,fma,avx512f")]
+#[target_feature(enable = "avx2,fma,avx512f,avx512vl")]
 pub(super) fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
     body()
 }

@@ -22,15 +22,23 @@ fn bits<F: Real>(values: &[F]) -> Vec<u64> {
     values.iter().map(|x| if x.is_nan() { u64::MAX } else { x.as_().to_bits() }).collect()
 }
 
-fn naive_product<F: Real>(p: Product<&[F]>) -> Vec<F> {
+fn naive_product<F: Real>(p: Product<&[F]>, as_dot_products: bool) -> Vec<F> {
     let mut out = Vec::new();
     for i in 0..p.m {
         for j in 0..p.n {
-            let sum = (0..p.k).fold(F::zero(), |sum, k| {
-                let a = p.a.data[if p.a.transposed { k * p.m + i } else { i * p.k + k }];
-                let b = p.b.data[if p.b.transposed { j * p.k + k } else { k * p.n + j }];
-                a.mul_add(b, sum)
-            });
+            let chain = |first, step| {
+                (first..p.k).step_by(step).fold(F::zero(), |sum, k| {
+                    let a = p.a.data[if p.a.transposed { k * p.m + i } else { i * p.k + k }];
+                    let b = p.b.data[if p.b.transposed { j * p.k + k } else { k * p.n + j }];
+                    a.mul_add(b, sum)
+                })
+            };
+            let sum = if as_dot_products {
+                let pair = |first| chain(first, 8) + chain(first + 1, 8);
+                (pair(0) + pair(2)) + (pair(4) + pair(6))
+            } else {
+                chain(0, 1)
+            };
             let sum = p.bias.map_or(sum, |bias| sum + bias[j]);
             out.push(match p.activation {
                 Some(Unary::Relu) if sum < F::zero() => F::zero(),
@@ -38,6 +46,9 @@ fn naive_product<F: Real>(p: Product<&[F]>) -> Vec<F> {
                 _ => sum,
             });
         }
+    }
+    if let Some((op, y)) = p.slope {
+        elementwise::unary_gradient(Simd::best(), op, [y, y], &mut out);
     }
     out
 }
@@ -55,20 +66,24 @@ fn products_match_a_scalar_loop<F: Real>() {
         [29, 300, 490],
     ];
     sizes.extend((0..120).map(|_| [20, 20, 140].map(|most| rng.random_range(1..most))));
+    sizes.extend((0..40).map(|_| [30, 100, 10].map(|most| rng.random_range(1..most))));
     sizes.extend((0..30).map(|_| [70, 20, 6].map(|most| rng.random_range(1..most))));
     for [m, k, n] in sizes {
-        let [a, b, bias] = [m * k, k * n, n].map(|len| random::<F>(&mut rng, len));
+        let [a, b, bias, y] = [m * k, k * n, n, m * n].map(|len| random::<F>(&mut rng, len));
         for layout in 0..4 {
+            let activation = [None, Some(Unary::Relu), Some(Unary::Tanh)][rng.random_range(0..3)];
+            let slope = [Unary::Relu, Unary::Tanh, Unary::Sigmoid].get(rng.random_range(0..4));
             let product = Product {
                 bias: rng.random_bool(0.5).then_some(&bias[..]),
-                activation: [None, Some(Unary::Relu), Some(Unary::Tanh)][rng.random_range(0..3)],
+                activation,
+                slope: slope.filter(|_| activation.is_none()).map(|&op| (op, &y[..])),
                 ..Product::bare(
                     Matrix { data: &a[..], transposed: layout & 1 != 0 },
                     Matrix { data: &b[..], transposed: layout & 2 != 0 },
                     [m, k, n],
                 )
             };
-            let expected = bits(&naive_product(product));
+            let expected = bits(&naive_product(product, thin::fits(&product)));
             for simd in Simd::available() {
                 // The extra elements catch a store past the end.
                 let mut out = vec![F::of(7.0); m * n + 16];

@@ -1,10 +1,11 @@
 //! Spreads work over cores. Callers cut it so that no result depends on the number of parts.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
 #[cfg(feature = "std")]
 use super::pool;
+use crate::error::Result;
+use crate::pooled::List;
 
 /// A pass over fewer elements than this ends before a second thread could help.
 const ELEMENTS_WORTH_SHARING: usize = 1 << 17;
@@ -18,36 +19,69 @@ impl Threads {
     pub(crate) const ONE: Self = Self(1);
 
     /// How many could work now, which is one within a task.
-    pub(super) fn available(self) -> usize {
+    #[inline]
+    pub(crate) fn available(self) -> usize {
         #[cfg(feature = "std")]
-        return pool::available(self.0.into());
+        return pool::available(self.0.into()).min(u16::MAX.into());
         #[cfg(not(feature = "std"))]
         1
     }
 
-    /// `task(0)`, `task(1)`, ... on whichever threads are free, with the results in that order.
-    pub(crate) fn map<R: Send>(self, count: usize, task: impl Fn(usize) -> R + Sync) -> Vec<R> {
+    /// The index of the thread that the running task was given to, or 0 outside a task. Another
+    /// thread may be standing in for it.
+    #[inline]
+    pub(crate) fn home() -> u16 {
         #[cfg(feature = "std")]
-        if count > 1 && self.available() > 1 {
-            return pool::map(self.available(), count, task);
-        }
-        (0..count).map(task).collect()
+        return pool::home();
+        #[cfg(not(feature = "std"))]
+        0
     }
 
-    /// `task` on each part, with the results in no particular order.
-    pub(super) fn each<Part: Send, R: Send>(
+    /// `task(0)`, `task(1)`, ..., as [`Self::each`] runs them.
+    pub(crate) fn map<R: Send>(self, count: usize, task: impl Fn(usize) -> R + Sync) -> List<R> {
+        self.each(0..count, task)
+    }
+
+    /// `task` on each part, with the results in the same order. Each thread is home to an equal run.
+    pub(crate) fn each<Part: Send, R: Send>(
         self,
-        parts: impl ExactSizeIterator<Item = Part> + Send,
+        parts: impl ExactSizeIterator<Item = Part>,
         task: impl Fn(Part) -> R + Sync,
-    ) -> Vec<R> {
+    ) -> List<R> {
+        let (count, threads) = (parts.len(), self.available().min(parts.len()));
+        self.each_at(
+            parts.enumerate().map(|(at, part)| ((at * threads / count) as u16, part)),
+            task,
+        )
+    }
+
+    /// `task` on each part, given with its home. The homes must not descend.
+    pub(crate) fn each_at<Part: Send, R: Send>(
+        self,
+        parts: impl ExactSizeIterator<Item = (u16, Part)>,
+        task: impl Fn(Part) -> R + Sync,
+    ) -> List<R> {
         #[cfg(feature = "std")]
-        {
-            let (count, parts) = (parts.len(), std::sync::Mutex::new(parts));
-            let next = || parts.lock().ok().and_then(|mut parts| parts.next());
-            self.map(count, |_| task(next().expect("there is a part for each task")))
+        if parts.len() > 1 && self.available() > 1 {
+            return pool::each(parts, task);
         }
-        #[cfg(not(feature = "std"))]
-        parts.map(task).collect()
+        parts.map(|(_, part)| task(part)).collect()
+    }
+
+    /// `work` on each item, on the item's home thread. They must be sorted by that.
+    pub(crate) fn at_homes<T: Send>(
+        self,
+        items: &mut [T],
+        home: impl Fn(&T) -> u16,
+        work: impl Fn(&mut T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if items.first().map(&home) == items.last().map(&home) {
+            return items.iter_mut().try_for_each(work);
+        }
+        let groups = items.chunk_by_mut(|a, b| home(a) == home(b));
+        let groups: List<_> = groups.map(|group| (home(&group[0]), group)).collect();
+        let each = move |group: &mut [T]| group.iter_mut().try_for_each(&work);
+        self.each_at(groups.into_iter(), each).into_iter().collect()
     }
 
     /// The length of each thread's share of `len` elements, in whole `unit`s, if sharing pays.

@@ -21,6 +21,9 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
     if out.len == 0 {
         return Ok(());
     }
+    if let Kernel::Categorical { logits, chosen, .. } = kernel {
+        indices::check("categorical", chosen, logits.len / out.len)?;
+    }
     indices::note_kernel(&kernel, out);
     let out = &*out;
     /// A thread for each element of `out`, or for each of `$count`.
@@ -87,6 +90,15 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
         }
         Kernel::Unroll(op) => recurrent::unroll(op, out),
         Kernel::UnrollGradient(op) => recurrent::unroll_gradient(op, out),
+        Kernel::Formula { formula, inputs, more } => {
+            let inputs: [_; 4] = core::array::from_fn(|at| inputs.get(at).copied());
+            let more: [_; 5] = core::array::from_fn(|at| more.get(at));
+            let arguments = words![out.len, formula, inputs, out, more];
+            launch(out, ("formula", out.kind), [blocks(out.len), 1], &arguments)
+        }
+        Kernel::Categorical { logits, chosen, more } => {
+            each!("categorical", logits, chosen, logits.len / out.len, more.each_ref())
+        }
         Kernel::Adam { step: step @ Step { gradient, .. }, rule, mean, variance } => {
             let shared = words![step, rule.betas[0], rule.betas[1], rule.eps];
             launch_slot(out, "adam", &shared, &words![out.len, out, gradient, &*mean, &*variance])
@@ -135,7 +147,7 @@ pub(super) fn narrow(size: usize) -> Result<i32> {
 }
 
 pub(super) fn multiply(
-    Product { a, b, m, k, n, bias, activation }: Product<&Buffer>,
+    Product { a, b, m, k, n, bias, activation, slope }: Product<&Buffer>,
     out: &Buffer,
 ) -> Result<()> {
     /// cuBLAS lays the pairs along a side of the grid that ends here.
@@ -158,15 +170,16 @@ pub(super) fn multiply(
             out.on_gpu().gpu.queue().program()?.launches.push(Launch::Gemm(gemm));
         }
     }
-    if bias.is_none() && activation.is_none() {
-        return Ok(());
+    let grid = [blocks(out.len), 1];
+    if bias.is_some() || activation.is_some() {
+        launch(out, ("epilogue", out.kind), grid, &words![out, out.len, n, bias, activation])?;
     }
-    launch(
-        out,
-        ("epilogue", out.kind),
-        [blocks(out.len), 1],
-        &words![out, out.len, n, bias, activation],
-    )
+    match slope {
+        Some((op, y)) => {
+            launch(out, ("unary_gradient", out.kind), grid, &words![out, out.len, op, y, y])
+        }
+        None => Ok(()),
+    }
 }
 
 /// How many threads share a run of `len`.

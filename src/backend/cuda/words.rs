@@ -1,6 +1,6 @@
 //! Kernel arguments as 64-bit words, laid out like the structs in kernels/.
 
-use crate::backend::{Binary, Buffer, Kind, Patches, Section, Span, Step, Swap, Unary};
+use crate::backend::{Binary, Buffer, Formula, Kind, Patches, Section, Span, Step, Swap, Unary};
 
 /// The arguments of one launch.
 #[derive(Default)]
@@ -71,6 +71,30 @@ arguments! {
     Kind: |kind| [kind_code(kind)];
     Binary: |op| [binary_code(op)];
     Unary: |op| [Some(op)];
+}
+
+impl<A: Argument, const N: usize> Argument for [A; N] {
+    fn write(self, words: &mut Words) {
+        self.into_iter().for_each(|argument| argument.write(words));
+    }
+}
+
+impl Argument for Formula {
+    fn write(self, words: &mut Words) {
+        let (code, settings): (u64, _) = match self {
+            Self::Scale => (0, [0.0; 3]),
+            Self::ErrorLoss(None) => (1, [0.0; 3]),
+            Self::ErrorLoss(Some(delta)) => (2, [delta, 0.0, 0.0]),
+            Self::ClippedSurrogate => (3, [0.0; 3]),
+            Self::SoftValue => (4, [0.0; 3]),
+            Self::Gaussian => (5, [0.0; 3]),
+            Self::SquashedGaussian { log_std_limits: [low, high], slope_floor } => {
+                (6, [low, high, slope_floor])
+            }
+        };
+        code.write(words);
+        settings.write(words);
+    }
 }
 
 fn kind_code(kind: Kind) -> u64 {
