@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Column, Entry, Row};
-use crate::{EnvError, Mask, OuterForm, SettingError, Space};
+use crate::{Batch, EnvError, Mask, OuterForm, SettingError, Space};
 
 /// Which leaves of an observation were written is tracked in the bits of one word.
 const MOST_LEAVES: usize = 64;
@@ -247,6 +247,20 @@ impl Layout {
         let is_valid = floats.iter().all(|value| value.is_finite())
             && indices.iter().zip(&self.sizes).all(|(index, size)| index < size);
         if is_valid { Ok(()) } else { Err(self.first_invalid(what, row)) }
+    }
+
+    /// Whether every row would pass [`Self::check`], which one pass over the columns tells sooner.
+    #[inline]
+    pub(crate) fn holds_all(&self, batch: &Batch) -> bool {
+        let (floats, indices) = (batch.values::<f32>(), batch.values::<u32>());
+        floats.iter().fold(true, |all, value| all & value.is_finite())
+            && match self.sizes[..] {
+                [] => true,
+                [size] => indices.iter().fold(true, |all, &index| all & (index < size)),
+                _ => {
+                    indices.iter().zip(self.sizes.iter().cycle()).all(|(index, size)| index < size)
+                }
+            }
     }
 
     #[cold]

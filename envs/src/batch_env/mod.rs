@@ -2,13 +2,16 @@
 
 mod context;
 mod copies;
+mod packed;
 mod rows;
 mod shared;
 mod watchdog;
 
 pub use context::BatchContext;
 pub use copies::{Copies, Purpose};
-pub(crate) use {copies::Common, rows::Rows, watchdog::Watchdog, watchdog::catching_panics};
+pub(crate) use {
+    copies::Common, packed::Packed, rows::Rows, watchdog::Watchdog, watchdog::catching_panics,
+};
 
 use std::any::Any;
 

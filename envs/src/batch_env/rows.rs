@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::shared::SharedBatch;
 use super::watchdog::catching_panics;
-use super::{BatchContext, BatchEnv, Copies};
+use super::{BatchContext, BatchEnv, Copies, Packed};
 use crate::{Batch, Env, EnvError, Frame, Layout, SettingError, Space, State, StateError};
 
 /// Makes the env of the one copy that it is given.
@@ -38,7 +38,9 @@ impl Rows {
 
     /// Whether each row is an env of its own, so that a batch form of a wrapper would gain nothing.
     pub fn is_plain(batch: &dyn BatchEnv) -> bool {
-        (batch as &dyn Any).downcast_ref::<Self>().is_some_and(|rows| rows.inner.is_none())
+        let batch: &dyn Any = batch;
+        batch.is::<Packed>()
+            || batch.downcast_ref::<Self>().is_some_and(|rows| rows.inner.is_none())
     }
 
     /// Puts a wrapper around each row of any batch.
@@ -47,6 +49,8 @@ impl Rows {
         copies: &Copies,
         wrap: impl Fn(Box<dyn Env>) -> Result<Box<dyn Env>, SettingError> + 'static,
     ) -> Result<Box<dyn BatchEnv>, SettingError> {
+        let unpacked = (&*batch as &dyn Any).downcast_ref().map(|it: &Packed| it.unpacked(copies));
+        let batch = unpacked.unwrap_or(Ok(batch))?;
         let mut rows = if (&*batch as &dyn Any).is::<Self>() {
             *(batch as Box<dyn Any>).downcast::<Self>().expect("its type was just checked")
         } else {

@@ -1,6 +1,7 @@
 //! The two-link swing-up task, with the equations of Sutton and Barto's book (1998, section 11.3).
 
 use std::f64::consts::PI;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,8 @@ use super::canvas::{BLUE, Canvas, GREEN, INK, YELLOW, towards};
 use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
+    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space,
+    State, StateError,
 };
 
 const GRAVITY: f64 = 9.8;
@@ -42,6 +44,15 @@ impl Acrobot {
 impl EnvConfig for Acrobot {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 4]))
+    }
+
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        TimeLimit::apply_to_batch(
+            self.max_episode_steps,
+            || self.at([0.0; 4]),
+            self.clone(),
+            copies,
+        )
     }
 
     fn may_hang(&self) -> bool {

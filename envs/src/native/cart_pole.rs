@@ -1,12 +1,15 @@
 //! The cart and pole of Barto, Sutton and Anderson (1983).
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::canvas::{BLUE, Canvas, GREY, INK, RED, YELLOW, towards};
 use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
+    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space,
+    State, StateError,
 };
 
 const GRAVITY: f64 = 9.8;
@@ -47,6 +50,15 @@ impl CartPole {
 impl EnvConfig for CartPole {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 4]))
+    }
+
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        TimeLimit::apply_to_batch(
+            self.max_episode_steps,
+            || self.at([0.0; 4]),
+            self.clone(),
+            copies,
+        )
     }
 
     fn may_hang(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Moore's (1990) underpowered car in a valley, with discrete or continuous actions.
 
 use std::f64::consts::FRAC_PI_2;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,8 @@ use super::canvas::{BLUE, Canvas, GREEN, GREY, INK, towards};
 use super::{motion_state, symmetric};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
+    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space,
+    State, StateError,
 };
 
 const LEFT_WALL: f64 = -1.2;
@@ -71,6 +73,15 @@ impl EnvConfig for MountainCar {
         self.at([0.0; 2]).limited(self.max_episode_steps)
     }
 
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        TimeLimit::apply_to_batch(
+            self.max_episode_steps,
+            || self.at([0.0; 2]),
+            self.clone(),
+            copies,
+        )
+    }
+
     fn may_hang(&self) -> bool {
         false
     }
@@ -79,6 +90,15 @@ impl EnvConfig for MountainCar {
 impl EnvConfig for MountainCarContinuous {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         self.at([0.0; 2]).limited(self.max_episode_steps)
+    }
+
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        TimeLimit::apply_to_batch(
+            self.max_episode_steps,
+            || self.at([0.0; 2]),
+            self.clone(),
+            copies,
+        )
     }
 
     fn may_hang(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The inverted-pendulum swing-up task.
 
 use std::f64::consts::PI;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,8 @@ use super::canvas::{BLUE, Canvas, GREEN, INK, towards};
 use super::{motion_state, symmetric, wrap_angle};
 use crate::wrappers::TimeLimit;
 use crate::{
-    Context, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space, State, StateError,
+    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Frame, Outcome, Row, SettingError, Space,
+    State, StateError,
 };
 
 const TOP_SPEED: f64 = 8.0;
@@ -45,6 +47,15 @@ impl EnvConfig for Pendulum {
     fn build(&self) -> Result<Box<dyn Env>, SettingError> {
         SettingError::check_range("g", self.g, 0.0..=1e6)?;
         TimeLimit::apply(self.max_episode_steps, self.at([0.0; 2]))
+    }
+
+    fn build_batch(self: Arc<Self>, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
+        TimeLimit::apply_to_batch(
+            self.max_episode_steps,
+            || self.at([0.0; 2]),
+            self.clone(),
+            copies,
+        )
     }
 
     fn may_hang(&self) -> bool {

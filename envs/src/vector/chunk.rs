@@ -130,11 +130,16 @@ impl Chunk {
         let watchdog = Arc::clone(&self.copies.watchdog);
         watchdog.guard(self.steps_taken, || {
             let (first, first_copy) = (self.first, self.copies.envs.start);
+            if !actions.layout().holds_all(actions) {
+                for row in 0..actions.rows() {
+                    let checked = actions.layout().check("action", actions.row(row));
+                    checked
+                        .inspect_err(|_| watchdog.blame(first_copy + row / self.rows_per_copy))?;
+                }
+            }
             for (row, (outcome, waits)) in
                 steps.outcomes.iter_mut().zip(&mut steps.waiting).enumerate()
             {
-                let checked = actions.layout().check("action", actions.row(row));
-                checked.inspect_err(|_| watchdog.blame(first_copy + row / self.rows_per_copy))?;
                 *outcome = Outcome::UNWRITTEN;
                 if std::mem::take(waits) {
                     *outcome = Outcome::idle();
@@ -172,10 +177,13 @@ impl Chunk {
         self.idle_rows.iter().for_each(|&row| steps.outcomes[row] = Outcome::idle());
         self.ended_rows.clear();
         sort_infos(steps);
+        let layout = steps.observations.layout();
+        let are_observed = layout.mask_len().is_none() && layout.holds_all(&steps.observations);
         for (row, tally) in self.tallies.iter_mut().enumerate() {
             let (env, outcome) = (first + row, steps.outcomes[row]);
             let has_failed = steps.failures.iter().any(|failure| failure.0 == env);
-            if has_failed || !check_step(row, env, &self.action_layout, steps) {
+            let is_sound = are_observed && outcome.check().is_ok();
+            if has_failed || !(is_sound || check_step(row, env, &self.action_layout, steps)) {
                 steps.outcomes[row] = Outcome::idle();
                 steps.infos.retain(|info| info.env != env);
                 continue;
@@ -372,7 +380,6 @@ fn check_observation(row: usize, actions: &Layout, steps: &Steps) -> Result<(), 
 }
 
 /// Returns whether the step is sound, and otherwise notes the failure.
-#[inline(always)]
 fn check_step(row: usize, env: usize, actions: &Layout, steps: &mut Steps) -> bool {
     let outcome = steps.outcomes[row];
     // A truncated episode's last state is still valued, but a terminated one's is never used.

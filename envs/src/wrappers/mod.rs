@@ -125,6 +125,7 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
         self.wrapper.reset(&mut self.env, context)
     }
 
+    #[inline]
     fn step(&mut self, action: Row<'_>, context: &mut Context<'_>) -> Result<Outcome, EnvError> {
         self.wrapper.step(&mut self.env, action, context)
     }

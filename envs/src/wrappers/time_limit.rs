@@ -1,10 +1,16 @@
 //! Truncating episodes.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
+use crate::batch_env::Packed;
 use crate::game::Games;
-use crate::{BatchEnv, Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
+use crate::{
+    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Outcome, Row, SettingError, State,
+    StateError,
+};
 
 /// Truncates each episode after this many steps.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -22,6 +28,22 @@ impl TimeLimit {
             }
             None => Ok(Box::new(env)),
         }
+    }
+
+    /// [`Self::apply`] for several copies in one batch. `config` builds the same env.
+    pub(crate) fn apply_to_batch<E: Env + 'static>(
+        limit: Option<u64>,
+        make: impl Fn() -> E,
+        config: Arc<dyn EnvConfig>,
+        copies: &Copies,
+    ) -> Result<Box<dyn BatchEnv>, SettingError> {
+        // Building one checks the settings.
+        config.build()?;
+        let limited = |limit| Wrapped { wrapper: Countdown { limit, elapsed: 0 }, env: make() };
+        Ok(match limit {
+            Some(limit) => Packed::boxed(config, copies, || limited(limit)),
+            None => Packed::boxed(config, copies, &make),
+        })
     }
 
     fn around(self, env: impl Env + 'static) -> Result<Box<dyn Env>, SettingError> {
