@@ -23,6 +23,7 @@ mod budget;
 mod error;
 mod identifier;
 mod metrics;
+mod per_thread;
 mod schedule;
 mod state;
 mod tensors;
@@ -46,7 +47,8 @@ mod standard;
 pub use algorithms::{dqn, ppo, sac};
 pub use error::{CustomError, Error};
 pub use experience::{
-    Actions, Collector, Greedy, Normalize, Observations, Phases, Position, Transitions, Window,
+    Actions, Collector, Greedy, Normalize, Observations, Phases, Position, Reader, Transitions,
+    Window,
 };
 pub use metrics::Metrics;
 pub use policy::*;

@@ -33,9 +33,9 @@ pub struct Upload<H, S, E = AnyFloat> {
 impl<H: Scalar, S: Shape, E: Holds<H>> Upload<H, S, E> {
     /// Moves the values into the tensor. It fails unless they fill `shape` exactly.
     pub fn send(&mut self, device: &AnyDevice, shape: S) -> Result<Tensor<S, E, AnyDevice>> {
-        let tensor = match self.tensor.take().filter(|tensor| tensor.shape() == shape) {
-            Some(tensor) => self.tensor.insert(tensor),
-            None => self.tensor.insert(device.try_zeros_like(&shape)?),
+        let tensor = match &mut self.tensor {
+            Some(tensor) if tensor.shape() == shape => tensor,
+            other => other.insert(device.try_zeros_like(&shape)?),
         };
         let copied = tensor.try_copy_from(&self.values);
         self.values.clear();

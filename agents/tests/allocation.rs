@@ -1,24 +1,24 @@
-//! Once warm, no agent allocates a tensor buffer, and its other allocations do not grow. This needs
-//! an allocator, and so a binary, of its own.
+//! Once warm, no agent allocates anything as it acts and updates. This needs an allocator, and so a
+//! binary, of its own.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use thorndike_agents::network::{LayerSpec, Relu, mlp};
 use thorndike_agents::{AgentConfig, Trainer, TrainerSettings, dqn::Dqn, ppo::Ppo, sac::Sac};
 use thorndike_envs::native::{CartPole, Pendulum};
 use thorndike_envs::{EnvConfig, VecEnv};
 
-/// Counts small objects, and then allocations aligned to a cache line, as only tensor buffers are.
-struct Counting([AtomicUsize; 2]);
+struct Counting(AtomicUsize);
 
 #[global_allocator]
-static COUNTS: Counting = Counting([const { AtomicUsize::new(0) }; 2]);
+static COUNT: Counting = Counting(AtomicUsize::new(0));
 
 // SAFETY: every request goes to the system allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.0[usize::from(layout.align() == 64)].fetch_add(1, Relaxed);
+        self.0.fetch_add(1, Relaxed);
         // SAFETY: the caller's contract is the system allocator's.
         unsafe { System.alloc(layout) }
     }
@@ -29,34 +29,49 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// In the first `steps`, and in as many again: the small objects for each update, and the buffers.
-fn allocations(env: impl EnvConfig, agent: &dyn AgentConfig, steps: u64) -> [[usize; 2]; 2] {
-    let mut settings = TrainerSettings::new(2 * steps);
-    settings.threads = Some(NonZeroUsize::MIN);
+/// How many of the iterations that update, among the last quarter of `steps`, allocate at all; and
+/// how many there are.
+fn allocating(
+    env: impl EnvConfig,
+    agent: &dyn AgentConfig,
+    steps: u64,
+    threads: usize,
+) -> [u32; 2] {
+    let mut settings = TrainerSettings::new(steps);
+    settings.threads = NonZeroUsize::new(threads);
     let envs = VecEnv::builder(move || env.build()).num_envs(4);
     let mut trainer = Trainer::new(&envs, agent, &settings).unwrap();
-    [steps, 2 * steps].map(|end| {
-        let updates = trainer.updates();
-        COUNTS.0.iter().for_each(|count| count.store(0, Relaxed));
-        while trainer.steps() < end {
-            trainer.iterate().unwrap();
+    assert!(COUNT.0.load(Relaxed) > 0);
+    let [mut allocating, mut all] = [0; 2];
+    while trainer.steps() < steps {
+        let (count, updates) = (COUNT.0.load(Relaxed), trainer.updates());
+        trainer.iterate().unwrap();
+        if trainer.steps() > steps / 4 * 3 && trainer.updates() > updates {
+            allocating += u32::from(COUNT.0.load(Relaxed) > count);
+            all += 1;
         }
-        assert!(trainer.updates() >= updates + 100);
-        let [objects, buffers] = COUNTS.0.each_ref().map(|count| count.load(Relaxed));
-        [objects / (trainer.updates() - updates) as usize, buffers]
-    })
+    }
+    [allocating, all]
 }
 
 #[test]
-fn acting_and_updating_allocate_no_buffer_once_warm() {
-    let counts = [
-        allocations(CartPole::default(), &Dqn::default(), 3000),
-        allocations(Pendulum::default(), &Ppo::default(), 16_384),
-        allocations(Pendulum::default(), &Sac::default(), 240),
-    ];
-    // These ceilings are in docs/performance.md.
-    for ([[_, cold], [objects, warm]], ceiling) in counts.into_iter().zip([70, 80, 450]) {
-        assert!(cold > 0 && warm == 0 && objects <= ceiling, "{counts:?}");
-    }
-    println!("{counts:?}");
+fn acting_and_updating_allocate_nothing_once_warm() {
+    let (mut ppo, mut sac) = (Ppo::default(), Sac::default());
+    (ppo.rollout_steps, ppo.epochs) = (100, 2);
+    (sac.network, sac.batch_size) = (mlp(&[32, 32], LayerSpec::new(Relu)), 100);
+    // Episodes that never end keep the lists of ended ones from growing.
+    let mut pendulum = Pendulum::default();
+    pendulum.max_episode_steps = None;
+    let counts = |threads| {
+        [
+            allocating(CartPole::default(), &Dqn::default(), 6000, threads),
+            allocating(pendulum.clone(), &ppo, 32_000, threads),
+            allocating(pendulum.clone(), &sac, 1000, threads),
+        ]
+    };
+    let alone = counts(1);
+    assert!(alone.iter().all(|&[allocating, all]| allocating == 0 && all >= 20), "{alone:?}");
+    // A thread that stands in for the other for the first time needs buffers of its own.
+    let shared = counts(2);
+    assert!(shared.iter().all(|&[allocating, all]| allocating <= all / 4), "{shared:?}");
 }

@@ -10,7 +10,7 @@ use crate::dqn::{Dqn, DqnAgent};
 use crate::network::{LayerSpec, Relu, Tanh, mlp};
 use crate::ppo::{Ppo, PpoAgent};
 use crate::sac::{Networks, Sac, SacAgent, Temperature};
-use crate::training::rollout::standardize;
+use crate::training::rollout::normalization;
 use crate::*;
 
 const ROWS: usize = 70;
@@ -169,7 +169,8 @@ fn dqn_and_quantile_dqn() {
         let (case, mut agent) =
             Case::new(name, Space::Discrete(3), |setup| DqnAgent::new(&config, setup));
         case.load(parts(&mut agent));
-        agent.update(&case.sample(), &case.collector, &mut Metrics::default()).unwrap();
+        agent.replay.whole = Some(case.sample());
+        agent.update(&case.collector, &mut Metrics::default()).unwrap();
         case.assert_matches(parts(&mut agent));
     }
 }
@@ -192,9 +193,10 @@ fn sac() {
         Case::new("sac", Space::array(&[2], -1.0, 1.0), |setup| SacAgent::new(&config, setup));
     case.load(parts(&mut agent));
     let [next_noise, noise] = ["next_noise", "actor_noise"].map(|name| case.matrix(name));
-    let (batch, metrics) = (case.sample(), &mut Metrics::default());
-    agent.update_critics(&batch, &next_noise, &case.collector, metrics).unwrap();
-    agent.update_actor(&batch.transitions, &noise, &mut case.collector, metrics).unwrap();
+    let metrics = &mut Metrics::default();
+    agent.replay.whole = Some(case.sample());
+    agent.update_critics(&next_noise, &case.collector, metrics).unwrap();
+    agent.update_actor(&noise, &mut case.collector, metrics).unwrap();
     agent.networks.targets.soft_update(&agent.networks.critics, 0.1).unwrap();
     case.assert_matches(parts(&mut agent));
 }
@@ -216,7 +218,9 @@ fn ppo_with_discrete_continuous_and_masked_actions() {
     ] {
         let (mut case, mut agent) = Case::new(name, actions, |setup| PpoAgent::new(&config, setup));
         case.load(vec![("", &mut agent.model)]);
-        standardize(case.recording.batch.get_mut("advantages").unwrap());
+        let advantages = case.recording.batch.get_mut("advantages").unwrap();
+        let [mean, scale] = normalization(advantages);
+        advantages.iter_mut().for_each(|advantage| *advantage = (*advantage - mean) * scale);
         let batch = Minibatch {
             observations: case.observations("observations"),
             actions: case.actions(),
@@ -225,10 +229,14 @@ fn ppo_with_discrete_continuous_and_masked_actions() {
             advantages: case.vector("advantages"),
             returns: case.vector("returns"),
             hidden: None,
-            weights: None,
         };
         let coefficients = agent.coefficients(&case.collector).unwrap();
-        agent.update(&batch, &coefficients, &mut case.collector, &mut Metrics::default()).unwrap();
+        let objective = agent.objective(&coefficients);
+        let losses = |branch, rows| objective.losses(branch, &batch, rows);
+        let gradients =
+            case.collector.device().branch_gradients(objective.cut(ROWS), losses).unwrap();
+        assert_eq!(gradients.reports.len(), 2);
+        agent.step(&gradients, ROWS, coefficients.progress, &mut Metrics::default()).unwrap();
         case.assert_matches(vec![("", &mut agent.model)]);
     }
 }

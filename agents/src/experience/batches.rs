@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use thorndike_engine::{Error as EngineError, prelude::*};
-use thorndike_envs::{Layout, Mask, Row};
+use thorndike_envs::{Batch, Mask, Row};
 
 use super::buffer::{Buffer, Stack};
+use super::encoder::copy_rows;
 use super::mirror::Mirror;
 use super::{Encoder, Frames};
 use crate::error::Result;
@@ -136,8 +137,8 @@ impl ObservationUpload {
     ) -> Result<Observations> {
         if mirror.is_none() && encoder.is_one_vector() {
             let shape = (stacks.len(), encoder.layout().width::<f32>());
-            let frames = stacks.map(|stack| buffer.newest_frame(stack));
-            encoder.encode_vectors(frames, &mut self.features.values);
+            self.features.values.resize(shape.0 * shape.1, 0.0);
+            encoder.encode_vectors(buffer.newest_floats(stacks), &mut self.features.values);
             return Ok(Observations {
                 features: self.features.send(device, shape)?,
                 penalties: None,
@@ -188,32 +189,41 @@ impl ObservationUpload {
 pub(super) struct ActionUpload {
     discrete: Vec<Upload<u32, (usize,), u32>>,
     continuous: Upload<f32, (usize, usize)>,
+    /// Empty, but with room.
+    spare_list: Vec<Indices>,
 }
 
 impl ActionUpload {
-    pub fn send<'a>(
+    /// Some rows of `all`.
+    pub fn send(
         &mut self,
-        actions: impl ExactSizeIterator<Item = Row<'a>> + Clone,
-        layout: &Layout,
+        all: &Batch,
+        rows: impl ExactSizeIterator<Item = usize> + Clone,
         device: &AnyDevice,
     ) -> Result<Actions> {
-        let (rows, floats) = (actions.len(), layout.width::<f32>());
-        self.discrete.resize_with(layout.width::<u32>(), Upload::default);
+        let (count, entries, floats) =
+            (rows.len(), all.layout().width::<u32>(), all.layout().width::<f32>());
+        let (choices, numbers) = (all.values::<u32>(), all.values::<f32>());
+        let mut discrete = std::mem::take(&mut self.spare_list);
+        self.discrete.resize_with(entries, Upload::default);
         for (at, entry) in self.discrete.iter_mut().enumerate() {
-            entry.values.extend(actions.clone().map(|action| action.all::<u32>()[at]));
+            entry.values.extend(rows.clone().map(|row| choices[row * entries + at]));
+            discrete.push(entry.send(device, (count,))?);
         }
-        if floats > 0 {
-            actions.for_each(|action| self.continuous.values.extend_from_slice(action.all()));
-        }
-        Ok(Actions {
-            discrete: self
-                .discrete
-                .iter_mut()
-                .map(|entry| entry.send(device, (rows,)))
-                .collect::<Result<_>>()?,
-            continuous: (floats > 0)
-                .then(|| self.continuous.send(device, (rows, floats)))
-                .transpose()?,
-        })
+        let continuous = (floats > 0).then(|| {
+            self.continuous.values.resize(count * floats, 0.0);
+            copy_rows(
+                rows.map(|row| &numbers[row * floats..][..floats]),
+                floats,
+                &mut self.continuous.values,
+            );
+            self.continuous.send(device, (count, floats))
+        });
+        Ok(Actions { discrete, continuous: continuous.transpose()? })
+    }
+
+    pub fn recycle(&mut self, actions: Actions) {
+        self.spare_list = actions.discrete;
+        self.spare_list.clear();
     }
 }

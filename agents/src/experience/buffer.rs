@@ -76,9 +76,14 @@ pub struct Window {
     pub last: Position,
 }
 
-#[cfg(test)]
 impl Position {
+    #[cfg(test)]
     pub(crate) const FIRST: Self = Self(0);
+
+    #[inline]
+    pub(super) fn row(self) -> usize {
+        self.0
+    }
 }
 
 impl Buffer {
@@ -259,6 +264,11 @@ impl Buffer {
         self.rewards[row]
     }
 
+    /// A row for each [`Position`].
+    pub fn actions(&self) -> &Batch {
+        &self.actions
+    }
+
     pub fn frames(&self) -> &Frames {
         &self.frames
     }
@@ -349,9 +359,18 @@ impl Buffer {
         self.places(stack).map(|kept| self.observation(kept))
     }
 
+    /// The floats of each observation's newest frame.
     #[inline]
-    pub fn newest_frame(&self, Stack { row, next }: Stack) -> Row<'_> {
-        self.observation(next.unwrap_or(Kept::Frame(row)))
+    pub fn newest_floats(
+        &self,
+        stacks: impl Iterator<Item = Stack>,
+    ) -> impl Iterator<Item = &[f32]> {
+        let (frames, finals) = (self.frames.observations().values(), self.finals.values());
+        let width = self.finals.layout().width::<f32>();
+        stacks.map(move |Stack { row, next }| match next.unwrap_or(Kept::Frame(row)) {
+            Kept::Frame(row) => &frames[row * width..][..width],
+            Kept::Final(row) => &finals[row * width..][..width],
+        })
     }
 
     #[cfg(test)]

@@ -79,6 +79,24 @@ impl Features {
     }
 }
 
+/// Copies rows of `width` into `out`. A call to copy a few numbers would cost many times the copy.
+#[inline]
+pub(super) fn copy_rows<'a>(rows: impl Iterator<Item = &'a [f32]>, width: usize, out: &mut [f32]) {
+    #[inline]
+    fn fixed<'a, const WIDTH: usize>(rows: impl Iterator<Item = &'a [f32]>, out: &mut [f32]) {
+        let places = out.as_chunks_mut::<WIDTH>().0.iter_mut();
+        places.zip(rows).for_each(|(to, row)| to.copy_from_slice(&row[..WIDTH]));
+    }
+    match width {
+        0 => {}
+        1 => fixed::<1>(rows, out),
+        2 => fixed::<2>(rows, out),
+        3 => fixed::<3>(rows, out),
+        4 => fixed::<4>(rows, out),
+        _ => out.chunks_exact_mut(width).zip(rows).for_each(|(to, row)| to.copy_from_slice(row)),
+    }
+}
+
 impl Encoder {
     /// `depth` is the number of frames in an observation.
     pub fn new(layout: &Arc<Layout>, depth: usize, moments: Option<Moments>) -> Self {
@@ -119,10 +137,12 @@ impl Encoder {
     }
 
     /// [`Self::encode`] for many observations that are each [one vector](Self::is_one_vector).
-    pub fn encode_vectors<'a>(&self, frames: impl Iterator<Item = Row<'a>>, out: &mut Vec<f32>) {
-        match self.moments {
-            Some(_) => frames.for_each(|frame| self.encode_floats(frame, out)),
-            None => frames.for_each(|frame| out.extend_from_slice(frame.all())),
+    #[inline]
+    pub fn encode_vectors<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>, out: &mut [f32]) {
+        let width = self.layout.width::<f32>();
+        copy_rows(vectors, width, out);
+        if let Some(moments) = &self.moments {
+            out.chunks_exact_mut(width.max(1)).for_each(|row| moments.standardize(row));
         }
     }
 

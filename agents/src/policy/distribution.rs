@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_engine::{Error as EngineError, fused, prelude::*};
 use thorndike_envs::{Batch, Layout, Rng};
 
 use crate::error::Result;
 use crate::experience::actions::{choice_columns, continuous_columns};
-use crate::{Actions, Matrix, Observations, Vector};
+use crate::{Actions, Matrix, Observations, Sampler, Vector};
 
 /// The action distribution of a stochastic policy.
 ///
@@ -51,7 +51,16 @@ impl Distribution {
         continuous_columns(&self.layout).end
     }
 
-    /// Draws a legal action for each row, and returns the log-probability of each.
+    pub(super) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(super) fn log_std(&self) -> Option<&Parameter<(usize,), AnyFloat, AnyDevice>> {
+        self.log_std.as_ref()
+    }
+
+    /// Draws a legal action for each row, and returns the log-probability of each. A [`Sampler`]
+    /// does the same without allocating.
     pub fn sample(
         &self,
         outputs: &Matrix,
@@ -59,41 +68,7 @@ impl Distribution {
         rng: &mut Rng,
         actions: &mut Batch,
     ) -> Result<Vec<f64>> {
-        let continuous = continuous_columns(&self.layout);
-        let mut log_probabilities = vec![0.0; actions.rows()];
-        if continuous.start > 0 {
-            let mut logits =
-                observations.masked(outputs.try_columns(0..continuous.start)?)?.as_vec();
-            for (row, logits) in logits.chunks_exact_mut(continuous.start).enumerate() {
-                for (choice, columns) in
-                    actions.row_mut(row).iter_mut().zip(choice_columns(&self.layout))
-                {
-                    let (drawn, log_probability) = categorical(&mut logits[columns], rng);
-                    *choice = drawn;
-                    log_probabilities[row] += log_probability;
-                }
-            }
-        }
-        if let Some(log_std) = &self.log_std {
-            let (means, entries) =
-                (outputs.try_columns(continuous.clone())?.as_vec(), continuous.len());
-            let mut noise = vec![0.0; means.len()];
-            rng.fill_normal(&mut noise);
-            for (entry, log_std) in
-                log_std.try_on_tape::<NoneTape>()?.as_vec().into_iter().enumerate()
-            {
-                let std = libm::exp(log_std);
-                for (row, log_probability) in log_probabilities.iter_mut().enumerate() {
-                    let mean = means[row * entries + entry];
-                    let value = (mean + std * noise[row * entries + entry]) as f32;
-                    actions.row_mut(row)[entry] = value;
-                    // Of the action as it is stored, which is what an update will see.
-                    let z = (f64::from(value) - mean) / std;
-                    *log_probability -= 0.5 * z * z + log_std + LOG_ROOT_TAU;
-                }
-            }
-        }
-        Ok(log_probabilities)
+        Ok(Sampler::default().sample(self, (outputs, observations), rng, actions)?.to_vec())
     }
 
     /// The log-probability of each row's action, and each row's entropy.
@@ -105,42 +80,33 @@ impl Distribution {
         actions: &Actions,
     ) -> Result<Likelihood<T>, EngineError> {
         let continuous = continuous_columns(&self.layout);
-        let mut parts = Vec::new();
+        let mut total: Option<Likelihood<T>> = None;
+        let mut add = |log_probability, entropy| {
+            total = Some(match total.take() {
+                Some(sum) => Likelihood {
+                    log_probability: sum.log_probability + log_probability,
+                    entropy: sum.entropy + entropy,
+                },
+                None => Likelihood { log_probability, entropy },
+            });
+        };
         if continuous.start > 0 {
             let logits = observations.masked(outputs.try_columns(0..continuous.start)?)?;
             for (columns, chosen) in choice_columns(&self.layout).zip(&actions.discrete) {
-                let log_p = logits.try_columns(columns)?.try_log_softmax::<Axis<1>>()?;
-                let entropy = -(log_p.clone().exp() * log_p.clone()).sum::<_, Axis<1>>();
-                parts.push((log_p.try_select(chosen.clone())?, entropy));
+                let part = fused::categorical(logits.try_columns(columns)?, chosen)?;
+                add(part.log_probability, part.entropy);
             }
         }
-        if let Some((log_std, taken)) = self.log_std.as_ref().zip(actions.continuous.clone()) {
+        if let Some((log_std, taken)) = self.log_std.as_ref().zip(actions.continuous.as_ref()) {
             let (log_std, shape) = (log_std.try_on_tape::<T>()?, taken.shape());
-            let precision = (-log_std.clone()).exp().try_broadcast_like::<_, Axis<0>>(&shape)?;
-            let z = outputs.try_columns(continuous)?.try_sub(taken)? * precision;
-            let log_scale = (log_std + LOG_ROOT_TAU).sum::<Rank0, _>().broadcast_like(&(shape.0,));
-            let log_p = z.square().sum::<_, Axis<1>>() * -0.5 - log_scale.clone();
-            parts.push((log_p, log_scale + 0.5 * shape.1 as f64));
+            let log_stds = log_std.clone().try_broadcast_like::<_, Axis<0>>(&shape)?;
+            let log_p =
+                fused::gaussian_log_density(outputs.try_columns(continuous)?, log_stds, taken)?;
+            let entropy = (log_std + (LOG_ROOT_TAU + 0.5)).sum::<Rank0, _>();
+            add(log_p.sum::<_, Axis<1>>(), entropy.broadcast_like(&(shape.0,)));
         }
-        let (log_probability, entropy) =
-            parts.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1)).expect("a space has a leaf");
-        Ok(Likelihood { log_probability, entropy })
+        Ok(total.expect("a space has a leaf"))
     }
-}
-
-/// A choice and its log-probability. The logits are overwritten.
-fn categorical(logits: &mut [f64], rng: &mut Rng) -> (u32, f64) {
-    let peak = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    logits.iter_mut().for_each(|logit| *logit = libm::exp(*logit - peak));
-    let (weights, total) = (&*logits, logits.iter().sum());
-    let mut left = rng.uniform(0.0, total);
-    let passed = weights.iter().position(|weight| {
-        left -= weight;
-        left < 0.0
-    });
-    // Rounding may leave a sliver over, which must not fall to an illegal last choice.
-    let choice = passed.or_else(|| weights.iter().rposition(|&weight| weight > 0.0)).unwrap_or(0);
-    (choice as u32, libm::log(weights[choice] / total))
 }
 
 impl TensorCollection for Distribution {

@@ -17,7 +17,20 @@ pub fn generalized_advantages(
     envs: usize,
     lambda: f64,
 ) -> Vec<f64> {
-    let mut advantages = vec![0.0; steps.len()];
+    let mut advantages = Vec::new();
+    write_advantages(steps, [values, next_values], envs, lambda, &mut advantages);
+    advantages
+}
+
+pub(super) fn write_advantages(
+    steps: &[Window],
+    [values, next_values]: [&[f64]; 2],
+    envs: usize,
+    lambda: f64,
+    advantages: &mut Vec<f64>,
+) {
+    advantages.clear();
+    advantages.resize(steps.len(), 0.0);
     for (index, step) in steps.iter().enumerate().rev().filter(|(_, step)| !step.is_idle) {
         let later = if step.ends_episode {
             0.0
@@ -27,7 +40,6 @@ pub fn generalized_advantages(
         advantages[index] =
             step.reward + step.discount * (next_values[index] + lambda * later) - values[index];
     }
-    advantages
 }
 
 #[cfg(test)]

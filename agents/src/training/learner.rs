@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
-use thorndike_engine::{Error as EngineError, prelude::*};
+use thorndike_engine::prelude::*;
 use thorndike_envs::SettingError;
 
 use crate::error::Result;
 use crate::{Metrics, OptimizerConfig, Progress, ScalarTensor, Schedule, Vector};
 
-/// The gradients of the mean loss over a batch, as [`RowPieces::batch_gradients`] gives them, for a
-/// loss that may fail with any [`Error`](crate::Error).
+/// A batch's mean loss and its gradients, with a report from each piece.
+pub type LossGradients<Report> = BranchGradients<AnyFloat, AnyDevice, Report>;
+
+/// The gradients of the mean loss over a batch: [`RowPieces::branch_gradients`], with one branch.
 ///
 /// `losses` is given a range of the rows. It returns a loss for each, and anything else that it has
 /// to report. The ranges run on all cores, with the same bits as on one.
@@ -20,21 +21,8 @@ pub fn loss_gradients<Report: Send>(
     device: &AnyDevice,
     cut: impl Into<Cut>,
     losses: impl Fn(Range<usize>) -> Result<(Vector<OwnedTape>, Report)> + Sync,
-) -> Result<BatchGradients<AnyFloat, AnyDevice, Report>> {
-    // The engine passes on only errors of its own type, so the real ones wait here.
-    let failures = Mutex::new(Vec::new());
-    let gradients = device.batch_gradients(cut, |rows| {
-        let first_row = rows.start;
-        losses(rows).map_err(|error| {
-            failures.lock().unwrap_or_else(PoisonError::into_inner).push((first_row, error));
-            EngineError::NoGradient
-        })
-    });
-    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
-    match failures.into_iter().min_by_key(|failure| failure.0) {
-        Some((_, error)) => Err(error),
-        None => Ok(gradients?),
-    }
+) -> Result<LossGradients<Report>> {
+    device.branch_gradients(cut.into().in_branches(1), |_, rows| losses(rows))
 }
 
 /// An optimiser that follows its learning-rate schedule, and never trains on a loss that is not finite.

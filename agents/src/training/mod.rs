@@ -24,10 +24,10 @@ pub use extra::{
     ActorPass, ExtraContext, ExtraLoss, ExtraLossConfig, ExtraLosses, ExtraReward,
     ExtraRewardConfig, ExtraRewards, ExtraUpdate,
 };
-pub use learner::{Learner, loss_gradients};
+pub use learner::{Learner, LossGradients, loss_gradients};
 pub use off_policy::{Cadence, Due, Replay, ReplayBatch, ReplaySampler, Target};
 pub use optimizer::{AdamSettings, OptimizerConfig, RmsPropSettings, SgdSettings};
-pub use rollout::{HiddenState, Minibatch, Rollout};
+pub use rollout::{HiddenState, Minibatch, Rollout, Selection};
 pub use self_play::{SelfPlay, SnapshotInterval};
 pub use setup::{NetworkSummary, Plan, Setup};
 pub use trainer::{EndedEpisode, Metric, Trainer, TrainerSettings};

@@ -131,12 +131,14 @@ fn a_misused_rollout_says_why() {
     once(
         |setup| Ok((Rollout::new(2, 3, setup)?, setup.rng("minibatches"))),
         |(rollout, rng), collector, _| {
+            let device = collector.device().clone();
             let zeros = |seen: &Observations, _: Option<&HiddenState>| {
-                Ok(vec![0.0; seen.features.shape().0])
+                Ok(device.zeros_like(&(seen.features.shape().0,)))
             };
+            let losses = |_, piece: &Minibatch, _| Ok((piece.returns.trace(), ()));
             assert_refused(rollout.finish(collector, 1.0, zeros), "needs 4 steps, but has 0");
             assert_refused(rollout.shuffle(rng), "before `finish`");
-            assert_refused(rollout.minibatch(0, true, collector), "only from `finish`");
+            assert_refused(rollout.select(0, true), "has no minibatch 0");
             assert_eq!(rollout.explained_variance(), None);
             let (outcomes, hidden) = (step(collector)?, collector.observations()?.features);
             assert_refused(rollout.push(&[0.0], None, &outcomes), "has 2 envs");
@@ -145,21 +147,23 @@ fn a_misused_rollout_says_why() {
             rollout.push(&[0.0; 2], None, &step(collector)?)?;
             assert_refused(rollout.push(&[0.0; 2], None, &outcomes), "is full");
             assert_refused(
-                rollout.finish(collector, 1.0, |_, _| Ok(vec![])),
+                rollout.finish(collector, 1.0, |_, _| Ok(device.zeros_like(&(0,)))),
                 "0 values for 3 steps",
             );
 
             rollout.finish(collector, 1.0, zeros)?;
             assert_eq!(rollout.shuffle(rng)?, 0..2);
-            assert_eq!(rollout.minibatch(1, true, collector)?.num_rows(), 1);
-            let batch = rollout.minibatch(0, true, collector)?;
-            let some =
-                batch.gradients(collector.device(), 2, |piece, _| Ok((piece.returns.trace(), ())));
+            assert_eq!(rollout.select(1, true)?.num_rows(), 1);
+            let batch = rollout.select(0, true)?;
+            let some = rollout.gradients(&batch, collector, 2, losses);
             assert_refused(some, "a minibatch of 3 rows, but its cut is for 2");
-            assert_refused(rollout.minibatch(2, true, collector), "has no minibatch 2");
+            assert_refused(rollout.select(2, true), "has no minibatch 2");
             assert_refused(rollout.add_rewards(collector, |_, _| Ok(vec![])), "is finished");
             step(collector)?;
-            assert_refused(rollout.minibatch(0, true, collector), "until the envs step again");
+            assert_refused(
+                rollout.gradients(&batch, collector, 3, losses),
+                "until the envs step again",
+            );
             Ok(())
         },
     );

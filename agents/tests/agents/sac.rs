@@ -58,3 +58,19 @@ fn actions_without_limits_are_refused() {
     let error = Trainer::new(&envs, &quick(), &settings(1)).unwrap_err().to_string();
     assert!(error.starts_with("agent: this agent needs actions with finite limits"), "{error}");
 }
+
+#[test]
+fn a_delayed_actor_is_updated_once_for_so_many_updates_of_the_critics() {
+    let mut sac = quick();
+    (sac.policy_delay, sac.learning_starts) = (3, 10);
+    let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), false);
+    let mut trainer = Trainer::new(&envs, &sac, &settings(20)).unwrap();
+    let mut updated_at = Vec::new();
+    while trainer.steps() < 20 {
+        trainer.iterate().unwrap();
+        if trainer.take_metrics().filter(|metric| metric.tag == "losses/actor_loss").count() > 0 {
+            updated_at.push(trainer.updates());
+        }
+    }
+    assert_eq!((updated_at, trainer.updates()), (vec![3, 6, 9], 10));
+}

@@ -11,7 +11,7 @@ use crate::losses::{greedy_actions, quantile_huber_loss, select_atoms, target_at
 use crate::network::{Network, NetworkSpec};
 use crate::{
     Agent, AgentConfig, AgentState, Cadence, Collector, Error, Greedy, Learner, Metrics, Policy,
-    ReplayBatch, ReplaySampler, Setup, Vector, loss_gradients,
+    ReplayBatch, ReplaySampler, Setup, Vector,
 };
 
 pub(crate) struct DqnAgent {
@@ -20,7 +20,7 @@ pub(crate) struct DqnAgent {
     pub target: Network,
     learner: Learner,
     cadence: Cadence,
-    replay: ReplaySampler,
+    pub replay: ReplaySampler,
     exploration: Rng,
     /// For noisy layers.
     noise: Rng,
@@ -29,6 +29,7 @@ pub(crate) struct DqnAgent {
     /// The probability of each quantile.
     levels: Vector,
     actions: Batch,
+    greedy_actions: Vec<u32>,
 }
 
 /// What a piece of a batch gives beside its losses.
@@ -79,6 +80,7 @@ impl DqnAgent {
             atoms,
             levels: setup.device().try_tensor_from_slice(&levels, (atoms,))?,
             actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
+            greedy_actions: vec![0; setup.num_envs()],
         })
     }
 }
@@ -93,8 +95,8 @@ impl Agent for DqnAgent {
 
         for due in self.cadence.due(before, collector) {
             if due.update {
-                let batch = self.replay.sample(collector, self.config.batch_size)?;
-                self.update(&batch, collector, metrics)?;
+                self.replay.draw(collector, self.config.batch_size)?;
+                self.update(collector, metrics)?;
             }
             if let Some(tau) = due.tau {
                 self.target.soft_update(&self.online, tau)?;
@@ -124,35 +126,32 @@ impl Agent for DqnAgent {
 impl DqnAgent {
     /// Epsilon-greedy. The network runs only if some env is not exploring.
     fn choose_actions(&mut self, collector: &mut Collector, epsilon: f64) -> Result<(), Error> {
-        let mut greedy = Vec::new();
+        let mut has_run = false;
         for env in 0..collector.num_envs() {
             if self.exploration.chance(epsilon) {
                 collector.randomize(&mut self.actions, env, &mut self.exploration);
                 continue;
             }
-            if greedy.is_empty() {
+            if !std::mem::replace(&mut has_run, true) {
                 self.online.set_noise(Some(&mut self.noise))?;
                 let observations = collector.observations()?;
                 let q = self.online.try_forward(observations.features.clone())?;
-                greedy = greedy_actions(q, self.atoms, &observations)?.as_vec();
+                greedy_actions(q, self.atoms, &observations)?
+                    .try_copy_to(&mut self.greedy_actions)?;
             }
-            self.actions.values_mut()[env] = greedy[env];
+            self.actions.values_mut()[env] = self.greedy_actions[env];
         }
         Ok(())
     }
 
-    pub fn update(
-        &mut self,
-        batch: &ReplayBatch,
-        collector: &Collector,
-        metrics: &mut Metrics,
-    ) -> Result<(), Error> {
-        let (device, progress, rows) =
-            (collector.device(), collector.progress(), self.config.batch_size);
+    /// Trains on the batch that was drawn last.
+    pub fn update(&mut self, collector: &Collector, metrics: &mut Metrics) -> Result<(), Error> {
+        let (progress, rows) = (collector.progress(), self.config.batch_size);
         self.online.set_noise(Some(&mut self.noise))?;
         self.target.set_noise(Some(&mut self.noise))?;
-        let gradients =
-            loss_gradients(device, self.online.cut(rows), |rows| self.losses(&batch.rows(rows)?))?;
+        let gradients = self
+            .replay
+            .gradients(collector, self.online.cut(rows), |batch, _| self.losses(batch))?;
         let loss = self.learner.update(&mut self.online, &gradients, progress, metrics)?;
         let reports = gradients.reports.iter();
         self.replay.update_priorities(reports.clone().flat_map(|report| &report.td_errors))?;
@@ -181,7 +180,7 @@ impl DqnAgent {
         let q_sum = q.total() / atoms as f64;
         let (losses, errors) = if self.config.quantiles.is_some() {
             let losses = quantile_huber_loss(q, targets, &self.levels)?;
-            (losses.clone(), losses)
+            (losses.clone(), losses.detach())
         } else {
             let (rows, huber_delta) =
                 (&steps.rewards, (self.config.loss == Loss::Huber).then_some(1.0));

@@ -1,21 +1,20 @@
 //! Proximal policy optimisation (Schulman et al., 2017), with the clipped surrogate objective.
 
 mod config;
+mod loss;
 mod model;
 
 pub use config::Ppo;
 pub use model::{ActorCritic, Prediction, Step};
 
-use std::ops::Range;
-
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Rng, State};
 
-use crate::losses::{clipped_surrogate, clipped_values, value_loss};
 use crate::{
-    ActorPass, Agent, AgentConfig, AgentState, Collector, Error, ExtraLosses, ExtraRewards,
-    Learner, Metrics, Minibatch, Policy, Progress, Rollout, ScalarTensor, Setup, Upload, Vector,
+    Agent, AgentConfig, AgentState, Collector, Error, ExtraLosses, ExtraRewards, Learner,
+    LossGradients, Metrics, Policy, Progress, Rollout, Sampler, Selection, Setup, Upload,
 };
+use loss::{Coefficients, Objective, Report};
 
 pub(crate) struct PpoAgent {
     config: Ppo,
@@ -29,24 +28,8 @@ pub(crate) struct PpoAgent {
     exploration: Rng,
     shuffling: Rng,
     coefficients: [Upload<f64, Rank0>; 3],
+    sampler: Sampler,
     actions: Batch,
-}
-
-/// The schedules' values at the start of a rollout, so that the last one still has a rate above zero.
-pub(crate) struct Coefficients {
-    progress: Progress,
-    ratio_limits: [ScalarTensor; 2],
-    entropy_coef: ScalarTensor,
-}
-
-/// Sums over the rows of a piece of a minibatch.
-struct Report {
-    policy_loss: Total,
-    value_loss: Total,
-    entropy: Total,
-    approx_kl: Total,
-    clip_count: Total,
-    extra_loss: Total,
 }
 
 impl AgentConfig for Ppo {
@@ -83,6 +66,7 @@ impl PpoAgent {
             exploration: setup.rng("acting"),
             shuffling: setup.rng("minibatches"),
             coefficients: Default::default(),
+            sampler: Sampler::default(),
             actions: Batch::zeros(setup.action_layout(), setup.num_envs()),
         })
     }
@@ -104,8 +88,7 @@ impl Agent for PpoAgent {
 
         for _ in 0..self.config.epochs {
             for index in self.rollout.shuffle(&mut self.shuffling)? {
-                let batch =
-                    self.rollout.minibatch(index, self.config.normalize_advantage, collector)?;
+                let batch = self.rollout.select(index, self.config.normalize_advantage)?;
                 // An epoch's last minibatch may be one row, which has no batch statistics.
                 if batch.num_rows() == 1 && self.has_batch_statistics() {
                     continue;
@@ -162,31 +145,46 @@ impl PpoAgent {
         for _ in 0..self.config.rollout_steps {
             let observations = collector.observations()?;
             let hidden = self.rollout.hidden_state(collector.device())?;
-            let Step { outputs, hidden } = self.model.step(&observations, hidden.as_ref())?;
             let (rng, actions) = (&mut self.exploration, &mut self.actions);
-            let log_probabilities =
-                self.model.distribution().sample(&outputs, &observations, rng, actions)?;
-            self.rollout.push(&log_probabilities, hidden.as_ref(), collector.step(actions)?)?;
+            let Step { log_probabilities, hidden } =
+                self.model.act(&observations, hidden.as_ref(), &mut self.sampler, rng, actions)?;
+            self.rollout.push(log_probabilities, hidden.as_ref(), collector.step(actions)?)?;
         }
         Ok(())
     }
 
-    /// Takes one gradient step, unless the policy has already moved too far. Returns whether it did.
-    pub fn update(
+    pub fn objective<'a>(&'a self, coefficients: &'a Coefficients) -> Objective<'a> {
+        let Self { config, model, extra_losses, .. } = self;
+        Objective { config, coefficients, model, extra_losses }
+    }
+
+    /// Trains on one minibatch, unless the policy has already moved too far. Returns whether it did.
+    fn update(
         &mut self,
-        batch: &Minibatch,
+        batch: &Selection,
         coefficients: &Coefficients,
         collector: &mut Collector,
         metrics: &mut Metrics,
     ) -> Result<bool, Error> {
-        let (rows, progress) = (batch.num_rows(), coefficients.progress);
-        self.extra_losses.prepare(self.rollout.positions(), collector, metrics)?;
-        let cut = self.model.cut(rows).whole_if(self.has_batch_statistics());
-        let (config, model, extra_losses) = (&self.config, &self.model, &self.extra_losses);
-        let gradients = batch.gradients(collector.device(), cut, |piece, rows| {
-            losses(piece, rows, config, coefficients, model, extra_losses)
+        let cut = self.objective(coefficients).cut(batch.num_rows());
+        if !self.extra_losses.is_empty() {
+            let positions = self.rollout.positions(batch, collector, cut)?;
+            self.extra_losses.prepare(&positions, collector, metrics)?;
+        }
+        let objective = self.objective(coefficients);
+        let gradients = self.rollout.gradients(batch, collector, cut, |branch, piece, rows| {
+            objective.losses(branch, piece, rows)
         })?;
+        self.step(&gradients, batch.num_rows(), coefficients.progress, metrics)
+    }
 
+    pub fn step(
+        &mut self,
+        gradients: &LossGradients<Report>,
+        rows: usize,
+        progress: Progress,
+        metrics: &mut Metrics,
+    ) -> Result<bool, Error> {
         let mean = |sum: fn(&Report) -> &Total| {
             gradients.reports.iter().map(sum).sum::<Total>() / rows as f64
         };
@@ -197,13 +195,13 @@ impl PpoAgent {
         };
         if !stops_early {
             match &mut self.critic_learner {
-                None => self.learner.update(&mut self.model, &gradients, progress, metrics)?,
+                None => self.learner.update(&mut self.model, gradients, progress, metrics)?,
                 Some(critic_learner) => {
-                    critic_learner.update(&mut self.model.critic, &gradients, progress, metrics)?;
-                    self.learner.update(&mut self.model.actor, &gradients, progress, metrics)?
+                    critic_learner.update(&mut self.model.critic, gradients, progress, metrics)?;
+                    self.learner.update(&mut self.model.actor, gradients, progress, metrics)?
                 }
             };
-            self.extra_losses.update(&gradients, mean(|it| &it.extra_loss), progress, metrics)?;
+            self.extra_losses.update(gradients, mean(|it| &it.extra_loss), progress, metrics)?;
             metrics.count_update();
         }
         metrics.record("losses/policy_loss", mean(|report| &report.policy_loss));
@@ -217,45 +215,4 @@ impl PpoAgent {
     fn has_batch_statistics(&self) -> bool {
         self.model.has_batch_statistics() || self.extra_losses.has_batch_statistics()
     }
-}
-
-/// `value_coef * value_loss - surrogate - entropy_coef * entropy` for each row.
-fn losses(
-    batch: &Minibatch,
-    rows: Range<usize>,
-    config: &Ppo,
-    Coefficients { ratio_limits, entropy_coef, .. }: &Coefficients,
-    model: &ActorCritic,
-    extra_losses: &ExtraLosses,
-) -> Result<(Vector<OwnedTape>, Report), Error> {
-    let Minibatch { observations, actions, .. } = batch;
-    let Prediction { outputs, values } = model.predict(observations, batch.hidden.as_ref())?;
-    let likelihood = model.distribution().likelihood(&outputs, observations, actions)?;
-    let (log_probabilities, entropy) = (likelihood.log_probability, likelihood.entropy);
-
-    let log_ratio = log_probabilities.clone() - batch.log_probabilities.clone();
-    let surrogate = clipped_surrogate(log_ratio, &batch.advantages, ratio_limits)?;
-    let value_losses = match config.value_clip {
-        Some(limit) => {
-            value_loss(clipped_values(values.clone(), &batch.values, limit)?, &batch.returns)?
-        }
-        None => value_loss(values.clone(), &batch.returns)?,
-    };
-    let entropy_bonus = entropy.clone() * entropy_coef.clone().broadcast_like(&entropy);
-    let losses =
-        value_losses.clone() * config.value_coef - surrogate.objective.clone() - entropy_bonus;
-
-    let actor = &model.actor.0;
-    let pass =
-        ActorPass::new(rows, actor, observations, actions, &outputs, &log_probabilities, &values);
-    let (losses, extra_loss) = extra_losses.add_to(losses, &pass)?;
-    let report = Report {
-        policy_loss: -surrogate.objective.total(),
-        value_loss: value_losses.total(),
-        entropy: entropy.total(),
-        approx_kl: surrogate.approx_kl,
-        clip_count: surrogate.clip_count,
-        extra_loss,
-    };
-    Ok((losses, report))
 }

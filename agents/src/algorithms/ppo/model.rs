@@ -1,13 +1,13 @@
 //! PPO's networks, seen as one function from observations to action outputs and values.
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::SettingError;
+use thorndike_envs::{Batch, Rng, SettingError};
 
 use super::Ppo;
 use crate::network::{Network, NetworkSpec, Runs};
 use crate::{
-    Collector, Distribution, Error, Greedy, HiddenState, Matrix, Observations, Policy, Setup,
-    Vector,
+    Collector, Distribution, Error, Greedy, HiddenState, Matrix, Observations, Policy, Sampler,
+    Setup, Vector,
 };
 
 /// Small action outputs start the policy near uniform.
@@ -15,6 +15,8 @@ const ACTION_GAIN: f64 = 0.01;
 const VALUE_GAIN: f64 = 1.0;
 /// Acting is shared among threads from this many rows times parameters.
 const WORK_WORTH_SHARING: usize = 1 << 21;
+/// Larger networks do not fit a core's cache, and gain more from sharing each product among threads.
+const MOST_PARAMETERS_APART: usize = 1 << 18;
 
 /// PPO's actor and critic, either of which may be recurrent. The hidden state is the actor's, and
 /// then the critic's.
@@ -28,12 +30,12 @@ pub struct ActorCritic {
     device: AnyDevice,
 }
 
-/// What [`ActorCritic::step`] gives.
+/// What [`ActorCritic::act`] gives.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Step {
-    /// For [`Distribution::sample`].
-    pub outputs: Matrix,
+pub struct Step<'a> {
+    /// Of each env's action.
+    pub log_probabilities: &'a [f64],
     /// The hidden state after the step, if the model is recurrent.
     pub hidden: Option<Matrix>,
 }
@@ -111,58 +113,69 @@ impl ActorCritic {
         Cut::new(rows, self.parameters).whole_if(self.has_batch_statistics())
     }
 
-    /// The forward pass for acting.
-    pub fn step(
+    /// Whether the actor and the critic are best trained as two [branches](Cut::in_branches), by
+    /// [`Self::outputs`] and [`Self::values`].
+    pub fn trains_apart(&self) -> bool {
+        self.critic.is_some() && self.parameters <= MOST_PARAMETERS_APART && !self.device.is_gpu()
+    }
+
+    /// Draws an action for each env.
+    pub fn act<'a>(
         &self,
-        Observations { features, .. }: &Observations,
+        observations @ Observations { features, .. }: &Observations,
         hidden: Option<&HiddenState>,
-    ) -> Result<Step, Error> {
-        let (actor, rows) = (&self.actor.0, features.shape().0);
-        if hidden.is_none() && rows * self.parameters >= WORK_WORTH_SHARING {
-            let act = |piece| actor.try_forward(features.try_rows(piece)?);
-            let pieces = self.device.map_rows(Cut::new(rows, self.parameters), act)?;
-            return Ok(Step { outputs: Matrix::try_concat_all_rows(&pieces)?, hidden: None });
+        sampler: &'a mut Sampler,
+        rng: &mut Rng,
+        actions: &mut Batch,
+    ) -> Result<Step<'a>, Error> {
+        let ((actor, distribution), rows) = (&self.actor, features.shape().0);
+        if hidden.is_none() && rows * self.parameters >= WORK_WORTH_SHARING && !self.device.is_gpu()
+        {
+            let pieces = (&self.device, rows.div_ceil(Cut::from(rows).pieces()));
+            let actor = (|features: Matrix| Ok(actor.try_forward(features)?), observations);
+            let log_probabilities =
+                sampler.sample_in_pieces(distribution, actor, pieces, rng, actions)?;
+            return Ok(Step { log_probabilities, hidden: None });
         }
         let (outputs, mut next) = forward(actor, 0, features.clone(), hidden)?;
         if let Some((first, critic)) = next.as_ref().zip(self.critic.as_ref()) {
             let (_, second) = forward(critic, actor.memory_len(), features.clone(), hidden)?;
             next = second.map(|second| first.clone().try_concat_columns(second)).transpose()?;
         }
-        Ok(Step { outputs, hidden: next })
+        let log_probabilities =
+            sampler.sample(distribution, (&outputs, observations), rng, actions)?;
+        Ok(Step { log_probabilities, hidden: next })
     }
 
-    /// The value of each row, for [`Rollout::finish`](crate::Rollout::finish).
-    pub fn values(
+    /// The actor's outputs, for [`Distribution::likelihood`].
+    pub fn outputs<T: Runs>(
         &self,
         Observations { features, .. }: &Observations,
         hidden: Option<&HiddenState>,
-    ) -> Result<Vec<f64>, Error> {
-        let (network, offset) = self.value_network();
-        if hidden.is_some() {
-            return Ok(
-                last_column(&forward(network, offset, features.clone(), hidden)?.0)?.as_vec()
-            );
-        }
-        let pieces =
-            self.device.map_rows(Cut::new(features.shape().0, self.parameters), |rows| {
-                Ok(last_column(&network.try_forward(features.try_rows(rows)?)?)?.as_vec())
-            })?;
-        Ok(pieces.concat())
+    ) -> Result<Matrix<T>, Error> {
+        Ok(forward(&self.actor.0, 0, features.clone().with_tape(), hidden)?.0)
     }
 
-    /// The forward pass for training.
+    /// The value of each row.
+    pub fn values<T: Runs>(
+        &self,
+        Observations { features, .. }: &Observations,
+        hidden: Option<&HiddenState>,
+    ) -> Result<Vector<T>, Error> {
+        let (network, offset) = self.value_network();
+        Ok(last_column(&forward(network, offset, features.clone().with_tape(), hidden)?.0)?)
+    }
+
+    /// Both, with one pass of a network that they share.
     pub fn predict(
         &self,
         observations: &Observations,
         hidden: Option<&HiddenState>,
     ) -> Result<Prediction, Error> {
-        let features = observations.features.clone().taped();
-        let (outputs, _) = forward(&self.actor.0, 0, features.clone(), hidden)?;
-        let values = match (&self.critic, self.value_network()) {
-            (Some(_), (critic, offset)) => {
-                last_column(&forward(critic, offset, features, hidden)?.0)?
-            }
-            (None, _) => last_column(&outputs)?,
+        let outputs = self.outputs(observations, hidden)?;
+        let values = match self.critic {
+            Some(_) => self.values(observations, hidden)?,
+            None => last_column(&outputs)?,
         };
         Ok(Prediction { outputs, values })
     }

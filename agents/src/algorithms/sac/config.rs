@@ -32,6 +32,8 @@ pub struct Sac {
     pub train_every: u64,
     /// Updates in a round; 1 by default.
     pub gradient_steps: u32,
+    /// The critics' updates for each of the actor and the temperature; 1 by default.
+    pub policy_delay: u32,
     /// How the target critics follow; Polyak averaging at 0.005 by default.
     pub target: Target,
     /// The steps of reward in an n-step target; 1 by default.
@@ -84,6 +86,7 @@ impl Default for Sac {
             learning_starts: 100,
             train_every: 1,
             gradient_steps: 1,
+            policy_delay: 1,
             target: Target::Polyak { tau: 0.005 },
             n_step: 1,
             alpha: Temperature::Auto { initial: one(), target_entropy: None },

@@ -21,6 +21,7 @@ pub struct Exploration {
     /// `[envs, entries]`: the next step's noise. It is empty if the steps are independent.
     next_noise: Vec<f64>,
     noise: Upload<f64, (usize, usize)>,
+    drawn: Vec<f64>,
     actions: Batch,
 }
 
@@ -35,7 +36,8 @@ impl Exploration {
         let kept = if correlation > 0.0 { actions.values::<f32>().len() } else { 0 };
         let next_noise = (0..kept).map(|_| rng.normal()).collect();
         let warm_up = if setup.is_fine_tuning() { 0 } else { learning_starts };
-        Ok(Self { rng, warm_up, correlation, next_noise, noise: Upload::default(), actions })
+        let drawn = vec![0.0; actions.values::<f32>().len()];
+        Ok(Self { rng, warm_up, correlation, next_noise, noise: Upload::default(), drawn, actions })
     }
 
     /// Takes one step in every env. `actor` gives the means and then the log standard deviations.
@@ -72,7 +74,8 @@ impl Exploration {
         let noise = self.noise.send(collector.device(), shape)?;
         let outputs = actor.try_forward(collector.observations()?.features)?;
         let drawn = SquashedGaussian::new(&outputs, noise)?;
-        for (action, value) in self.actions.values_mut().iter_mut().zip(drawn.actions.as_vec()) {
+        drawn.actions.try_copy_to(&mut self.drawn)?;
+        for (action, &value) in self.actions.values_mut().iter_mut().zip(&self.drawn) {
             *action = value as f32;
         }
         Ok(())

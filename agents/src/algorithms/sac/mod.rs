@@ -11,13 +11,13 @@ pub use exploration::Exploration;
 use std::ops::Range;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Rng, State};
+use thorndike_envs::{Rng, SettingError, State};
 
 use crate::losses::{soft_values, td_loss};
 use crate::network::{Network, NetworkSpec, Runs};
 use crate::{
     ActorPass, Agent, AgentConfig, AgentState, Cadence, Collector, Error, ExtraLosses,
-    ExtraRewards, Greedy, Learner, Matrix, Metrics, Policy, ReplayBatch, ReplaySampler,
+    ExtraRewards, Greedy, Learner, Matrix, Metrics, Policy, Reader, ReplayBatch, ReplaySampler,
     ScalarTensor, Setup, SquashedGaussian, Transitions, Upload, Vector, loss_gradients,
 };
 
@@ -30,12 +30,15 @@ pub(crate) struct Networks {
 
 pub(crate) struct SacAgent {
     batch_size: usize,
+    policy_delay: u32,
+    /// The critics' updates since the actor's last.
+    delayed: u32,
     pub networks: Networks,
     pub alpha: Alpha,
     actor_learner: Learner,
     critic_learner: Learner,
     cadence: Cadence,
-    replay: ReplaySampler,
+    pub replay: ReplaySampler,
     exploration: Exploration,
     extra_rewards: ExtraRewards,
     extra_losses: ExtraLosses,
@@ -65,6 +68,7 @@ impl SacAgent {
     pub fn new(config: &Sac, setup: &mut Setup) -> Result<Self, Error> {
         let entries = setup.continuous_actions()?;
         setup.discount(config.gamma)?;
+        SettingError::check_range("policy_delay", config.policy_delay, 1..=1000)?;
         let Sac { learning_starts, train_every, gradient_steps, max_grad_norm, .. } = *config;
         let cadence = Cadence::new(
             learning_starts,
@@ -89,6 +93,8 @@ impl SacAgent {
         let critic_learner = Learner::new("critic_optimizer", optimizer, max_grad_norm, &critics)?;
         Ok(Self {
             batch_size: config.batch_size,
+            policy_delay: config.policy_delay,
+            delayed: 0,
             networks: Networks { actor, targets: critics.clone(), critics },
             alpha: Alpha::new(config.alpha, config.optimizer.lr(), setup)?,
             actor_learner: actor_learner.logging_grad_norm("charts/grad_norm"),
@@ -111,13 +117,22 @@ impl Agent for SacAgent {
 
         for due in self.cadence.due(before, collector) {
             if due.update {
-                let mut batch = self.replay.sample(collector, self.batch_size)?;
-                self.extra_rewards.add_to_batch(&mut batch, &self.replay, collector, metrics)?;
+                self.replay.draw(collector, self.batch_size)?;
+                self.extra_rewards.add_to_batch(&mut self.replay, collector, metrics)?;
                 let shape = (self.batch_size, collector.action_layout().width::<f32>());
-                let [next_noise, noise] = (self.noise.each_mut())
-                    .map(|it| it.send_normal(collector.device(), shape, &mut self.update_noise));
-                self.update_critics(&batch, &next_noise?, collector, metrics)?;
-                self.update_actor(&batch.transitions, &noise?, collector, metrics)?;
+                let next_noise =
+                    self.noise[0].send_normal(collector.device(), shape, &mut self.update_noise)?;
+                self.update_critics(&next_noise, collector, metrics)?;
+                self.delayed = self.delayed.saturating_add(1);
+                if self.delayed >= self.policy_delay {
+                    let noise = self.noise[1].send_normal(
+                        collector.device(),
+                        shape,
+                        &mut self.update_noise,
+                    )?;
+                    self.update_actor(&noise, collector, metrics)?;
+                    self.delayed = 0;
+                }
                 metrics.count_update();
             }
             if let Some(tau) = due.tau {
@@ -145,6 +160,9 @@ impl Agent for SacAgent {
         state.learner("actor_learner", &mut self.actor_learner, actor)?;
         state.learner("critic_learner", &mut self.critic_learner, critics)?;
         state.value("update_noise", &mut self.update_noise)?;
+        if state.has("delayed") {
+            state.value("delayed", &mut self.delayed)?;
+        }
         self.alpha.state(state)?;
         self.exploration.state(state)?;
         self.extra_rewards.state(state)?;
@@ -157,15 +175,15 @@ impl SacAgent {
     /// `next_noise` draws the next actions in the targets.
     pub fn update_critics(
         &mut self,
-        batch: &ReplayBatch,
         next_noise: &Matrix,
         collector: &Collector,
         metrics: &mut Metrics,
     ) -> Result<(), Error> {
         let (networks, alpha, rows) = (&mut self.networks, self.alpha.value()?, self.batch_size);
-        let gradients = loss_gradients(collector.device(), networks.critics.0.cut(rows), |rows| {
-            networks.critic_losses(&batch.rows(rows.clone())?, next_noise.try_rows(rows)?, &alpha)
-        })?;
+        let gradients =
+            self.replay.gradients(collector, networks.critics.0.cut(rows), |batch, rows| {
+                networks.critic_losses(batch, next_noise.try_rows(rows)?, &alpha)
+            })?;
         let progress = collector.progress();
         let loss =
             self.critic_learner.update(&mut networks.critics, &gradients, progress, metrics)?;
@@ -183,7 +201,6 @@ impl SacAgent {
     /// `noise` draws the actions that the actor is judged on. The temperature follows.
     pub fn update_actor(
         &mut self,
-        batch: &Transitions,
         noise: &Matrix,
         collector: &mut Collector,
         metrics: &mut Metrics,
@@ -192,6 +209,7 @@ impl SacAgent {
         let (extra_losses, progress) = (&mut self.extra_losses, collector.progress());
         extra_losses.prepare(self.replay.positions(), collector, metrics)?;
         let cut = networks.actor.cut(rows).whole_if(extra_losses.has_batch_statistics());
+        let batch = (&self.replay, collector.reader());
         networks.critics.set_frozen(true);
         let gradients = loss_gradients(collector.device(), cut, |rows| {
             networks.actor_losses(batch, rows, noise, &alpha, extra_losses)
@@ -238,13 +256,13 @@ impl Networks {
     /// Minus the soft value of an action that is drawn anew, for some rows of the batch.
     fn actor_losses(
         &self,
-        batch: &Transitions,
+        (replay, reader): (&ReplaySampler, Reader<'_>),
         rows: Range<usize>,
         noise: &Matrix,
         alpha: &ScalarTensor,
         extra_losses: &ExtraLosses,
     ) -> Result<(Vector<OwnedTape>, ActorReport), Error> {
-        let observations = batch.observations.rows(rows.clone())?;
+        let observations = replay.observations(reader, rows.clone())?;
         let features = observations.features.clone().taped();
         let outputs = self.actor.try_forward(features.clone())?;
         let drawn = SquashedGaussian::new(&outputs, noise.try_rows(rows.clone())?)?;
@@ -254,7 +272,8 @@ impl Networks {
 
         let (mut losses, mut extra_loss) = (-values.clone(), Total::default());
         if !extra_losses.is_empty() {
-            let (actor, actions) = (&self.actor, batch.actions.rows(rows.clone())?);
+            let (actor, actions) =
+                (&self.actor, replay.rows(reader, rows.clone())?.transitions.actions);
             let pass =
                 ActorPass::new(rows, actor, &observations, &actions, &outputs, &log_p, &values);
             (losses, extra_loss) = extra_losses.add_to(losses, &pass)?;

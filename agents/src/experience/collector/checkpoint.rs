@@ -47,7 +47,7 @@ impl Collector {
         }
         if state.is_loading() {
             let rows = self.buffer.used_rows();
-            self.mirror.iter_mut().for_each(|mirror| mirror.note_written(rows));
+            self.note_written(rows);
             for &env in self.envs.restarted() {
                 self.buffer.restart(env, &self.envs.last().observations);
                 self.reward_scale.iter_mut().for_each(|scale| scale.end_episode(env));

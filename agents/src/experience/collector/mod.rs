@@ -3,26 +3,28 @@
 mod capacity;
 mod checkpoint;
 mod raw;
+mod reader;
 mod stored;
 
 pub(crate) use capacity::{Capacity, can_allocate};
+pub use reader::Reader;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
 
-use super::batches::ActionUpload;
 use super::episodes::EpisodeStatistics;
 use super::mirror::Mirror;
 use super::moments::RewardScale;
 use super::phases::Stopwatch;
-use super::{Buffer, Encoder, Moments, ObservationUpload, Observations, actions};
+use super::{Buffer, Encoder, Moments, Observations, actions};
 use crate::error::Result;
-use crate::tensors::Upload;
+use crate::per_thread::PerThread;
 use crate::{Metrics, Progress, Schedule};
+use reader::Uploads;
 
 /// Steps the envs for an agent, and keeps the latest transitions: it is the replay buffer of an
 /// off-policy agent, and the rollout buffer of an on-policy one.
@@ -44,7 +46,7 @@ pub struct Collector {
     buffer: Buffer,
     capacity: Capacity,
     /// On a GPU, its copy of the frames.
-    mirror: Option<Mirror>,
+    mirror: Option<Mutex<Mirror>>,
     gamma: f64,
     progress: Progress,
     /// The stored steps that `progress` leaves out: those of seats that were not in their games.
@@ -57,7 +59,7 @@ pub struct Collector {
     /// Whether some step of this iteration was idle.
     pub(crate) has_idled: bool,
     pub(crate) stopwatch: Stopwatch,
-    uploads: Uploads,
+    uploads: PerThread<Uploads>,
 }
 
 /// What a collector is made of, beside its envs.
@@ -70,17 +72,6 @@ pub(crate) struct CollectorParts {
     pub gamma: f64,
     pub total_steps: u64,
     pub capacity: Capacity,
-}
-
-#[derive(Default)]
-struct Uploads {
-    current: ObservationUpload,
-    before: ObservationUpload,
-    after: ObservationUpload,
-    raw: ObservationUpload,
-    actions: ActionUpload,
-    rewards: Upload<f64, (usize,)>,
-    discounts: Upload<f64, (usize,)>,
 }
 
 impl Collector {
@@ -113,7 +104,7 @@ impl Collector {
             has_idled: false,
             schedules: BTreeMap::new(),
             stopwatch: Stopwatch::new(),
-            uploads: Uploads::default(),
+            uploads: PerThread::default(),
         };
         collector.renew_mirror()?;
         collector.record_last_step();
@@ -124,10 +115,17 @@ impl Collector {
         if self.device.is_gpu() {
             // The old one's memory is given back first.
             self.mirror = None;
-            self.mirror = Mirror::new(&self.buffer, &self.encoder, &self.device)?;
-            self.mirror.iter_mut().for_each(|mirror| mirror.note_written(self.buffer.used_rows()));
+            self.mirror = Mirror::new(&self.buffer, &self.encoder, &self.device)?.map(Mutex::new);
+            self.note_written(self.buffer.used_rows());
         }
         Ok(())
+    }
+
+    /// Tells the mirror that the newest `rows` of the frames have changed.
+    fn note_written(&mut self, rows: usize) {
+        if let Some(mirror) = &mut self.mirror {
+            mirror.get_mut().unwrap_or_else(PoisonError::into_inner).note_written(rows);
+        }
     }
 
     /// Where the tensors live.
@@ -164,8 +162,7 @@ impl Collector {
 
     /// What each env observes now, a row for each.
     pub fn observations(&mut self) -> Result<Observations> {
-        let stores = (&self.buffer, self.mirror.as_mut());
-        self.uploads.current.send_kept(self.buffer.kept_now(), stores, &self.encoder, &self.device)
+        self.reader().observations_now()
     }
 
     /// Makes one env's row of `actions` a uniformly random legal action.
@@ -190,10 +187,10 @@ impl Collector {
         let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
         self.stopwatch.lap(|phases| &mut phases.envs);
         self.buffer.push(actions, steps);
-        self.mirror.iter_mut().for_each(|mirror| mirror.note_written(actions.rows()));
         if let Some(scale) = &mut self.reward_scale {
             scale.add(&steps.outcomes);
         }
+        self.note_written(actions.rows());
         self.record_last_step();
         (self.progress, self.absent_steps) = (after, self.absent_steps + absent);
         Ok(&self.envs.last().outcomes)

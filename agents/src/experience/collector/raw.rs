@@ -61,7 +61,11 @@ impl Collector {
             valid.map_err(|cause| Error::Other(format!("`encode`: row {row}: {cause}")))?;
         }
         let stack = |first| (first..first + depth).map(|row| frames.row(row));
-        self.uploads.raw.send((0..rows).step_by(depth).map(stack), &self.encoder, &self.device)
+        self.uploads.own(&self.device).raw.send(
+            (0..rows).step_by(depth).map(stack),
+            &self.encoder,
+            &self.device,
+        )
     }
 
     /// A raw reward as the agent learns from it: normalised, if the run normalises rewards.

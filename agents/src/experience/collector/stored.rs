@@ -41,44 +41,26 @@ impl Collector {
     /// Up to `n_step` steps from a position. It is shorter where the episode or the stored steps end.
     #[inline]
     pub fn window(&self, first: Position, n_step: usize) -> Window {
-        self.buffer.window(first, n_step, self.gamma, |reward| self.scale_reward(reward))
+        self.reader().window(first, n_step)
     }
 
     /// The observations that these steps were taken from.
     pub fn observations_before(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.kept_before(step));
-        let stores = (&self.buffer, self.mirror.as_mut());
-        self.uploads.before.send_kept(stacks, stores, &self.encoder, &self.device)
+        self.reader().observations_before(steps)
     }
 
     /// The observations that these steps led to. A truncated episode's is its own final one.
     pub fn observations_after(&mut self, steps: &[Position]) -> Result<Observations> {
-        let stacks = steps.iter().map(|&step| self.buffer.kept_after(step));
-        let stores = (&self.buffer, self.mirror.as_mut());
-        self.uploads.after.send_kept(stacks, stores, &self.encoder, &self.device)
+        self.reader().observations_after(steps)
     }
 
     /// The actions of these steps.
     pub fn actions(&mut self, steps: &[Position]) -> Result<Actions> {
-        let rows = steps.iter().map(|&step| self.buffer.action(step));
-        self.uploads.actions.send(rows, self.envs.action_layout(), &self.device)
+        self.reader().actions(steps)
     }
 
     /// The [`Self::window`] from each position, with everything in it.
     pub fn transitions(&mut self, positions: &[Position], n_step: usize) -> Result<Transitions> {
-        let mut lasts = Vec::with_capacity(positions.len());
-        for &position in positions {
-            let window = self.window(position, n_step);
-            self.uploads.rewards.values.push(window.reward);
-            self.uploads.discounts.values.push(window.discount);
-            lasts.push(window.last);
-        }
-        Ok(Transitions {
-            rewards: self.uploads.rewards.send(&self.device, (positions.len(),))?,
-            discounts: self.uploads.discounts.send(&self.device, (positions.len(),))?,
-            observations: self.observations_before(positions)?,
-            actions: self.actions(positions)?,
-            next_observations: self.observations_after(&lasts)?,
-        })
+        self.reader().transitions(positions, n_step)
     }
 }

@@ -9,8 +9,8 @@ use super::{ExtraContext, Parts};
 use crate::error::Result;
 use crate::registry::Kind;
 use crate::{
-    Collector, Metrics, Named, Position, Registry, ReplayBatch, ReplaySampler, Rollout, Settings,
-    Setup, Transitions, Upload, Vector,
+    Collector, Metrics, Named, Position, Registry, ReplaySampler, Rollout, Settings, Setup,
+    Transitions, Upload, Vector,
 };
 
 /// An intrinsic or shaping reward, which an agent adds to the env's after that is normalised.
@@ -84,22 +84,22 @@ impl ExtraRewards {
     /// Adds them to the batch that `sampler` drew last: discounted, for each step of each window.
     pub fn add_to_batch(
         &mut self,
-        batch: &mut ReplayBatch,
-        sampler: &ReplaySampler,
+        sampler: &mut ReplaySampler,
         collector: &mut Collector,
         metrics: &mut Metrics,
     ) -> Result<()> {
         if self.parts.0.is_empty() {
             return Ok(());
         }
+        collector.check_stored(sampler.positions())?;
+        let steps = sampler.batch_mut(collector)?.transitions.clone();
         let positions = sampler.positions();
-        collector.check_stored(positions)?;
         let extra = if sampler.n_step() == 1 {
-            self.sum(&batch.transitions, &mut ExtraContext { collector, metrics, positions })?
+            self.sum(&steps, &mut ExtraContext { collector, metrics, positions })?
         } else {
             self.of_windows(positions, sampler.n_step(), collector, metrics)?
         };
-        batch.transitions.rewards = batch.transitions.rewards.clone().try_add(extra)?;
+        sampler.batch_mut(collector)?.transitions.rewards = steps.rewards.try_add(extra)?;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The losses of PPO and SAC.
 
-use thorndike_engine::prelude::*;
+use thorndike_engine::{fused, prelude::*};
 
 use crate::error::Result;
 use crate::{ScalarTensor, Vector};
@@ -25,19 +25,11 @@ pub struct Surrogate<T> {
 pub fn clipped_surrogate<T: Tape>(
     log_ratio: Vector<T>,
     advantages: &Vector,
-    [low, high]: &[ScalarTensor; 2],
+    limits: &[ScalarTensor; 2],
 ) -> Result<Surrogate<T>> {
-    let [low, high] = [low, high].map(|limit| limit.clone().broadcast_like(&log_ratio));
-    let ratio = log_ratio.clone().exp();
-    let clipped = ratio.clone().try_maximum(low)?.try_minimum(high)?;
-    // Where nothing is clipped the two terms tie, and each passes on half of the gradient.
-    let objective =
-        ratio.clone().try_mul(advantages.clone())?.minimum(clipped.clone() * advantages.clone());
-    Ok(Surrogate {
-        objective,
-        approx_kl: ratio.total() - ratio.shape().0 as f64 - log_ratio.total(),
-        clip_count: ratio.ne(&clipped).total(),
-    })
+    let rows = fused::clipped_surrogate(log_ratio, advantages, limits)?;
+    let (approx_kl, clip_count) = (rows.approx_kl.try_total()?, rows.is_clipped.try_total()?);
+    Ok(Surrogate { objective: rows.objective, approx_kl, clip_count })
 }
 
 /// `old_value + clamp(value - old_value, -limit, limit)`: a value that has moved further than
@@ -48,19 +40,18 @@ pub fn clipped_values<T: Tape>(values: Vector<T>, old: &Vector, limit: f64) -> R
 
 /// `(value - return)²`.
 pub fn value_loss<T: Tape>(values: Vector<T>, returns: &Vector) -> Result<Vector<T>> {
-    Ok(values.try_sub(returns.clone())?.square())
+    Ok(fused::error_loss(values, returns, None)?.losses)
 }
 
 /// SAC's estimate of the soft state value (Haarnoja et al., 2018), from twin critics' values of an
 /// action that was drawn from the policy: `min(q1, q2) - alpha * ln π(a|s)`. The actor's loss is its
 /// negative.
 pub fn soft_values<T: Tape>(
-    [q1, q2]: [Vector<T>; 2],
+    q: [Vector<T>; 2],
     log_probability: &Vector<T>,
     alpha: &ScalarTensor,
 ) -> Result<Vector<T>> {
-    let (q, alpha) = (q1.try_minimum(q2)?, alpha.clone().broadcast_like(log_probability));
-    Ok(q.try_sub(log_probability.clone().try_mul(alpha)?)?)
+    Ok(fused::soft_value(q, log_probability.clone(), alpha)?)
 }
 
 /// The loss that tunes SAC's temperature, as one row: `log_alpha * (entropy - target_entropy)`.

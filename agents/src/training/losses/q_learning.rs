@@ -3,7 +3,7 @@
 //! A Q-network gives `[rows, atoms * actions]`: a row of action values for each atom. An atom is a
 //! quantile of the return or, if there is only one, its mean.
 
-use thorndike_engine::prelude::*;
+use thorndike_engine::{fused, prelude::*};
 
 use crate::error::Result;
 use crate::experience::actions::mean_of;
@@ -36,7 +36,7 @@ pub struct TdLoss<T> {
     /// The loss of each row.
     pub losses: Vector<T>,
     /// The TD error of each row, `q - target`.
-    pub errors: Vector<T>,
+    pub errors: Vector,
 }
 
 /// The temporal-difference loss. With `e = q - target`, it is `e²` or, given a `huber_delta` δ,
@@ -46,11 +46,7 @@ pub fn td_loss<T: Tape>(
     targets: &Vector,
     huber_delta: Option<f64>,
 ) -> Result<TdLoss<T>> {
-    let errors = q.try_sub(targets.clone())?;
-    let losses = match huber_delta {
-        Some(delta) => errors.clone().try_huber(delta)?,
-        None => errors.clone().square(),
-    };
+    let fused::ErrorLoss { losses, errors, .. } = fused::error_loss(q, targets, huber_delta)?;
     Ok(TdLoss { losses, errors })
 }
 

@@ -9,7 +9,10 @@ use thorndike_envs::{Rng, SettingError, State};
 
 use super::priorities::Priorities;
 use crate::error::{Error, Result};
-use crate::{Collector, Position, Schedule, Setup, Transitions, Vector};
+use crate::{
+    Collector, LossGradients, Observations, Position, Reader, Schedule, Setup, Transitions, Vector,
+    loss_gradients,
+};
 
 /// The replay buffer's size, and how it is sampled. Both kinds draw with replacement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +101,9 @@ pub struct ReplaySampler {
     n_step: usize,
     priorities: Option<Priorities>,
     positions: Vec<Position>,
+    weights: Option<Vector>,
+    /// The last batch, if it has been gathered as a whole. Otherwise each piece gathers its own rows.
+    pub(crate) whole: Option<ReplayBatch>,
 }
 
 impl ReplaySampler {
@@ -120,16 +126,31 @@ impl ReplaySampler {
                 Some(Priorities::new(*alpha, beta, slots, setup)?)
             }
         };
-        Ok(Self { rng: setup.rng("replay"), n_step, priorities, positions: Vec::new() })
+        Ok(Self {
+            rng: setup.rng("replay"),
+            n_step,
+            priorities,
+            positions: Vec::new(),
+            weights: None,
+            whole: None,
+        })
     }
 
-    /// Draws `rows` transitions. It fails if none is stored.
+    /// Draws `rows` transitions, and gathers them.
     pub fn sample(&mut self, collector: &mut Collector, rows: usize) -> Result<ReplayBatch> {
+        self.draw(collector, rows)?;
+        self.batch_mut(collector).cloned()
+    }
+
+    /// Chooses the `rows` transitions of the next batch, which can be read until the envs step
+    /// again. It fails if none is stored.
+    pub fn draw(&mut self, collector: &mut Collector, rows: usize) -> Result<()> {
         if !collector.has_transitions() {
             return Err(Error::Other("the replay was sampled before it had a transition".into()));
         }
         self.positions.clear();
-        let weights = match &mut self.priorities {
+        (self.weights, self.whole) = (None, None);
+        self.weights = match &mut self.priorities {
             Some(priorities) => {
                 Some(priorities.draw(collector, rows, &mut self.rng, &mut self.positions)?)
             }
@@ -140,10 +161,61 @@ impl ReplaySampler {
                 None
             }
         };
-        Ok(ReplayBatch {
-            transitions: collector.transitions(&self.positions, self.n_step)?,
-            weights,
+        // A GPU has no pieces, and would be sent the batch once for each loss.
+        if collector.device().is_gpu() {
+            self.batch_mut(collector)?;
+        }
+        Ok(())
+    }
+
+    /// The whole of the last batch. A change to it is seen by [`Self::gradients`] and [`Self::rows`].
+    pub fn batch_mut(&mut self, collector: &Collector) -> Result<&mut ReplayBatch> {
+        let whole = self
+            .whole
+            .take()
+            .map_or_else(|| self.rows(collector.reader(), 0..self.positions.len()), Ok)?;
+        Ok(self.whole.insert(whole))
+    }
+
+    /// The [`loss_gradients`] of the last batch. `losses` is given a piece of it, which is gathered
+    /// on the thread that works on it, and the range of rows that it is.
+    pub fn gradients<Report: Send>(
+        &self,
+        collector: &Collector,
+        cut: impl Into<Cut>,
+        losses: impl Fn(&ReplayBatch, Range<usize>) -> Result<(Vector<OwnedTape>, Report)> + Sync,
+    ) -> Result<LossGradients<Report>> {
+        let reader = collector.reader();
+        loss_gradients(reader.device(), cut, |rows| {
+            let piece = self.rows(reader, rows.clone())?;
+            let result = losses(&piece, rows);
+            reader.recycle(piece.transitions.actions);
+            result
         })
+    }
+
+    /// A range of the rows of the last batch.
+    pub fn rows(&self, reader: Reader<'_>, range: Range<usize>) -> Result<ReplayBatch> {
+        if let Some(whole) = &self.whole {
+            return whole.rows(range);
+        }
+        let transitions = reader.transitions(self.positions_in(range.clone())?, self.n_step)?;
+        let weights = self.weights.as_ref().map(|weights| weights.try_rows(range)).transpose()?;
+        Ok(ReplayBatch { transitions, weights })
+    }
+
+    /// Only the first observations of those rows.
+    pub fn observations(&self, reader: Reader<'_>, range: Range<usize>) -> Result<Observations> {
+        match &self.whole {
+            Some(whole) => Ok(whole.transitions.observations.rows(range)?),
+            None => reader.observations_before(self.positions_in(range)?),
+        }
+    }
+
+    fn positions_in(&self, range: Range<usize>) -> Result<&[Position]> {
+        let drawn = self.positions.len();
+        let refuse = || Error::Other(format!("rows {range:?} were asked for, of {drawn} drawn"));
+        self.positions.get(range.clone()).ok_or_else(refuse)
     }
 
     /// Where each row of the last batch begins.

@@ -33,20 +33,22 @@ pub(super) struct HiddenStates {
     width: usize,
     states: Vec<f64>,
     continues: Vec<f64>,
-    start_upload: Upload<f64, (usize, usize)>,
-    continues_upload: Upload<f64, (usize,)>,
+}
+
+#[derive(Default)]
+pub(super) struct HiddenUpload {
+    start: Upload<f64, (usize, usize)>,
+    continues: Upload<f64, (usize,)>,
 }
 
 impl HiddenStates {
     pub fn new(envs: usize, width: usize) -> Self {
-        Self {
-            envs,
-            width,
-            states: vec![0.0; envs * width],
-            continues: vec![0.0; envs],
-            start_upload: Upload::default(),
-            continues_upload: Upload::default(),
-        }
+        Self { envs, width, states: vec![0.0; envs * width], continues: vec![0.0; envs] }
+    }
+
+    /// Whether the model has no hidden state.
+    pub fn is_empty(&self) -> bool {
+        self.width == 0
     }
 
     pub fn keep_last(&mut self) {
@@ -71,7 +73,9 @@ impl HiddenStates {
             return Err(misuse(format!("keeps hidden states of {needed:?}, not {given:?}")));
         }
         if let Some(hidden) = hidden {
-            self.states.extend(hidden.try_as_vec()?);
+            let first = self.states.len();
+            self.states.resize(first + self.envs * self.width, 0.0);
+            hidden.try_copy_to(&mut self.states[first..])?;
         }
         self.continues.extend(outcomes.iter().map(|outcome| f64::from(!outcome.ended())));
         Ok(())
@@ -80,23 +84,25 @@ impl HiddenStates {
     /// The state that the steps `starts` start from, to be cleared wherever one of `steps` begins an
     /// episode.
     pub fn send(
-        &mut self,
+        &self,
         starts: impl ExactSizeIterator<Item = usize>,
         steps: Option<impl ExactSizeIterator<Item = usize>>,
+        upload: &mut HiddenUpload,
         device: &AnyDevice,
     ) -> Result<Option<HiddenState>> {
-        if self.width == 0 {
+        if self.is_empty() {
             return Ok(None);
         }
         let shape = (starts.len(), self.width);
-        let states = starts.flat_map(|step| &self.states[step * self.width..][..self.width]);
-        self.start_upload.values.extend(states);
+        for step in starts {
+            upload.start.values.extend_from_slice(&self.states[step * self.width..][..self.width]);
+        }
         let continues = steps.map(|steps| {
             let rows = steps.len();
-            self.continues_upload.values.extend(steps.map(|step| self.continues[step]));
-            self.continues_upload.send(device, (rows,))
+            upload.continues.values.extend(steps.map(|step| self.continues[step]));
+            upload.continues.send(device, (rows,))
         });
-        let start = self.start_upload.send(device, shape)?;
+        let start = upload.start.send(device, shape)?;
         Ok(Some(HiddenState { start, continues: continues.transpose()? }))
     }
 }

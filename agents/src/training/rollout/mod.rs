@@ -2,29 +2,29 @@
 
 mod hidden;
 mod minibatch;
+mod values;
 
 pub use hidden::HiddenState;
-pub use minibatch::Minibatch;
 #[cfg(test)]
-pub(crate) use minibatch::standardize;
+pub(crate) use minibatch::normalization;
+pub use minibatch::{Minibatch, Selection};
 
 use std::fmt;
-use std::ops::Range;
 
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Outcome, SettingError, State};
 
 use crate::error::{Error, Result};
-use crate::{
-    Collector, Matrix, Observations, Position, Setup, Upload, Window, generalized_advantages,
-};
-use hidden::HiddenStates;
+use crate::per_thread::PerThread;
+use crate::{Collector, Matrix, Position, Setup, Upload, Window};
+use hidden::{HiddenStates, HiddenUpload};
 
 /// The rollout buffer of an on-policy agent: each step's log-probability, hidden state, value and
 /// advantage, beside the transition that the [`Collector`] holds. Idle steps are never trained on.
 ///
 /// An iteration calls [`Self::clear`], [`Self::push`] after each step of the envs, and
-/// [`Self::finish`]. Each epoch then calls [`Self::shuffle`], and takes each [`Self::minibatch`].
+/// [`Self::finish`]. Each epoch then calls [`Self::shuffle`], and for each minibatch [`Self::select`] and
+/// [`Self::gradients`].
 #[doc(alias = "RolloutBuffer", alias = "rollout buffer")]
 pub struct Rollout {
     envs: usize,
@@ -38,15 +38,29 @@ pub struct Rollout {
     /// Empty unless there are extra rewards.
     extra_rewards: Vec<f64>,
     step_positions: Vec<Position>,
+    windows: Vec<Window>,
     values: Vec<f64>,
+    next_values: Vec<f64>,
     advantages: Vec<f64>,
     is_idle: Vec<bool>,
     /// The collector's steps when the rollout was finished.
     finished_at: Option<u64>,
     /// The first step of each sequence that is not wholly idle.
     sequence_starts: Vec<usize>,
-    minibatch_positions: Vec<Position>,
-    uploads: [Upload<f64, (usize,)>; 5],
+    /// The steps whose next observations begin no step of the rollout, and the values of those.
+    open_steps: Vec<usize>,
+    open_values: Vec<f64>,
+    selected_advantages: Vec<f64>,
+    scratch: PerThread<Scratch>,
+}
+
+/// For gathering one piece.
+#[derive(Default)]
+struct Scratch {
+    steps: Vec<usize>,
+    positions: Vec<Position>,
+    columns: [Upload<f64, (usize,)>; 5],
+    hidden: HiddenUpload,
 }
 
 fn misuse(problem: impl fmt::Display) -> Error {
@@ -79,13 +93,17 @@ impl Rollout {
             log_probabilities: Vec::new(),
             extra_rewards: Vec::new(),
             step_positions: Vec::new(),
+            windows: Vec::new(),
             values: Vec::new(),
+            next_values: Vec::new(),
             advantages: Vec::new(),
             is_idle: Vec::new(),
             finished_at: None,
             sequence_starts: Vec::new(),
-            minibatch_positions: Vec::new(),
-            uploads: Default::default(),
+            open_steps: Vec::new(),
+            open_values: Vec::new(),
+            selected_advantages: Vec::new(),
+            scratch: PerThread::default(),
         })
     }
 
@@ -145,7 +163,10 @@ impl Rollout {
     /// What the next vector step starts from, if the model is recurrent.
     pub fn hidden_state(&mut self, device: &AnyDevice) -> Result<Option<HiddenState>> {
         let next = self.len()..self.len() + self.envs;
-        self.hidden.send(next.clone(), Some(next), device)
+        if self.hidden.is_empty() {
+            return Ok(None);
+        }
+        self.hidden.send(next.clone(), Some(next), &mut self.scratch.own(device).hidden, device)
     }
 
     /// Adds a vector step: the log-probability of each env's action, the hidden state after it, and
@@ -183,71 +204,12 @@ impl Rollout {
         self.extra_rewards.resize(self.len(), 0.0);
         let real: Vec<_> = (0..self.len()).filter(|&step| !self.is_idle[step]).collect();
         for steps in real.chunks(self.batch_size) {
-            let rewards =
-                counted("rewards", rewards(&self.positions_of(steps), collector)?, steps)?;
+            let positions: Vec<_> = steps.iter().map(|&step| self.step_positions[step]).collect();
+            let rewards = rewards(&positions, collector)?;
+            check_count("rewards", rewards.len(), steps.len())?;
             steps.iter().zip(rewards).for_each(|(&step, more)| self.extra_rewards[step] += more);
         }
         Ok(())
-    }
-
-    /// Values every step, and works out the [`generalized_advantages`]. `value` is given up to
-    /// `batch_size` observations at a time, each a sequence of one step, and returns a number for each.
-    #[doc(alias = "GAE", alias = "compute_returns_and_advantage")]
-    pub fn finish(
-        &mut self,
-        collector: &mut Collector,
-        gae_lambda: f64,
-        value: impl Fn(&Observations, Option<&HiddenState>) -> Result<Vec<f64>>,
-    ) -> Result<()> {
-        self.locate(collector)?;
-        let (all, envs) = ((0..self.len()).collect::<Vec<_>>(), self.envs);
-        self.values.clear();
-        for steps in all.chunks(self.batch_size) {
-            let observations = collector.observations_before(&self.positions_of(steps))?;
-            let starts = steps.iter().copied();
-            let hidden = self.hidden.send(starts.clone(), Some(starts), collector.device())?;
-            self.values.extend(counted("values", value(&observations, hidden.as_ref())?, steps)?);
-        }
-
-        // Within an episode the next value is known. The others are the last steps, and truncations.
-        let mut windows: Vec<Window> =
-            self.step_positions.iter().map(|&position| collector.window(position, 1)).collect();
-        windows.iter_mut().zip(&self.extra_rewards).for_each(|(step, more)| step.reward += more);
-        let mut next_values = [&self.values[envs..], &vec![0.0; envs]].concat();
-        let bootstraps = |&step: &usize| {
-            windows[step].discount > 0.0 && (windows[step].ends_episode || step + envs >= all.len())
-        };
-        let open: Vec<_> = all.iter().copied().filter(bootstraps).collect();
-        for steps in open.chunks(self.batch_size) {
-            let observations = collector.observations_after(&self.positions_of(steps))?;
-            let after = steps.iter().map(|step| step + envs);
-            let hidden = self.hidden.send(after, None::<Range<usize>>, collector.device())?;
-            let values = counted("values", value(&observations, hidden.as_ref())?, steps)?;
-            steps.iter().zip(values).for_each(|(&step, value)| next_values[step] = value);
-        }
-        self.advantages =
-            generalized_advantages(&windows, &self.values, &next_values, envs, gae_lambda);
-
-        let length = self.sequence_length;
-        let starts = (0..all.len()).step_by(length * envs).flat_map(|start| start..start + envs);
-        let is_real = |start: &usize| (0..length).any(|time| !self.is_idle[start + time * envs]);
-        self.sequence_starts = starts.filter(is_real).collect();
-        self.finished_at = Some(collector.progress().steps);
-        Ok(())
-    }
-
-    /// The share of the returns' variance that the values account for, once the rollout is finished
-    /// and if the returns vary at all.
-    pub fn explained_variance(&self) -> Option<f64> {
-        self.finished_at?;
-        let spread = |of: &dyn Fn(usize) -> f64| {
-            let numbers = (0..self.len()).filter(|&step| !self.is_idle[step]).map(of);
-            let mean = numbers.clone().sum::<f64>() / numbers.clone().count() as f64;
-            numbers.map(|number| (number - mean) * (number - mean)).sum::<f64>()
-        };
-        let errors = spread(&|step| self.advantages[step]);
-        let returns = spread(&|step| self.values[step] + self.advantages[step]);
-        Some(1.0 - errors / returns).filter(|share| share.is_finite())
     }
 
     /// The steps are the collector's newest transitions.
@@ -264,17 +226,12 @@ impl Rollout {
             .extend(self.step_positions.iter().map(|&position| collector.is_idle(position)));
         Ok(())
     }
-
-    fn positions_of(&self, steps: &[usize]) -> Vec<Position> {
-        steps.iter().map(|&step| self.step_positions[step]).collect()
-    }
 }
 
-/// Checks that there is a number for each step.
-fn counted(what: &str, numbers: Vec<f64>, steps: &[usize]) -> Result<Vec<f64>> {
-    match (numbers.len(), steps.len()) {
-        (given, needed) if given == needed => Ok(numbers),
-        (given, needed) => Err(misuse(format!("was given {given} {what} for {needed} steps"))),
+fn check_count(what: &str, given: usize, steps: usize) -> Result<()> {
+    match given == steps {
+        true => Ok(()),
+        false => Err(misuse(format!("was given {given} {what} for {steps} steps"))),
     }
 }
 
