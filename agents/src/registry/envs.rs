@@ -22,7 +22,9 @@ impl Registry {
             .wrapper::<wrappers::ClipReward>()
             .wrapper::<wrappers::HideObservation>();
         #[cfg(unix)]
-        let registry = registry.env::<thorndike_envs::gymnasium::Gymnasium>();
+        let registry = registry
+            .env::<thorndike_envs::gymnasium::Gymnasium>()
+            .env::<thorndike_envs::gymnasium::PettingZoo>();
         registry
     }
 }

@@ -2,24 +2,66 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::history::History;
-use super::pool::{Lease, Pool};
-use super::process::TIME_TO_CLOSE;
-use super::wire::{Call, Event, Failure, OUTCOME_BYTES, Reader, put};
+use super::pool::Pool;
+use super::remote::{Description, Remote};
+use super::wire::{Call, Event, Exception, Failure, OUTCOME_BYTES, Reader, put};
 use crate::{
-    Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Purpose, SettingError, Space,
+    Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Rng, SettingError, Space,
     State, StateError,
 };
 
+/// What takes the results of steps and resets.
+pub(super) trait Receiver {
+    /// The seed of a row's first reset.
+    fn seed(&mut self, row: usize) -> u32;
+    fn result(&mut self, row: usize, call: Call, result: Reader<'_>) -> Result<(), Failure>;
+    fn fail(&mut self, row: usize, cause: Exception);
+    fn info(&mut self, _row: usize, _name: String, _value: f64) {}
+    fn wait(&mut self, _row: usize) {}
+}
+
+/// Some simulators take nothing larger than an `int32`.
+pub(super) fn draw_seed(rng: &mut Rng) -> u32 {
+    rng.below(1 << 31) as u32
+}
+
+impl Receiver for BatchContext<'_> {
+    fn seed(&mut self, row: usize) -> u32 {
+        draw_seed(self.rng(row))
+    }
+
+    fn result(&mut self, row: usize, call: Call, mut result: Reader<'_>) -> Result<(), Failure> {
+        let outcome = result.outcome()?;
+        if call == Call::Step {
+            self.set_outcome(row, outcome);
+        }
+        self.observations_mut().set_leaf_bytes(row, result.0);
+        Ok(())
+    }
+
+    fn fail(&mut self, row: usize, cause: Exception) {
+        BatchContext::fail(self, row, cause);
+    }
+
+    fn info(&mut self, row: usize, name: String, value: f64) {
+        BatchContext::info(self, row, name, value);
+    }
+
+    fn wait(&mut self, row: usize) {
+        BatchContext::wait(self, row);
+    }
+}
+
+/// A row is one copy of an env, or one copy of a game with all of its seats.
 pub(super) struct PythonBatch {
     pub name: String,
     pub remote: Remote,
     pub description: Description,
+    pub is_masked: bool,
     /// Of the observations with their mask, and of the actions.
     pub layouts: [Arc<Layout>; 2],
     pub histories: Vec<History>,
@@ -29,97 +71,6 @@ pub(super) struct PythonBatch {
     parameters: BTreeMap<String, f64>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Description {
-    /// The observations' and the actions', of the first copy and of any that differs from it.
-    spaces: Vec<[Space; 2]>,
-    time_limit: Option<u64>,
-    /// `None` if it takes a reset to find out.
-    is_masked: Option<bool>,
-    has_state_dict: bool,
-    pub is_vector: bool,
-    warnings: Vec<String>,
-}
-
-/// The batch in its server.
-pub(super) struct Remote {
-    id: usize,
-    lease: Lease,
-    pub copies: Copies,
-}
-
-impl Remote {
-    fn make(
-        settings: &Value,
-        copies: &Copies,
-        pool: &Pool,
-        is_spare: bool,
-    ) -> Result<(Self, Description), SettingError> {
-        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
-
-        let (lease, rows) = (pool.lease(copies)?, 0..copies.count());
-        let sender = pool.host.as_ref().filter(|host| !host.is_own_thread());
-        let sent = sender.map(|host| host.pack(&settings.to_string())).transpose();
-        let sent = sent.map_err(|problem| SettingError::new("", problem))?;
-        let remote = Self { id: NEXT_ID.fetch_add(1, Relaxed), lease, copies: copies.clone() };
-        let recorded = copies.recorded_space().and_then(|space| Layout::of(space.clone()).ok());
-        let request = json!({
-            "settings": settings,
-            "indices": Vec::from_iter(rows.clone().map(|row| copies.index(row))),
-            "seeds": Vec::from_iter(rows.map(|row| copies.seed(row))),
-            "sent": sent,
-            "is_spare": is_spare,
-            "is_rendering": copies.is_rendering(),
-            "grid_axes": copies.grid_axes(),
-            "has_spare_core": copies.has_spare_core(),
-            "recorded_mask": recorded.map(|layout| layout.mask_len().is_some()),
-        });
-        let answer = remote.call(Call::Make, &json!([request]))?;
-        // By way of `Value`, a limit that is too large for f32 becomes infinite.
-        let description = serde_json::from_slice(&answer).and_then(serde_json::from_value);
-        let description: Description = description.map_err(|error| {
-            SettingError::new("", format!("its spaces cannot be used: {error}"))
-        })?;
-        description.warnings.iter().for_each(|warning| copies.warn(warning));
-        Ok((remote, description))
-    }
-
-    /// Any call but a step or a reset, whose speed does not matter. `request` lists its arguments.
-    pub fn call(&self, call: Call, request: &Value) -> Result<Vec<u8>, Failure> {
-        let request = |bytes: &mut Vec<u8>| bytes.extend(request.to_string().bytes());
-        self.lease.server().call((self.id, &self.copies), call, request).map(<[u8]>::to_vec)
-    }
-
-    /// Resets the first copy, which is then no longer fresh.
-    fn find_mask(&self) -> Result<bool, Failure> {
-        self.copies.turn_to(0);
-        let answer = self.call(Call::FindMask, &json!([]))?;
-        let (is_masked, warnings): (bool, Vec<String>) =
-            serde_json::from_slice(&answer).map_err(|error| Failure::Ended(error.to_string()))?;
-        warnings.iter().for_each(|warning| self.copies.warn(warning));
-        Ok(is_masked)
-    }
-}
-
-impl Drop for Remote {
-    /// A failure here changes no result, but the env may have had something to save.
-    fn drop(&mut self) {
-        if !self.lease.server().is_running() {
-            return;
-        }
-        match self.call(Call::Close, &json!([])) {
-            Ok(_) => {}
-            Err(Failure::Raised { problem, .. }) => {
-                self.copies.warn(format_args!("an env could not be closed: {problem}"));
-            }
-            Err(Failure::Ended(cause)) => self.copies.warn(format_args!(
-                "an env's `close`, which may take {} s, was cut off: {cause}",
-                TIME_TO_CLOSE.as_secs()
-            )),
-        }
-    }
-}
-
 impl PythonBatch {
     pub fn make(
         name: &str,
@@ -127,32 +78,10 @@ impl PythonBatch {
         copies: &Copies,
         pool: &Pool,
     ) -> Result<Self, SettingError> {
-        // A copy that is played is never probed: a spare one is, and is closed first. A failure
-        // is left for the first reset to meet and report.
-        let recorded = copies.recorded_space().filter(|_| copies.purpose() == Purpose::Evaluation);
-        let recorded = recorded.and_then(|space| Layout::of(space.clone()).ok());
-        let mut known = pool.is_masked();
-        let mut made = None;
-        if known.is_none() && recorded.is_none() {
-            let (spare, description) = Remote::make(settings, &copies.only(0), pool, true)?;
-            *known = description.is_masked.or_else(|| spare.find_mask().ok());
-            let is_usable = copies.purpose() == Purpose::Spare || description.is_masked.is_some();
-            made = (is_usable && copies.count() == 1).then_some((spare, description));
-        }
-        let found = known.or(recorded.map(|layout| layout.mask_len().is_some()));
-        drop(known);
-        let (remote, description) = made.map_or_else(
-            || Remote::make(settings, copies, pool, copies.purpose() == Purpose::Spare),
-            Ok,
-        )?;
-        let is_masked = description.is_masked.or(found).unwrap_or(false);
-        remote.call(Call::UseMask, &json!([is_masked]))?;
-
-        let of_copy = |[observations, actions]: &[Space; 2]| {
-            let [_, action_layout] = Layout::of_env(observations.clone(), actions.clone())?;
-            let choices = action_layout.discrete_sizes().iter().map(|&size| size as usize).sum();
-            let masked = is_masked.then(|| with_mask(observations.clone(), choices));
-            Layout::of_env(masked.unwrap_or_else(|| observations.clone()), actions.clone())
+        let (remote, description, is_masked) = Remote::make(settings, copies, pool)?;
+        let of_copy = |spaces: &[Space; 2]| {
+            let [observations, actions] = with_mask(spaces, is_masked)?;
+            Layout::of_env(observations, actions)
         };
         let layouts = description.spaces.iter().map(of_copy).collect::<Result<Vec<_>, _>>()?;
         layouts.iter().try_for_each(|copy| Layout::check_alike(&layouts[0], copy))?;
@@ -160,6 +89,7 @@ impl PythonBatch {
             name: name.to_owned(),
             remote,
             description,
+            is_masked,
             layouts: layouts[0].clone(),
             histories: (0..copies.count()).map(|row| History::new(copies.seed(row))).collect(),
             vector_loss: None,
@@ -167,20 +97,38 @@ impl PythonBatch {
         })
     }
 
-    /// A row that has no seed yet gets the one that `seed` draws. Python takes an origin for the
-    /// rows that `is_origin` chooses.
+    pub fn is_game(&self) -> bool {
+        !self.description.seats.is_empty()
+    }
+
+    /// The bytes of a row's action, which in a game has room for every seat's.
+    pub fn action_bytes(&self) -> usize {
+        self.layouts[1].row_bytes() * self.description.seats.len().max(1)
+    }
+
+    pub fn begin_episodes(
+        &mut self,
+        rows: &[usize],
+        receiver: &mut impl Receiver,
+    ) -> Result<(), Failure> {
+        // A replay sets neither a `state_dict` nor parameters between its episodes.
+        let is_always = self.description.has_state_dict || !self.parameters.is_empty();
+        let action_bytes = self.action_bytes();
+        self.reset_rows(rows, receiver, |history| is_always || history.is_origin_due(action_bytes))
+    }
+
+    /// Python takes an origin for the rows that `is_origin` chooses.
     pub fn reset_rows(
         &mut self,
         rows: &[usize],
-        context: &mut BatchContext<'_>,
-        seed: impl Fn(&mut BatchContext<'_>, usize) -> u32,
+        receiver: &mut impl Receiver,
         is_origin: impl Fn(&History) -> bool,
     ) -> Result<(), Failure> {
         let mut request = Vec::new();
         put(&mut request, rows.len());
         for &row in rows {
             let history = &mut self.histories[row];
-            let first = history.seed.is_none().then(|| *history.seed.insert(seed(context, row)));
+            let first = history.seed.is_none().then(|| *history.seed.insert(receiver.seed(row)));
             let is_origin = first.is_some() || is_origin(history);
             history.begin_episode(is_origin);
             let numbers = [row, first.unwrap_or(u32::MAX) as usize, is_origin.into()];
@@ -189,42 +137,60 @@ impl PythonBatch {
         if !self.parameters.is_empty() {
             request.extend(json!(self.parameters).to_string().bytes());
         }
-        self.advance(Call::Reset, rows, context, |bytes| bytes.extend(request))
+        self.advance(Call::Reset, rows, receiver, |bytes| bytes.extend(request))
     }
 
-    /// Makes a step or a reset, and writes what it gives into the context.
+    /// `action` appends the bytes of a row's action.
+    pub fn step_rows(
+        &mut self,
+        rows: &[usize],
+        receiver: &mut impl Receiver,
+        action: impl Fn(usize, &mut Vec<u8>),
+    ) -> Result<(), Failure> {
+        if !self.description.is_vector {
+            rows.iter().for_each(|&row| self.histories[row].add_action(|bytes| action(row, bytes)));
+        }
+        self.advance(Call::Step, rows, receiver, |request| {
+            put(request, rows.len());
+            rows.iter().for_each(|&row| put(request, row));
+            rows.iter().for_each(|&row| action(row, request));
+        })
+    }
+
+    /// Makes a step or a reset, and hands on what it gives.
     fn advance(
         &mut self,
         call: Call,
         rows: &[usize],
-        context: &mut BatchContext<'_>,
+        receiver: &mut impl Receiver,
         request: impl FnOnce(&mut Vec<u8>),
     ) -> Result<(), Failure> {
-        let Self { remote: Remote { id, lease, copies }, histories, layouts, .. } = self;
+        // A game's result has only the seats that a move concerns, so its length varies.
+        let length = (!self.is_game()).then(|| OUTCOME_BYTES + self.layouts[0].row_bytes());
+        let Self { remote: Remote { id, lease, copies }, histories, .. } = self;
         rows.first().inspect(|&&row| copies.turn_to(row));
         let mut server = lease.server();
         let mut answer = Reader(server.call((*id, copies), call, request)?);
         for &row in rows {
-            let mut result = Reader(answer.bytes(OUTCOME_BYTES + layouts[0].row_bytes())?);
-            histories[row].add_result(result.0);
-            let outcome = result.outcome()?;
-            if call == Call::Step {
-                context.set_outcome(row, outcome);
-            }
-            context.observations_mut().set_leaf_bytes(row, result.0);
+            let result = match length {
+                Some(length) => answer.bytes(length)?,
+                None => answer.counted()?,
+            };
+            histories[row].add_result(result);
+            receiver.result(row, call, Reader(result))?;
         }
         while let Some((row, event)) = answer.event()? {
             match event {
                 Event::Infos(infos) => infos.infos(|name, value| match value.is_finite() {
-                    true => context.info(row, name, value),
+                    true => receiver.info(row, name, value),
                     false => copies.warn(format_args!(
                         "the env reported `{name}` as NaN or infinite; such values are left out of \
                          its means"
                     )),
                 })?,
-                Event::Failure(cause) => context.fail(row, cause),
+                Event::Failure(cause) => receiver.fail(row, cause),
                 Event::Warning(warning) => copies.warn(warning),
-                Event::Wait => context.wait(row),
+                Event::Wait => receiver.wait(row),
             }
         }
         Ok(())
@@ -237,7 +203,13 @@ impl PythonBatch {
 }
 
 /// The env's own parts keep their names, which an exported policy's inputs bear.
-fn with_mask(own: Space, choices: usize) -> Space {
+pub(super) fn with_mask(spaces: &[Space; 2], is_masked: bool) -> Result<[Space; 2], SettingError> {
+    let [own, actions] = spaces.clone();
+    if !is_masked {
+        return Ok([own, actions]);
+    }
+    let [_, action_layout] = Layout::of_env(own.clone(), actions.clone())?;
+    let choices = action_layout.discrete_sizes().iter().map(|&size| size as usize).sum();
     let mut parts = match own {
         Space::Dict(parts) => parts,
         own => vec![("observation".into(), own)],
@@ -247,7 +219,7 @@ fn with_mask(own: Space, choices: usize) -> Space {
         name.insert(0, '_');
     }
     parts.push((name, Space::Mask(choices)));
-    Space::Dict(parts)
+    Ok([Space::Dict(parts), actions])
 }
 
 impl BatchEnv for PythonBatch {
@@ -260,13 +232,7 @@ impl BatchEnv for PythonBatch {
     }
 
     fn reset(&mut self, rows: &[usize], context: &mut BatchContext<'_>) -> Result<(), EnvError> {
-        // A replay sets neither a `state_dict` nor parameters between its episodes.
-        let is_always = self.description.has_state_dict || !self.parameters.is_empty();
-        let action_bytes = self.layouts[1].row_bytes();
-        // Some simulators take nothing larger than an `int32`.
-        let seed = |context: &mut BatchContext<'_>, row| context.rng(row).below(1 << 31) as u32;
-        let is_origin = |history: &History| is_always || history.is_origin_due(action_bytes);
-        Ok(self.reset_rows(rows, context, seed, is_origin)?)
+        Ok(self.begin_episodes(rows, context)?)
     }
 
     fn step(
@@ -275,14 +241,7 @@ impl BatchEnv for PythonBatch {
         actions: &Batch,
         context: &mut BatchContext<'_>,
     ) -> Result<(), EnvError> {
-        if !self.description.is_vector {
-            rows.iter().for_each(|&row| self.histories[row].add_action(actions.row(row)));
-        }
-        Ok(self.advance(Call::Step, rows, context, |request| {
-            put(request, rows.len());
-            rows.iter().for_each(|&row| put(request, row));
-            rows.iter().for_each(|&row| actions.row(row).append_leaf_bytes(request));
-        })?)
+        Ok(self.step_rows(rows, context, |row, bytes| actions.row(row).append_leaf_bytes(bytes))?)
     }
 
     fn is_lockstep(&self) -> bool {

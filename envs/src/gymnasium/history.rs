@@ -3,7 +3,7 @@
 //! Python keeps an origin: the env's generators and state just before some reset. This is all that
 //! has been done to the env since.
 
-use crate::{Row, State, StateError};
+use crate::{State, StateError};
 
 /// Past this, an episode is taken to be endless, and its actions are no longer kept.
 const MOST_BYTES: usize = 16 << 20;
@@ -50,8 +50,8 @@ impl History {
         }
     }
 
-    pub fn add_action(&mut self, action: Row<'_>) {
-        action.append_leaf_bytes(&mut self.actions);
+    pub fn add_action(&mut self, append: impl FnOnce(&mut Vec<u8>)) {
+        append(&mut self.actions);
         self.is_too_long |= self.actions.len() > MOST_BYTES;
         if self.is_too_long {
             self.actions = Vec::new();

@@ -28,7 +28,7 @@ pub trait Host: Send + Sync {
     fn pack(&self, settings: &str) -> Result<String, String>;
 }
 
-/// Runs `read`. Each [`Gymnasium`](super::Gymnasium) that it creates has this host.
+/// Runs `read`. Each Python env whose settings it creates has this host.
 pub fn hosted_by<T>(host: Arc<dyn Host>, read: impl FnOnce() -> T) -> T {
     struct Restore(Option<Arc<dyn Host>>);
 

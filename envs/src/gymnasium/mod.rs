@@ -1,4 +1,4 @@
-//! Envs written in Python, for Gymnasium 1.x.
+//! Envs written in Python, for Gymnasium 1.x and for PettingZoo.
 //!
 //! Each chunk of a [`VecEnv`](crate::VecEnv) has one Python process, run by the interpreter that
 //! `THORNDIKE_PYTHON` names, or else by `python3`. Nothing links to Python.
@@ -6,16 +6,20 @@
 
 mod argument;
 mod batch;
+mod games;
 mod history;
 mod host;
 mod launch;
+mod petting_zoo;
 mod pool;
 mod process;
+mod remote;
 mod resuming;
 mod server;
 mod wire;
 
 pub use argument::Argument;
+pub use petting_zoo::PettingZoo;
 // For the Python package.
 #[doc(hidden)]
 pub use {
@@ -28,7 +32,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{BatchEnv, Copies, Env, EnvConfig, SettingError};
 use argument::{into_keywords, keywords_to_json};
@@ -84,7 +88,7 @@ pub enum Channels {
     Last,
 }
 
-/// A subclass of `gymnasium.Wrapper`. A file has `"Name"`, or `("Name", {"argument": 1})`.
+/// A wrapper's class. A file has `"Name"`, or `("Name", {"argument": 1})`.
 #[derive(Clone, Debug)]
 struct Wrapper {
     name: String,
@@ -125,8 +129,7 @@ impl Gymnasium {
         name: &str,
         args: impl IntoIterator<Item = (&'a str, Argument)>,
     ) -> Self {
-        let args = args.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        self.wrappers.push(Wrapper { name: name.into(), args });
+        self.wrappers.push(Wrapper::new(name, args));
         self.clone()
     }
 
@@ -160,10 +163,7 @@ impl Gymnasium {
             (Some(name), None, None) | (None, Some(name), None) => name,
             (None, None, Some(name)) if self.pool.host.is_some() => name,
             (None, None, Some(_)) => {
-                let problem = "this env was a function or an object of a Python program, and a run \
-                               stores no code; go on from Python, or name another env, as in \
-                               `--set 'env=Gymnasium(entry_point: \"module:Class\")'`";
-                return Err(SettingError::new("maker", problem));
+                return Err(no_code(r#"Gymnasium(entry_point: "module:Class")"#));
             }
             (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => {
                 return Err(SettingError::new("maker", "it replaces `id` and `entry_point`"));
@@ -175,13 +175,13 @@ impl Gymnasium {
                 return Err(SettingError::new("", "it needs `id` or `entry_point`"));
             }
         };
-        let wrapper = |wrapper: &Wrapper| json!({"name": wrapper.name, "args": keywords_to_json(&wrapper.args)});
         let settings = json!({
+            "is_game": false,
             "id": self.id,
             "entry_point": self.entry_point,
             "maker": self.maker,
             "args": keywords_to_json(&self.args),
-            "wrappers": Vec::from_iter(self.wrappers.iter().map(wrapper)),
+            "wrappers": Vec::from_iter(self.wrappers.iter().map(Wrapper::to_json)),
             "mask": self.mask,
             "index_arg": self.index_arg,
             "channels": self.channels,
@@ -228,6 +228,26 @@ impl EnvConfig for Gymnasium {
     /// People's envs often go through their cases in order, and each fresh copy would begin again.
     fn evaluation_copies(&self) -> usize {
         1
+    }
+}
+
+/// For a `maker` outside the Python program that gave it. `example` names an env in its place.
+fn no_code(example: &str) -> SettingError {
+    let problem = format!(
+        "this env was a function or an object of a Python program, and a run stores no code; go \
+         on from Python, or name another env, as in `--set 'env={example}'`"
+    );
+    SettingError::new("maker", problem)
+}
+
+impl Wrapper {
+    fn new<'a>(name: &str, args: impl IntoIterator<Item = (&'a str, Argument)>) -> Self {
+        let args = args.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Self { name: name.into(), args }
+    }
+
+    fn to_json(&self) -> Value {
+        json!({"name": self.name, "args": keywords_to_json(&self.args)})
     }
 }
 

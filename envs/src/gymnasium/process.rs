@@ -26,6 +26,7 @@ macro_rules! modules {
 pub const MODULES: &[(&str, &str)] = &modules!(
     "errors",
     "channel",
+    "kinds",
     "events",
     "spaces",
     "masks",
@@ -44,6 +45,9 @@ pub const MODULES: &[(&str, &str)] = &modules!(
     "rows",
     "batch",
     "vector",
+    "game_making",
+    "turns",
+    "games",
     "calls",
     "serve"
 );

@@ -2,10 +2,34 @@
 
 use serde_json::json;
 
-use super::batch::PythonBatch;
+use super::batch::{PythonBatch, Receiver};
 use super::history::History;
-use super::wire::{Call, Failure, Reader};
-use crate::{Batch, BatchContext, BatchEnv, EnvError, Rng, State, StateError, Steps};
+use super::wire::{Call, Exception, Failure, Reader};
+use crate::{State, StateError};
+
+/// Watches for signs that a replay has gone differently, so that it can stop early.
+struct Replay {
+    seed: u32,
+    /// A game that is over refuses a step by itself.
+    is_game: bool,
+    has_ended: bool,
+    has_failed: bool,
+}
+
+impl Receiver for Replay {
+    fn seed(&mut self, _: usize) -> u32 {
+        self.seed
+    }
+
+    fn result(&mut self, _: usize, _: Call, mut result: Reader<'_>) -> Result<(), Failure> {
+        self.has_ended = !self.is_game && result.outcome()?.ended();
+        Ok(())
+    }
+
+    fn fail(&mut self, _: usize, _: Exception) {
+        self.has_failed = true;
+    }
+}
 
 /// What Python keeps of a copy. All of it is JSON.
 #[derive(Default)]
@@ -37,10 +61,8 @@ impl PythonBatch {
             true => Ok(false),
             false => self.replay(row, &history, &saved.origin),
         };
-        let is_same = match replayed.map_err(|error| error.downcast::<Failure>()) {
-            Err(Ok(failure)) if matches!(*failure, Failure::Ended(_)) => {
-                return Err(StateError::new(failure));
-            }
+        let is_same = match replayed {
+            Err(failure @ Failure::Ended(_)) => return Err(StateError::new(failure)),
             replayed => replayed.unwrap_or(false),
         };
         if !history.is_too_long {
@@ -122,15 +144,10 @@ impl PythonBatch {
     }
 
     /// Plays a history again, and says whether it went as before.
-    fn replay(&mut self, row: usize, saved: &History, origin: &[u8]) -> Result<bool, EnvError> {
+    fn replay(&mut self, row: usize, saved: &History, origin: &[u8]) -> Result<bool, Failure> {
         let Some(seed) = saved.seed else { return Ok(true) };
-        let [observations, actions] = self.layouts.clone();
-        let (rows, action_bytes) = (self.histories.len(), actions.row_bytes());
-        // Only this row is written, so the others take no memory.
-        let (mut steps, mut action) =
-            (Steps::new(&observations, rows), Batch::zeros(&actions, rows));
-        let mut rngs: [Rng; 0] = [];
-        let context = &mut BatchContext { first: 0, rngs: &mut rngs, steps: &mut steps };
+        let (is_game, action_bytes) = (self.is_game(), self.action_bytes());
+        let replay = &mut Replay { seed, is_game, has_ended: false, has_failed: false };
 
         // A copy that has had just the first reset that the saved one had is left as it is.
         let own = &self.histories[row];
@@ -140,26 +157,22 @@ impl PythonBatch {
         }
         if self.histories[row].seed != Some(seed) || !is_unused {
             self.histories[row].seed = None;
-            self.reset_rows(&[row], context, |_, _| seed, |_| true)?;
+            self.reset_rows(&[row], replay, |_| true)?;
         }
         if !origin.is_empty() {
             self.restore(row, origin)?;
-            self.reset_rows(&[row], context, |_, _| seed, |_| true)?;
+            self.reset_rows(&[row], replay, |_| true)?;
         }
         let mut resets = saved.resets.iter().peekable();
         for at in (0..=saved.actions.len()).step_by(action_bytes) {
-            let mut has_ended = context.outcome(row).ended();
             while resets.next_if(|&&before| before == at as u64).is_some() {
-                self.reset_rows(&[row], context, |_, _| seed, |_| false)?;
-                has_ended = false;
+                self.reset_rows(&[row], replay, |_| false)?;
             }
-            if has_ended || context.has_failed(row) {
+            if replay.has_ended || replay.has_failed {
                 return Ok(false);
             }
-            if let Some(bytes) = saved.actions.get(at..at + action_bytes) {
-                action.set_leaf_bytes(row, bytes);
-                context.steps.clear_reports();
-                self.step(&[row], &action, context)?;
+            if let Some(action) = saved.actions.get(at..at + action_bytes) {
+                self.step_rows(&[row], replay, |_, bytes| bytes.extend(action))?;
             }
         }
         Ok(self.histories[row].digest == saved.digest)

@@ -30,6 +30,15 @@ pub(super) enum Event<'a> {
     Wait,
 }
 
+/// Where a seat of a game stands. The order is that of `turns.py`.
+#[derive(Clone, Copy)]
+pub(super) enum Status {
+    Waiting,
+    ToMove,
+    Terminated,
+    Truncated,
+}
+
 /// Why a call has no answer.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -91,6 +100,21 @@ impl<'a> Reader<'a> {
         let (reward, raw_reward, flags) = (self.float()?, self.float()?, self.array()?);
         let [terminated, truncated] = flags.map(|flag| flag != 0);
         Ok(Outcome { reward, raw_reward, terminated, truncated, idle: false })
+    }
+
+    /// A seat, its reward and its status, as `games.py` has them, unless there are no more.
+    pub fn seat(&mut self) -> Result<Option<(usize, f64, Status)>, Failure> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let (seat, reward, [status]) = (self.count()?, self.float()?, self.array()?);
+        let status = match status {
+            0 => Status::Waiting,
+            1 => Status::ToMove,
+            2 => Status::Terminated,
+            _ => Status::Truncated,
+        };
+        Ok(Some((seat, reward, status)))
     }
 
     /// The next event and its row, unless there are no more.

@@ -16,8 +16,11 @@ PACKAGES = {
     "cv2": "opencv-python-headless",
     "imageio": "gymnasium[mujoco]",
     "mujoco": "gymnasium[mujoco]",
+    "multi_agent_ale_py": "pettingzoo[atari]",
     "pygame": "pygame-ce",
+    "pyspiel": "open_spiel",
 }
+GAME_NAMESPACES = ("atari/", "butterfly/", "classic/", "mpe/", "sisl/")
 
 
 def refusal(error: BaseException, name: str, setting: str) -> Refusal:
@@ -26,6 +29,8 @@ def refusal(error: BaseException, name: str, setting: str) -> Refusal:
         return Refusal(str(error), error.setting or setting)
     if problem := missing(error, name.rpartition(":")[0]):
         return Refusal(problem, setting)
+    if isinstance(error, gymnasium.error.NamespaceNotFound) and name.startswith(GAME_NAMESPACES):
+        return Refusal(f"{name!r} is an id of PettingZoo's, so name it in `PettingZoo`", setting)
     if isinstance(error, (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv)):
         return Refusal(
             f"{sys.executable} cannot make {name!r}: {error}\nIf a package provides it, run "

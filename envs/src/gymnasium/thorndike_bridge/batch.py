@@ -43,8 +43,8 @@ RESEEDS = (
 class Copy(Hosted):
     def __init__(self, made: Made, row: int, request: Request, warnings: list[str]) -> None:
         super().__init__(made, warnings)
-        spaces = self.env.observation_space, self.env.action_space
-        self.row, self.place = Row(row, spaces, mask_method(self), request), row
+        self.place = row
+        self.row = self.make_row(request)
         self.has_globals = not self.generators.is_careful
         self.on_draw = self.begin_drawing if self.has_globals else None
         # The snapshot from just before the reset that a resume would replay from.
@@ -52,6 +52,29 @@ class Copy(Hosted):
         # The seed of the reset that a restored origin came before, if it had one.
         self.restored_seed: int | None = None
         self.unseeded_resets = 0
+
+    def make_row(self, request: Request) -> Row:
+        spaces = self.env.observation_space, self.env.action_space
+        return Row(self.place, spaces, mask_method(self), request)
+
+    def form(self) -> Any:
+        """What a copy must have in common with one that it replaces."""
+        return self.row.observations.size, self.row.actions.ours
+
+    def use_mask(self, is_masked: bool) -> None:
+        self.row.use_mask(is_masked)
+        # The result of a step or a reset that has failed.
+        self.blank = self.row.blank
+
+    def first_info(self) -> Any:
+        return self.reset_env(seed=0)[1]
+
+    def encode_reset(self, seed: int | None, events: list[bytes]) -> bytes:
+        observation, info = self.reset_env(seed=seed)
+        return NO_OUTCOME + self.row.observe(observation, info, events, False, False)
+
+    def can_render(self) -> bool:
+        return bool(self.env.render_mode == "rgb_array")
 
     def begin_drawing(self) -> None:
         """An env that draws in one step draws in most, and noticing each draw would slow it."""
@@ -93,24 +116,27 @@ class Copy(Hosted):
         if parameters:
             self.set_parameters(parameters)
         draws = self.globals.entropy_draws
-        observation, info = self.reset_env(seed=seed)
+        result = self.encode_reset(seed, events)
         if seed is None and self.globals.entropy_draws != draws:
             self.unseeded_resets += 1
             if self.unseeded_resets == 2:
                 events.append(event(WARNING, self.place, RESEEDS))
-        return NO_OUTCOME + self.row.observe(observation, info, events, False, False)
+        return result
 
 
 class Batch:
+    maker_class: type[Maker] = Maker
+    copy_class: type[Copy] = Copy
+
     def __init__(self, request: Request, progress: Any) -> None:
         """The row that is being worked on is written to `progress[0]`."""
         self.request, self.progress = request, progress
-        self.maker = Maker(request.settings, request.is_rendering, request.given)
+        self.maker = self.maker_class(request.settings, request.is_rendering, request.given)
         self.copies: list[Copy] = []
         self.closers: dict[int, Callable[[], None]] = {}
         self.is_masked = False
 
-    def make(self) -> bytes:
+    def make(self) -> dict[str, Any]:
         for row, seed in enumerate(self.request.seeds):
             self.copies.append(self.make_copy(row, seed))
         rows, first = [copy.row for copy in self.copies], self.copies[0]
@@ -121,7 +147,7 @@ class Batch:
         self.progress[0] = row
         made = self.maker.make(self.request.indices[row], seed)
         self.closers[row], self.time_limit = made.close, made.time_limit
-        return Copy(made, row, self.request, self.maker.warnings)
+        return self.copy_class(made, row, self.request, self.maker.warnings)
 
     def step(self, request: bytes) -> bytes:
         """An ordinary step's observation is only copied here, and all are converted together."""
@@ -156,7 +182,7 @@ class Batch:
                         continue
                 pieces.append(copy.encode_step(result, events))
             except BaseException as error:
-                pieces.append(copy.row.blank)
+                pieces.append(copy.blank)
                 events.append(failure(row, error))
         PENDING[0] = None
         if raw_places and not codec.is_raw_ours:
@@ -176,7 +202,7 @@ class Batch:
                     copy.reset(None if seed == NO_SEED else seed, is_origin, parameters, events)
                 )
             except BaseException as error:
-                results.append(copy.row.blank)
+                results.append(copy.blank)
                 events.append(failure(row, error))
         PENDING[0] = None
         return b"".join(results + events)
@@ -184,16 +210,14 @@ class Batch:
     def find_mask(self) -> tuple[bool, list[str]]:
         copy = self.copies[0]
         copy.globals.install()
-        info = copy.reset_env(seed=0)[1]
+        info = copy.first_info()
         is_masked = has_mask(info)
-        return is_masked, [] if is_masked else overlooked(
-            copy.layers, copy.env.observation_space, info
-        )
+        return is_masked, [] if is_masked else overlooked(copy.layers, copy.row.space, info)
 
     def use_mask(self, is_masked: bool) -> None:
         self.is_masked = is_masked
         for copy in self.copies:
-            copy.row.use_mask(is_masked)
+            copy.use_mask(is_masked)
 
     def check_parameter(self, name: str) -> None:
         self.copies[0].find_parameter(name)
@@ -212,19 +236,16 @@ class Batch:
     def render(self, row: int) -> bytes:
         copy = self.copies[row]
         copy.globals.install()
-        return copy.picture(copy.env.render()) if copy.env.render_mode == "rgb_array" else b""
+        return copy.picture(copy.env.render()) if copy.can_render() else b""
 
     def remake(self, row: int, seed: int) -> None:
         # An env that has failed may well fail to close.
         with contextlib.suppress(Exception):
             self.closers.pop(row)()
-        old, new = self.copies[row].row, self.make_copy(row, seed)
-        if (old.observations.size, old.actions.ours) != (
-            new.row.observations.size,
-            new.row.actions.ours,
-        ):
+        new = self.make_copy(row, seed)
+        if new.form() != self.copies[row].form():
             raise Refusal("its spaces differ from those of the copy that it replaces")
-        new.row.use_mask(self.is_masked)
+        new.use_mask(self.is_masked)
         self.copies[row] = new
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .batch import Batch
 from .errors import SUCCESS, failed
+from .games import GameBatch
 from .given import Given
 from .rows import Request
 from .sending import unpack
@@ -55,4 +56,6 @@ class Server:
         given = unpack(sent) if sent else self.makers.get(wanted["settings"]["maker"])
         request = Request(given=given, **wanted)
         self.has_spare_core = request.has_spare_core
+        if request.settings["is_game"]:
+            return GameBatch(request, self.progress)
         return (VectorBatch if request.settings["vectorized"] else Batch)(request, self.progress)

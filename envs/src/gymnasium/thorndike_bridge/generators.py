@@ -21,9 +21,9 @@ class Generators:
 
     def __init__(self, made: Made) -> None:
         self.layers, self.globals = layers(made.env), made.globals
-        self.env = self.layers[-1]
+        self.env, self.seats = self.layers[-1], made.seats
         self.owners = [it for it in self.layers if not type(it).__module__.startswith(CAREFUL)]
-        entry_point = str(getattr(self.env.spec, "entry_point", ""))
+        entry_point = str(getattr(getattr(self.env, "spec", None), "entry_point", ""))
         self.is_careful = entry_point.startswith(CAREFUL) and not (self.owners or made.is_given)
         # Stored names count the keeper of the score as a layer, beneath the listed wrappers.
         listed = made.listed_wrappers
@@ -63,6 +63,7 @@ class Generators:
 
     def spaces(self) -> list[Any]:
         both = [getattr(self.env, name, None) for name in ("observation_space", "action_space")]
+        both += [space for spaces in self.seats.values() for space in spaces]
         return [space for space in both if isinstance(space, gymnasium.Space)]
 
     def search(self) -> None:
@@ -80,7 +81,7 @@ class Generators:
             inner = getattr(space, "spaces", ())
             spaces.extend(inner.values() if isinstance(inner, dict) else inner)
         found = [(f"space {index}", space.np_random) for index, space in enumerate(spaces)]
-        found.append(("np_random", self.env.np_random))
+        found.append(("np_random", getattr(self.env, "np_random", None)))
         found += [(name, follow(*place)) for name, place in self.paths.items()]
         names = {id(it): (name, it) for name, it in reversed(found) if type(it) in GENERATORS}
         return dict(names.values())

@@ -53,7 +53,10 @@ class Hosted:
         )
 
     def hashes(self) -> dict[str, int]:
-        return hashes(self.generators.owners, self.layers + self.keepers)
+        return self.hashes_of(self.generators.owners)
+
+    def hashes_of(self, owners: list[Any]) -> dict[str, int]:
+        return hashes(owners, self.layers + self.keepers)
 
     def compare(self, saved: str) -> bytes:
         return differences(json.loads(saved), self.hashes()).encode(errors="replace")

@@ -9,7 +9,7 @@ import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
@@ -17,11 +17,13 @@ from gymnasium.envs.registration import EnvSpec
 
 from .advice import check_module_name, missing, no_atari_games, refusal
 from .errors import Refusal, explain
-from .given import Given
+from .given import Given, check_env
 from .randomness import Globals
 from .scores import about_wrapped_copies, layers, score_within, scored
 from .wrapping import UNFIT, gymnasium_bases, subclass_named, wrap, wrapper_named
 
+# The settings of which one says what env it is.
+NAMING = ("id", "module", "entry_point", "maker")
 ATARI_ID = re.compile(r"ALE/.*|\w+(NoFrameskip|Deterministic)-v\d+")
 
 
@@ -37,6 +39,8 @@ class Made:
     close: Callable[[], None]
     # Whether a caller's code made it, which may have given any wrapper a function.
     is_given: bool
+    # The observation space and the action space of each seat, if it is a game.
+    seats: dict[Any, tuple[Any, Any]] = field(default_factory=dict)
 
 
 class Maker:
@@ -44,7 +48,7 @@ class Maker:
 
     def __init__(self, settings: dict[str, Any], is_rendering: bool, given: Given | None) -> None:
         self.settings, self.is_rendering, self.given = settings, is_rendering, given
-        self.setting = next(it for it in ("id", "entry_point", "maker") if settings[it] is not None)
+        self.setting = next(it for it in NAMING if settings.get(it) is not None)
         self.name: str = settings[self.setting]
         self.is_vector: bool = settings["vectorized"]
         self.warnings: list[str] = []
@@ -53,20 +57,29 @@ class Maker:
         self.check_args()
         if self.setting == "maker" and not given:
             raise Refusal("a run stores no code, so give the env again, and not its file", "maker")
+        try:
+            # The class to call, if there is one.
+            self.kind = self.find_env()
+        except BaseException as error:
+            raise self.refusal(error) from error
         self.wrappers = []
         for index, wrapper in enumerate(settings["wrappers"]):
             with blaming_wrapper(index, wrapper["name"]):
-                args = argument(wrapper["args"])
-                self.wrappers.append(wrapper_named(wrapper["name"], args, self.is_vector))
-        try:
-            self.kind = self.find_class() if self.setting == "entry_point" else None
-            source = given and given.source
-            if isinstance(source, type) and issubclass(source, gymnasium.Env):
-                self.kind = source
-            if self.setting == "id":
-                register(self.name)
-        except BaseException as error:
-            raise refusal(error, self.name, self.setting) from error
+                self.wrappers.append(self.find_wrapper(wrapper["name"], argument(wrapper["args"])))
+
+    def refusal(self, error: BaseException) -> Refusal:
+        return refusal(error, self.name, self.setting)
+
+    def find_wrapper(self, name: str, args: dict[str, Any]) -> Any:
+        return wrapper_named(name, args, self.is_vector)
+
+    def find_env(self) -> Any:
+        if self.setting == "id":
+            register(self.name)
+        source = self.given and self.given.source
+        if isinstance(source, type) and issubclass(source, gymnasium.Env):
+            return source
+        return self.find_class() if self.setting == "entry_point" else None
 
     def check_args(self) -> None:
         args, index_arg = argument(self.settings["args"]), self.settings["index_arg"]
@@ -93,19 +106,35 @@ class Maker:
             raise Refusal(f"`{self.name}` is a vector env, so it needs `vectorized: true`")
         return kind
 
-    def make(self, index: int, seed: int, count: int = 1) -> Made:
-        """One copy in its wrappers, or a vector env of `count`."""
+    def make_bare(self, index: int, seed: int, count: int) -> tuple[Globals, Any]:
+        """Without the listed wrappers, and ready to render if it will be asked to."""
         try:
             own, env = Globals(seed), self.bare(index, count, {})
-            if self.is_rendering and "rgb_array" in env.metadata.get("render_modes", ()):
+            modes = getattr(env, "metadata", {}).get("render_modes", ())
+            if self.is_rendering and "rgb_array" in modes:
                 if self.given and not self.kind:
                     # A function need not take `render_mode`.
-                    env.unwrapped.render_mode = env.render_mode or "rgb_array"
+                    mode = getattr(env, "render_mode", None)
+                    env.unwrapped.render_mode = mode or "rgb_array"
                 else:
                     env.close()
                     own, env = Globals(seed), self.bare(index, count, {"render_mode": "rgb_array"})
         except BaseException as error:
-            raise refusal(error, self.name, self.setting) from error
+            raise self.refusal(error) from error
+        return own, env
+
+    def wrapped(self, env: Any, place: int) -> Any:
+        """In one of the listed wrappers."""
+        wrapper = self.settings["wrappers"][place]
+        with contextlib.ExitStack() as unless_wrapped, blaming_wrapper(place, wrapper["name"]):
+            unless_wrapped.callback(self.closer(env))
+            env = wrap(env, self.wrappers[place], argument(wrapper["args"]))
+            unless_wrapped.pop_all()
+        return env
+
+    def make(self, index: int, seed: int, count: int = 1) -> Made:
+        """One copy in its wrappers, or a vector env of `count`."""
+        own, env = self.make_bare(index, seed, count)
         for layer in layers(env):
             if "NormalizeObservation" in gymnasium_bases(type(layer)) and layer.update_running_mean:
                 problem = UNFIT["NormalizeObservation"]
@@ -113,16 +142,11 @@ class Maker:
         self.warnings += about_wrapped_copies(env)
         keepers = score_within(env, self.warnings)
         has_vector_rewards = hasattr(env.unwrapped, "reward_space")
-        for place, (kind, wrapper) in enumerate(
-            zip(self.wrappers, self.settings["wrappers"], strict=True)
-        ):
+        for place in range(len(self.wrappers)):
             if not keepers or has_vector_rewards:
                 env = scored(env)
                 keepers.append(env)
-            with contextlib.ExitStack() as unless_wrapped, blaming_wrapper(place, wrapper["name"]):
-                unless_wrapped.callback(self.closer(env))
-                env = wrap(env, kind, argument(wrapper["args"]))
-                unless_wrapped.pop_all()
+            env = self.wrapped(env, place)
         spec = env.spec
         limit = spec and spec.max_episode_steps
         if self.is_vector and spec:
@@ -134,14 +158,18 @@ class Maker:
     def closer(self, env: Any) -> Any:
         return self.given.give_back if self.given and self.given.is_object else env.close
 
-    def bare(self, index: int, count: int, more: dict[str, Any]) -> Any:
-        # Each copy gets arguments of its own, since an env may change them.
-        args = argument(self.settings["args"]) | more
+    def arguments(self, index: int, more: dict[str, Any]) -> dict[str, Any]:
+        """Each copy gets its own, since an env may change them."""
+        args: dict[str, Any] = argument(self.settings["args"]) | more
         if self.settings["index_arg"] is not None:
             args[self.settings["index_arg"]] = index
+        return args
+
+    def bare(self, index: int, count: int, more: dict[str, Any]) -> Any:
+        args = self.arguments(index, more)
         if self.given and not self.kind:
             args |= {"num_envs": count} if self.is_vector else {}
-            return self.given.make(args, self.is_vector)
+            return self.given.make(args, lambda env: check_env(env, self.is_vector))
         if self.is_vector:
             if self.kind:
                 return self.kind(num_envs=count, **args)
@@ -180,12 +208,18 @@ def argument(value: Any) -> Any:
     return (tuple if kind == "tuple" else list)(map(argument, content))
 
 
-def register(env_id: str) -> None:
-    """Imports what registers an id, and the module that its env is in."""
+def import_prefix(env_id: str) -> str:
+    """Imports the module of `module:Name-v0`, if one is named, and gives the rest."""
     module, colon, env_id = env_id.rpartition(":")
     if colon:
         check_module_name(module)
         importlib.import_module(module)
+    return env_id
+
+
+def register(env_id: str) -> None:
+    """Imports what registers an id, and the module that its env is in."""
+    env_id = import_prefix(env_id)
     is_atari = ATARI_ID.fullmatch(env_id)
     if env_id not in gymnasium.registry and (is_atari or importlib.util.find_spec("ale_py")):
         ale = importlib.import_module("ale_py")

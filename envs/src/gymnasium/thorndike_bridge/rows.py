@@ -54,7 +54,7 @@ class Row:
         mask_method: Callable[[], Any] | None,
         request: Request,
     ) -> None:
-        channels = request.settings["channels"]
+        channels, self.space = request.settings["channels"], spaces[0]
         self.observations = codec(spaces[0], "the observation", is_action=False, channels=channels)
         self.actions = codec(spaces[1], "the action", is_action=True)
         self.encode, self.infos = self.observations.encode, Infos(row)
@@ -83,20 +83,28 @@ class Row:
             if not terminated:
                 raise
             data = bytes(self.observations.size)
-        if self.is_masked and self.masks:
-            read = self.masks.read_last if terminated or truncated else self.masks.read
-            data += read(observation, info)
+        if self.is_masked:
+            data += self.mask(observation, info, terminated or truncated)
         if (type(info) is dict or isinstance(info, Mapping)) and info:
             self.report(info, events)
         return data
 
+    def mask(self, observation: Any, info: Any, is_last: Any) -> bytes:
+        if not self.is_masked or not self.masks:
+            return b""
+        return (self.masks.read_last if is_last else self.masks.read)(observation, info)
+
     def report(self, info: Any, events: list[bytes]) -> None:
-        if self.refuses_masks and "action_mask" in info and has_mask(info):
+        if "action_mask" in info:
+            self.check_mask(info)
+        events.append(self.infos.encode(info))
+
+    def check_mask(self, info: Any) -> None:
+        if self.refuses_masks and has_mask(info):
             raise Refusal(
                 'it gave `info["action_mask"]` now, but not from its first `reset` or to the '
                 "policy in training; give it always, or set `mask: false`"
             )
-        events.append(self.infos.encode(info))
 
 
 def number(value: Any, what: str) -> Any:
@@ -133,11 +141,11 @@ def split_reset(request: bytes) -> tuple[list[Any], dict[str, float]]:
 
 def describe_batch(
     rows: list[Row], hosted: Hosted, limit: Any, request: Request, warnings: list[str]
-) -> bytes:
+) -> dict[str, Any]:
     first = rows[0]
     spaces = [[row.observations.ours, row.actions.ours] for row in rows]
     warnings = warnings + (first.masks.warnings if first.masks else [])
-    description = {
+    return {
         "spaces": spaces[:1] + [pair for pair in spaces if pair != spaces[0]],
         "time_limit": int(limit) if limit and limit > 0 and math.isfinite(limit) else None,
         "is_masked": first.masks.is_masked() if first.masks else False,
@@ -145,7 +153,6 @@ def describe_batch(
         "is_vector": request.settings["vectorized"],
         "warnings": list(dict.fromkeys(warnings + about_channels(first.observations, request))),
     }
-    return json.dumps(description).encode()
 
 
 def about_channels(observations: Codec, request: Request) -> list[str]:

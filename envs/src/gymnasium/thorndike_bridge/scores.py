@@ -7,6 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from .kinds import game_within
+
 # Gymnasium's wrappers that rescale rewards for the learner's sake, and are no part of the task.
 RESCALING = ("NormalizeReward", "ClipReward")
 REWARD_WRAPPERS = (gymnasium.RewardWrapper, gymnasium.vector.VectorRewardWrapper)
@@ -49,7 +51,8 @@ def scored(env: Any) -> Any:
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outermost in, and then the env itself."""
     if not isinstance(env, (gymnasium.Wrapper, gymnasium.vector.VectorWrapper)):
-        return [env]
+        inner = game_within(env)
+        return [env] if inner is None else [env, *layers(inner)]
     return ([] if isinstance(env, (Scored, ScoredVector)) else [env]) + layers(env.env)
 
 

@@ -18,6 +18,7 @@ from gymnasium.envs.registration import load_env_creator
 from .errors import KEEPER, Refusal, explain
 from .first_draw import GLOBAL_NUMPY, GLOBAL_RANDOM
 from .given import Given
+from .kinds import game_specs
 from .randomness import Globals
 
 # A function from `from random import ...` must draw from the worker's generator, not a copy.
@@ -46,14 +47,28 @@ def loads(text: str) -> Any:
     return Unpickler(io.BytesIO(base64.b64decode(text))).load()
 
 
-def pack(given: Given | None, env_id: str | None) -> str:
+def registrations(env_id: str, is_game: bool) -> dict[str, Any]:
+    """This process's specs of an id, by the names that `registry` takes."""
+    if is_game:
+        return game_specs(env_id)
+    return {"gymnasium": gymnasium.registry[env_id]} if env_id in gymnasium.registry else {}
+
+
+def registry(name: str) -> Any:
+    if name == "gymnasium":
+        return gymnasium.registry
+    return getattr(importlib.import_module("pettingzoo"), f"{name}_registry")
+
+
+def pack(given: Given | None, env_id: str | None, is_game: bool) -> str:
     """The caller's maker, or its registration of the id, and where it imports from."""
-    spec = gymnasium.registry.get(env_id or "")
+    specs = registrations(env_id or "", is_game)
     try:
-        if spec and isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            creator: Any = load_env_creator(spec.entry_point)
-            spec = dataclasses.replace(spec, entry_point=creator)
-        return json.dumps([list(map(str, sys.path)), dumps((given and given.source, spec))])
+        for name, spec in specs.items():
+            if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+                creator: Any = load_env_creator(spec.entry_point)
+                specs[name] = dataclasses.replace(spec, entry_point=creator)
+        return json.dumps([list(map(str, sys.path)), dumps((given and given.source, specs))])
     except Exception as error:
         raise Refusal(f"it cannot be sent to workers: {error}. {ADVICE}") from None
 
@@ -65,13 +80,14 @@ def unpack(packed: str) -> Given | None:
     # What a module draws as it is imported is then the same in every process.
     Globals(0)
     try:
-        source, spec = loads(pickled)
-        if spec and isinstance(spec.entry_point, str):
-            importlib.import_module(spec.entry_point.partition(":")[0])
+        source, specs = loads(pickled)
+        for spec in specs.values():
+            if isinstance(spec.entry_point, str):
+                importlib.import_module(spec.entry_point.partition(":")[0])
     except Exception as error:
         raise Refusal(f"it cannot be sent to workers: {explain(error)}\n{ADVICE}") from None
-    if spec:
-        gymnasium.registry[spec.id] = spec
+    for name, spec in specs.items():
+        registry(name)[spec.id] = spec
     return None if source is None else Given(source)
 
 

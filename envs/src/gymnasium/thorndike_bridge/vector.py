@@ -72,7 +72,7 @@ class VectorBatch:
         self.firsts: dict[int, tuple[bytes, list[bytes]]] = {}
         self.has_checked_mask = False
 
-    def make(self) -> bytes:
+    def make(self) -> dict[str, Any]:
         made = self.maker.make(0, self.request.seeds[0], self.count)
         env = self.env = made.env
         self.closer = made.close

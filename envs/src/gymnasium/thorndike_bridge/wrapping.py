@@ -26,7 +26,7 @@ def near(name: str, known: list[str]) -> str:
 
 
 def subclass_named(name: str, base: type | tuple[type, ...], base_name: str) -> Any:
-    """The class that `name` gives as in `module:Class`."""
+    """The class that `name` gives as in `module:Class`. `base_name` begins with its package."""
 
     def fits(found: Any) -> bool:
         return isinstance(found, type) and issubclass(found, base)
@@ -44,11 +44,22 @@ def subclass_named(name: str, base: type | tuple[type, ...], base_name: str) -> 
             )
         )
     if not fits(found := getattr(module, class_name)):
+        package = "Gymnasium" if base_name.startswith("gymnasium.") else "PettingZoo"
         raise Refusal(
             f"`{name}` is not a subclass of `{base_name}`, and a file may name nothing else; "
-            "to use a function, register it with Gymnasium and give its id"
+            f"to use a function, register it with {package} and give its id"
         )
     return found
+
+
+def wrapper_in(package: Any, name: str) -> Any:
+    known = sorted(name for name in package.__all__ if name[0].isupper())
+    if name not in known:
+        raise Refusal(
+            f"{package.__name__} has no `{name}`;{near(name, known)} another module's is "
+            f'named as in "module:Class"; it has {", ".join(known)}'
+        )
+    return getattr(package, name)
 
 
 def wrapper_named(name: str, args: dict[str, Any], is_vector: bool) -> Any:
@@ -56,13 +67,7 @@ def wrapper_named(name: str, args: dict[str, Any], is_vector: bool) -> Any:
     if is_vector:
         package = importlib.import_module("gymnasium.wrappers.vector")
     if ":" not in name:
-        known = sorted(name for name in package.__all__ if name[0].isupper())
-        if name not in known:
-            raise Refusal(
-                f"{package.__name__} has no `{name}`;{near(name, known)} another module's is "
-                f'named as in "module:Class"; it has {", ".join(known)}'
-            )
-        kind = getattr(package, name)
+        kind = wrapper_in(package, name)
     elif is_vector:
         kind = subclass_named(
             name, gymnasium.vector.VectorWrapper, "gymnasium.vector.VectorWrapper"
