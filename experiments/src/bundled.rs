@@ -16,8 +16,8 @@ pub(crate) const BUNDLED: &[(&str, &str)] = bundle! {
     "../": "dqn", "ppo", "sac", "dqn-catch", "ppo-memory", "ppo-taxi";
     "../zoo/": "dqn-acrobot", "dqn-mountain-car", "dqn-taxi", "ppo-acrobot", "ppo-mountain-car",
         "ppo-pendulum", "sac-mountain-car-continuous", "dqn-lunar-lander", "dqn-minatar-breakout",
-        "ppo-hopper", "ppo-lunar-lander", "ppo-pong", "self-play-connect-four",
-        "self-play-tic-tac-toe";
+        "ppo-hopper", "ppo-lunar-lander", "ppo-pong", "ppo-simple-spread",
+        "self-play-connect-four", "self-play-tic-tac-toe";
 };
 
 /// The file at `path` or, if there is none, the bundled experiment of that name.

@@ -37,10 +37,13 @@ SCALARS = {
 OVERRIDES = {
     ("Settings", "start_from"): "str | PathLike[str] | Policy | None",
     ("Evaluation", "env"): "Env | None",
-    ("Gymnasium", "maker"): "Maker | None",
-    ("Gymnasium", "args"): "Mapping[str, Any]",
-    ("Gymnasium", "wrappers"): "Sequence[str | tuple[str, Mapping[str, Any]]]",
 }
+for python_env in ("Gymnasium", "PettingZoo"):
+    OVERRIDES[python_env, "maker"] = "Maker | None"
+    OVERRIDES[python_env, "args"] = "Mapping[str, Any]"
+    OVERRIDES[python_env, "wrappers"] = "Sequence[str | tuple[str, Mapping[str, Any]]]"
+# Parts that the package has a class for already.
+OWN_CLASSES = ("Policy",)
 NOTE = '"""{}\n\nWritten by `.ci/python --generate`. The manual\'s settings page gives meanings and defaults.\n"""\n'  # noqa: E501
 IMPORTS = """
 from __future__ import annotations
@@ -48,18 +51,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from os import PathLike
+from types import ModuleType
 from typing import Any, Literal, NoReturn, TypeAlias, TypedDict
 
 from gymnasium import Env as GymnasiumEnv
 from gymnasium.vector import VectorEnv
 
-from ._parts import DEFAULT, Part, part
+from ._parts import DEFAULT, Part, PettingZooEnv, part
 from .policy import Policy
 """
 ALIASES = """
-EnvObject: TypeAlias = GymnasiumEnv[Any, Any] | VectorEnv
+EnvObject: TypeAlias = GymnasiumEnv[Any, Any] | VectorEnv | PettingZooEnv
 Maker: TypeAlias = Callable[..., EnvObject] | EnvObject
-Env: TypeAlias = str | NamedEnv | Maker
+Env: TypeAlias = str | NamedEnv | Maker | ModuleType
 """
 
 
@@ -132,7 +136,7 @@ class Walk:
                 for name in names:
                     self.part(place, name, name)
             return alias
-        members = [self.part(place, name, name) for name in names]
+        members = [it if it in OWN_CLASSES else self.part(place, it, it) for it in names]
         words = [name for name in names if not refusal(place, name)]
         return " | ".join(members + [f"Literal{words}"] * bool(words))
 

@@ -17,6 +17,7 @@ CHECKS = {
 assert td.train("runs/cartpole/experiment.ron", out="runs/cartpole", resume=True).summary[
     "return_mean"] > 200
 assert (run.steps, run.summary["inexact"]) == (10_000, [])
+assert "win_rate/player_2" in first.evaluation and "loss_rate" in second.evaluation
 """,
     "python-recipes.md": """
 assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}

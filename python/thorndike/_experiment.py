@@ -15,15 +15,20 @@ from thorndike_bridge.errors import Refusal
 from . import _native
 from ._errors import SettingError, check_names
 from ._host import Host
-from ._parts import given
+from ._parts import Part, given, part
 from ._ron import hints_of, record_in, write
-from ._sources import Source, source_of
+from ._sources import Product, Source, source_of
 from .policy import Policy
-from .settings import Agent, Never, Settings
+from .settings import Agent, Gymnasium, Never, Settings
 
 OPTIONS = ("out", "resume", "quiet", "callback", "branch_from")
 # What workers are asked for by.
 WORKER_SETTINGS = ("workers", "env_timeout")
+
+
+@part
+class StoredPolicy(Part, name="Policy", is_unnamed=True):
+    value: Path
 
 
 class Experiment:
@@ -36,23 +41,26 @@ class Experiment:
         steps: Any,
         settings: dict[str, Any],
         out: Path | None,
-        vector_copies: Mapping[str, int],
+        products: Mapping[str, Product],
     ) -> None:
-        """`vector_copies` is what `find_vector_envs` has given, if anything."""
+        """`products` is what `find_products` has given, if anything."""
         check_names(settings, [*hints_of(Settings), *OPTIONS], "a run")
         is_file = isinstance(env, os.PathLike) or (isinstance(env, str) and env.endswith(".ron"))
         named = {"agent": agent, "steps": steps}
         if not is_file and (missing := [name for name, it in named.items() if it is None]):
             raise SettingError(f"{missing[0]}: it is needed, as in `train(env, td.Ppo(), 100_000)`")
         settings |= {name: value for name, value in named.items() if value is not None}
-        self.sources = take_sources(settings, [] if is_file else [env], vector_copies)
+        self.sources = take_sources(settings, [] if is_file else [env], products)
         self.host = Host({path: it.given for path, it in self.sources.items() if it.given})
-        self.start: tuple[Path, Policy] | None = None
+        # Policies that were given as objects, by the files that the settings name.
+        self.policies: dict[Path, Policy] = {}
         if hasattr(settings.get("start_from"), "get_vec_normalize_env"):
             raise SettingError("start_from: give `td.from_sb3(model)` in place of the model")
         if isinstance(settings.get("start_from"), Policy):
-            self.start = file_for(settings["start_from"], out)
-            settings["start_from"] = self.start[0]
+            settings["start_from"] = self.file_for(settings["start_from"], "start", out)
+        if isinstance(opponent := settings["evaluation"].get("opponent"), Policy):
+            file = opponent._path or self.file_for(opponent, "opponent", out)
+            settings["evaluation"]["opponent"] = StoredPolicy(file)
 
         hints = hints_of(Settings) | {"agent": Agent}
         if is_file:
@@ -66,15 +74,22 @@ class Experiment:
         if any(self.resolved[name] for name in WORKER_SETTINGS):
             self.check_sendable()
 
+    def file_for(self, policy: Policy, role: str, out: Path | None) -> Path:
+        """It is named by its contents and lies beside the run, so a resume has the same setting."""
+        digest = hashlib.sha256(policy.to_bytes()).hexdigest()[:12]
+        parent = out.absolute().parent if out else Path("runs").absolute()
+        self.policies[path := parent / f"{role}-{digest}.safetensors"] = policy
+        return path
+
     @contextlib.contextmanager
     def starting(self) -> Iterator[None]:
-        """Writes the policy that the run starts from, and removes it if the run is refused."""
+        """Writes the policies that the run reads, and removes them if the run is refused."""
         with contextlib.ExitStack() as unless_started:
-            if self.start and not self.start[0].exists():
-                path, policy = self.start
-                path.parent.mkdir(parents=True, exist_ok=True)
-                policy.save(path)
-                unless_started.callback(path.unlink, missing_ok=True)
+            for path, policy in self.policies.items():
+                if not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    policy.save(path)
+                    unless_started.callback(path.unlink, missing_ok=True)
             yield
             unless_started.pop_all()
 
@@ -102,29 +117,30 @@ class Experiment:
                 "must play at least one"
             )
 
-    def find_vector_envs(self) -> dict[str, int]:
-        """Calls each function that takes nothing, for the copies of those that are vector envs."""
+    def find_products(self) -> dict[str, Product]:
+        """Calls each function that takes nothing, for those that make vector envs or games."""
         found = {}
         for path, source in self.sources.items():
             takes_some = {"args", "index_arg", "vectorized"} & set(given(source.part))
-            maker = None if takes_some or source.copies else source.given
-            if maker and (copies := self.host.copies_made_by(maker)):
-                found[path] = copies
+            is_open = isinstance(source.part, Gymnasium) and not takes_some and not source.copies
+            maker = source.given if is_open else None
+            if maker and (product := self.host.product_of(maker)) != Product():
+                found[path] = product
         return found
 
     def check_sendable(self) -> None:
         for path in self.host.makers:
             try:
-                self.host.pack_env(path, None)
+                self.host.pack_env(path)
             except Refusal as refusal:
                 raise SettingError(f"{path}: {refusal}") from None
 
 
 def take_sources(
-    settings: dict[str, Any], env: list[Any], vector_copies: Mapping[str, int]
+    settings: dict[str, Any], env: list[Any], products: Mapping[str, Product]
 ) -> dict[str, Source]:
     """Puts parts in place of the envs in `settings`, and adds what follows from them."""
-    sources = {"env": source_of(env[0], "env", vector_copies.get("env"))} if env else {}
+    sources = {"env": source_of(env[0], "env", products.get("env", Product()))} if env else {}
     evaluation = settings.get("evaluation", {})
     if not isinstance(evaluation, Mapping):
         raise SettingError(
@@ -133,7 +149,7 @@ def take_sources(
     evaluation = settings["evaluation"] = dict(evaluation)
     if evaluation.get("env") is not None:
         path = "evaluation.env"
-        sources[path] = source_of(evaluation["env"], path, vector_copies.get(path))
+        sources[path] = source_of(evaluation["env"], path, products.get(path, Product()))
         evaluation["env"] = sources[path].part
     if training := sources.get("env"):
         settings["env"] = training.part
@@ -161,10 +177,3 @@ def changes(
             yield from changes(value, hints_of(record), f"{path}.")
         else:
             yield path, write(value, hints.get(name), path)
-
-
-def file_for(policy: Policy, out: Path | None) -> tuple[Path, Policy]:
-    """It is named by its contents and lies beside the run, so a resume has the same setting."""
-    data = policy.to_bytes()
-    parent = out.absolute().parent if out else Path("runs").absolute()
-    return parent / f"start-{hashlib.sha256(data).hexdigest()[:12]}.safetensors", policy

@@ -13,11 +13,13 @@ from gymnasium.vector import VectorEnv
 from thorndike_bridge.calls import Server
 from thorndike_bridge.errors import KEEPER
 from thorndike_bridge.given import Given
+from thorndike_bridge.kinds import game_classes
 from thorndike_bridge.randomness import borrow
 from thorndike_bridge.sending import pack, unpack_exception
 
 from ._errors import exception_for, warn
 from ._native import Failure
+from ._sources import Product
 
 T = TypeVar("T")
 
@@ -69,7 +71,7 @@ class Host:
         self.makers, self.server = makers, Server([0], makers)
         self.interpreter, self.thread = sys.executable, threading.current_thread()
         self.is_main_thread = self.thread is threading.main_thread()
-        self.packed: dict[tuple[str | None, str | None], str] = {}
+        self.packed: dict[tuple[str | None, str | None, bool], str] = {}
         # A warning that the user's filter has made an error.
         self.escalated: BaseException | None = None
         KEEPER[0] = keep
@@ -98,25 +100,26 @@ class Host:
                 lend()
             return self.server.answer(message)
 
-    def copies_made_by(self, maker: Given) -> int | None:
-        """Those of the vector env that it makes, if it makes one."""
+    def product_of(self, maker: Given) -> Product:
+        """Calls a function, to see what kind of env it makes."""
 
-        def count() -> int | None:
+        def look() -> Product:
             with TURN:
                 lend()
                 with contextlib.closing(maker.source()) as env:
-                    return int(env.num_envs) if isinstance(env, VectorEnv) else None
+                    copies = int(env.num_envs) if isinstance(env, VectorEnv) else None
+                    return Product(copies, isinstance(env, game_classes()))
 
-        return self.call(count)
+        return self.call(look)
 
     def pack(self, settings: str) -> str:
         env = json.loads(settings)
-        return self.pack_env(env["maker"], env["id"])
+        return self.pack_env(env["maker"], env["id"], env["is_game"])
 
-    def pack_env(self, maker: str | None, env_id: str | None) -> str:
-        if (maker, env_id) not in self.packed:
-            self.packed[maker, env_id] = pack(self.makers.get(maker or ""), env_id)
-        return self.packed[maker, env_id]
+    def pack_env(self, maker: str | None, env_id: str | None = None, is_game: bool = False) -> str:
+        if (key := (maker, env_id, is_game)) not in self.packed:
+            self.packed[key] = pack(self.makers.get(maker or ""), env_id, is_game)
+        return self.packed[key]
 
     def warn(self, message: str) -> None:
         """Any of the trainer's threads may call it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 from ._errors import SettingError, check_names
 
@@ -26,6 +26,12 @@ class Default(enum.Enum):
 
 # Stands for the trainer's own default.
 DEFAULT: Any = Default.DEFAULT
+
+
+class PettingZooEnv(Protocol):
+    """An `AECEnv` or a `ParallelEnv`, for type checkers, which may not find PettingZoo."""
+
+    possible_agents: list[Any]
 
 
 class Part:

@@ -20,10 +20,16 @@ Output = Literal["probabilities", "value", "q_values"]
 
 
 class Policy:
-    """Everything between a raw observation and a legal action. See `load` and `Run.policy`."""
+    """Everything between a raw observation and a legal action. See `load` and `Run.policy`.
 
-    def __init__(self, native: _native.Policy) -> None:
-        self._native = native
+    `Policy(path)` is `load(path)`, and as an opponent it is recorded by that path.
+    """
+
+    def __init__(self, native: _native.Policy | str | PathLike[str]) -> None:
+        self._path = None
+        if not isinstance(native, _native.Policy):
+            self._path, native = Path(native), load(native)._native
+        self._native: _native.Policy = native
         description = json.loads(native.describe())
         seen, whole, actions = description["spaces"]
         self._actions = codec_of(actions, "the action")

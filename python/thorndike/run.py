@@ -25,6 +25,11 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 MOST_STEPS = 2**64 - 1
+# Only calling a function shows that it makes a vector env or a game. Until then it is taken to make
+# one Gymnasium env, and these are the refusals that follow if it does not.
+OTHER_KIND = re.compile(
+    r"returned a (vector|PettingZoo) env|env\.vectorized: was true|was `?PettingZoo|needs a game"
+)
 
 
 class Run:
@@ -60,13 +65,11 @@ class Run:
         try:
             self._open(experiment, options)
         except SettingError as error:
-            # Only calling a function shows that it makes a vector env.
-            is_vector = re.search(r"returned a vector env|env\.vectorized: was true", str(error))
-            if not is_vector or not (copies := experiment.find_vector_envs()):
+            if not OTHER_KIND.search(str(error)) or not (products := experiment.find_products()):
                 raise
         else:
             return
-        self._open(Experiment(env, agent, steps, dict(settings), folder, copies), options)
+        self._open(Experiment(env, agent, steps, dict(settings), folder, products), options)
 
     def _open(
         self, experiment: Experiment, options: tuple[Path | None, Path | None, bool, bool]
@@ -207,7 +210,8 @@ def train(
 
     Args:
         env: A Gymnasium id, a function or class that makes an env, one env, a vector env, or one
-            of `thorndike.envs`. Or the path of an experiment file, which the others then change.
+            of `thorndike.envs`. A PettingZoo env is given in the same ways, or by its module. Or
+            the path of an experiment file, which the others then change.
         agent: Such as `Ppo()`.
         steps: The env steps in all, summed over envs.
         out: The run's folder; by default, a new one in `runs/`.

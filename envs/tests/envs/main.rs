@@ -2,6 +2,7 @@
 
 mod batches;
 mod games;
+mod pettingzoo;
 mod rendering;
 mod restarts;
 mod saving;

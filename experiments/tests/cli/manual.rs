@@ -109,7 +109,9 @@ fn every_ron_block_is_accepted() {
             let mut code = text.lines().filter_map(|line| line.split("//").next());
             let arguments = if text.contains("Sweep(") {
                 &["sweep", "e.ron", "--out", "out", "--dry-run"][..]
-            } else if code.any(|line| line.contains("Gymnasium(") || line.contains("Cuda(")) {
+            } else if code.any(|line| {
+                ["Gymnasium(", "PettingZoo(", "Cuda("].iter().any(|name| line.contains(name))
+            }) {
                 // Building these would need Python or a GPU.
                 let read = Experiment::parse(&text, &Registry::standard());
                 read.unwrap_or_else(|error| panic!("{place}: {error}"));

@@ -145,8 +145,9 @@ class ParallelTurns(Turns):
     def reports(
         self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any
     ) -> Iterator[Report]:
-        live, moved, self.movers = dict.fromkeys(self.env.agents), self.movers, []
-        for agent in live | dict.fromkeys(moved):
+        live = dict.fromkeys(self.env.agents)
+        in_play, self.movers = live | dict.fromkeys(self.movers), []
+        for agent in in_play:
             status = status_of(terminations.get(agent, False), truncations.get(agent, False))
             if agent in self.left:
                 # Some envs never take an agent out of `agents`.
@@ -161,10 +162,12 @@ class ParallelTurns(Turns):
                 self.movers.append(agent)
             reward = reward_of(rewards.get(agent, 0))
             yield agent, reward, status, observations.get(agent), infos.get(agent)
-        if any(rewards.get(agent) for agent in self.left):
-            self.warn(PAYS_THE_DEPARTED)
-        if len(self.movers) < len(live) or self.movers != moved:
-            self.left |= {*live, *moved}.difference(self.movers)
+        for agent, given in rewards.items():
+            if agent in self.left and reward_of(given):
+                self.warn(PAYS_THE_DEPARTED)
+            elif agent not in in_play and (reward := reward_of(given)):
+                yield agent, reward, WAITING, None, None
+        self.left.update(in_play.keys() - self.movers)
 
 
 def are_dicts(result: Any, count: int) -> bool:

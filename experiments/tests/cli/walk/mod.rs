@@ -96,7 +96,8 @@ fn the_walk_takes_in_every_name_and_setting_of_the_manual() {
     {
         let cells: Vec<_> = row.split_terminator('|').map(str::trim).collect();
         // The bridge's own tests hold Python envs to the same rules.
-        is_python = cells[0].starts_with("`Gymnasium") || is_python && cells[0].is_empty();
+        is_python =
+            ["`Gymnasium`", "`PettingZoo`"].contains(&cells[0]) || is_python && cells[0].is_empty();
         let named = &cells[..cells.len().saturating_sub(2).max(1)];
         let names = named
             .iter()

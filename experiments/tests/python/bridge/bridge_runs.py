@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
 TRAIN = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug" / "train"
 EXPERIMENT = """(
-    env: Gymnasium({env}),
+    env: {env},
     steps: 256,
     num_envs: 4,
     workers: 0,
@@ -24,8 +24,12 @@ EXPERIMENT = """(
 
 
 def start(folder, env, *settings, out="run", python=sys.executable, quiet=True, **streams):
-    """Starts or resumes a run, in a working folder that has the test envs."""
-    for module in (HERE / f"{name}_envs.py" for name in ("awkward", "own", "vector")):
+    """Starts or resumes a run, in a working folder that has the test envs.
+
+    `env` is what goes inside `Gymnasium(..)`, or a whole `PettingZoo(..)`.
+    """
+    env = env if env.startswith("PettingZoo(") else f"Gymnasium({env})"
+    for module in (HERE / f"{name}_envs.py" for name in ("awkward", "game", "own", "vector")):
         shutil.copy(module, folder)
     (folder / "test.ron").write_text(EXPERIMENT.format(env=env))
     sets = [word for setting in settings for word in ("--set", setting)]
@@ -48,6 +52,13 @@ def train(folder, env, *settings, status=0, **options):
         process.kill()
     assert process.returncode == status, errors[-3000:]
     return out, errors
+
+
+def resumed(folder, env, *settings, stops=(160, 416), steps=640):
+    """An unbroken run, and one that is stopped and resumed on other workers. Gives its warnings."""
+    train(folder, env, *settings, f"steps={steps}", out="whole")
+    parts = enumerate([*stops, steps])
+    return "".join(train(folder, env, *settings, f"steps={n}", f"workers={w}")[1] for w, n in parts)
 
 
 def thorndike(folder, *arguments, status=0):

@@ -16,6 +16,7 @@ from bridge_runs import (
     evaluated,
     logged,
     own,
+    resumed,
     start,
     summary,
     thorndike,
@@ -25,13 +26,6 @@ from bridge_runs import (
 )
 
 LEARNING = ["steps=1500", "agent.optimizer.lr=0.01", "evaluation.episodes=4"]
-
-
-def resumed(folder, env, *settings, stops=(160, 416), steps=640):
-    """An unbroken run, and one that is stopped and resumed on other workers. Gives its warnings."""
-    train(folder, env, *settings, f"steps={steps}", out="whole")
-    parts = enumerate([*stops, steps])
-    return "".join(train(folder, env, *settings, f"steps={n}", f"workers={w}")[1] for w, n in parts)
 
 
 @pytest.mark.parametrize(
