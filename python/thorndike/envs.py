@@ -7,22 +7,28 @@ from .settings import (
     Acrobot,
     CartPole,
     Catch,
+    ConnectFour,
     FrozenLake,
     Gymnasium,
     MountainCar,
     MountainCarContinuous,
     Pendulum,
+    PettingZoo,
     Taxi,
+    TicTacToe,
 )
 
 __all__ = [
     "Acrobot",
     "CartPole",
     "Catch",
+    "ConnectFour",
     "FrozenLake",
     "Gymnasium",
     "MountainCar",
     "MountainCarContinuous",
     "Pendulum",
+    "PettingZoo",
     "Taxi",
+    "TicTacToe",
 ]

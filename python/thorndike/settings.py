@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from os import PathLike
+from types import ModuleType
 from typing import Any, Literal, NoReturn, TypeAlias, TypedDict
 
 from gymnasium import Env as GymnasiumEnv
 from gymnasium.vector import VectorEnv
 
-from ._parts import DEFAULT, Part, part
+from ._parts import DEFAULT, Part, PettingZooEnv, part
 from .policy import Policy
 
 __all__ = [
@@ -59,11 +60,13 @@ __all__ = [
     "Ppo",
     "Prioritized",
     "Ramp",
+    "Random",
     "Relu",
     "Residual",
     "RmsProp",
     "Sac",
     "Seconds",
+    "SelfPlay",
     "Settings",
     "Sgd",
     "Sigmoid",
@@ -178,6 +181,16 @@ class Catch(Part):
 
 
 @part
+class TicTacToe(Part):
+    """`TicTacToe` of an experiment file."""
+
+
+@part
+class ConnectFour(Part):
+    """`ConnectFour` of an experiment file."""
+
+
+@part
 class Gymnasium(Part):
     """`Gymnasium(..)` of an experiment file."""
 
@@ -201,6 +214,23 @@ class First(Part):
 @part
 class Last(Part):
     """`Last` of an experiment file."""
+
+
+@part
+class PettingZoo(Part):
+    """`PettingZoo(..)` of an experiment file."""
+
+    id: str | None = DEFAULT
+    _: KW_ONLY
+    module: str | None = DEFAULT
+    entry_point: str | None = DEFAULT
+    maker: Maker | None = DEFAULT
+    args: Mapping[str, Any] = DEFAULT
+    parallel: bool | None = DEFAULT
+    wrappers: Sequence[str | tuple[str, Mapping[str, Any]]] = DEFAULT
+    mask: bool = DEFAULT
+    index_arg: str | None = DEFAULT
+    channels: First | Last | Literal["First", "Last"] | None = DEFAULT
 
 
 @part
@@ -240,6 +270,13 @@ class Ramp(Part, name="Linear"):
     _: KW_ONLY
     fraction: float | None = DEFAULT
     steps: int | None = DEFAULT
+
+
+@part
+class Steps(Part, is_unnamed=True):
+    """`Steps(..)` of an experiment file."""
+
+    value: int
 
 
 @part
@@ -526,13 +563,6 @@ class Fixed(Part, is_unnamed=True):
 
 
 @part
-class Steps(Part, is_unnamed=True):
-    """`Steps(..)` of an experiment file."""
-
-    value: int
-
-
-@part
 class AtEnd(Part):
     """`AtEnd` of an experiment file."""
 
@@ -540,6 +570,11 @@ class AtEnd(Part):
 @part
 class Never(Part):
     """`Never` of an experiment file."""
+
+
+@part
+class Random(Part):
+    """`Random` of an experiment file."""
 
 
 @part
@@ -558,7 +593,10 @@ NamedEnv: TypeAlias = (
     | FrozenLake
     | Taxi
     | Catch
+    | TicTacToe
+    | ConnectFour
     | Gymnasium
+    | PettingZoo
 )
 Wrapper: TypeAlias = TimeLimit | ActionRepeat | ClipReward | HideObservation
 Agent: TypeAlias = Dqn | Ppo | Sac
@@ -582,14 +620,21 @@ Layer: TypeAlias = (
 )
 Optimizer: TypeAlias = Adam | Sgd | RmsProp
 
-EnvObject: TypeAlias = GymnasiumEnv[Any, Any] | VectorEnv
+EnvObject: TypeAlias = GymnasiumEnv[Any, Any] | VectorEnv | PettingZooEnv
 Maker: TypeAlias = Callable[..., EnvObject] | EnvObject
-Env: TypeAlias = str | NamedEnv | Maker
+Env: TypeAlias = str | NamedEnv | Maker | ModuleType
 
 
 class Normalize(TypedDict, total=False):
     observations: bool
     rewards: bool
+
+
+class SelfPlay(TypedDict, total=False):
+    snapshots: int
+    every: Steps
+    latest: float
+    epsilon: float
 
 
 class Evaluation(TypedDict, total=False):
@@ -602,6 +647,8 @@ class Evaluation(TypedDict, total=False):
     num_envs: int | None
     sample: bool
     best_by: str
+    opponent: Random | Policy | Literal["Random"] | None
+    opening_moves: int
 
 
 class Stop(TypedDict, total=False):
@@ -625,6 +672,7 @@ class Settings(TypedDict, total=False):
     normalize: Normalize
     frame_stack: int
     critic_only: Sequence[str]
+    self_play: SelfPlay | None
     start_from: str | PathLike[str] | Policy | None
     workers: int | None
     threads: int | None

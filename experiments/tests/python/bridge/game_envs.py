@@ -158,7 +158,7 @@ class Dice(Relay):
         self.own, self.games, self.fault = np.random.default_rng(), 0, fault
 
     def reset(self, seed=None, options=None):
-        self.games += 1
+        self.games, self.pay = self.games + 1, 0
         self.extra = self.action_space("a").sample()
         return super().reset()
 

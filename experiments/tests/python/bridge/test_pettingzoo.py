@@ -141,13 +141,24 @@ def test_seats_whose_spaces_differ_are_refused_until_they_are_padded(tmp_path):
     assert "return/adversary_0" in evaluated(tmp_path)["info"]
 
 
-@pytest.mark.parametrize(("env", "size"), [(TIC_TAC_TOE, (1000, 1000)), (SPREAD, (700, 700))])
-def test_a_recording_has_a_picture_for_each_move(tmp_path, env, size):
-    train(tmp_path, env, "steps=1")
-    thorndike(tmp_path, "eval", "run", "--gif", "game.gif")
-    with Image.open(tmp_path / "game.gif") as film:
-        pictures = {picture.convert("RGB").tobytes() for picture in ImageSequence.Iterator(film)}
-        assert film.size == size and 6 <= len(pictures) == film.n_frames <= 10
+def recording(folder, env):
+    """Its size, and its pictures."""
+    train(folder, env, "steps=1")
+    thorndike(folder, "eval", "run", "--gif", "game.gif")
+    with Image.open(folder / "game.gif") as film:
+        return film.size, [it.convert("RGB").tobytes() for it in ImageSequence.Iterator(film)]
+
+
+def test_a_recording_has_a_picture_for_each_seats_move(tmp_path):
+    env = 'PettingZoo(id: "classic/tictactoe-v3", args: {"screen_height": 100})'
+    size, pictures = recording(tmp_path, env)
+    assert size == (100, 100) and 6 <= len(set(pictures)) == len(pictures) <= 10
+
+
+def test_a_recording_has_a_picture_for_each_parallel_step(tmp_path):
+    size, pictures = recording(tmp_path, SPREAD)
+    # The first step changes only velocities.
+    assert (size, len(pictures), len(set(pictures))) == ((700, 700), 8, 7)
 
 
 LOOKALIKES = {
