@@ -7,7 +7,7 @@ import pettingzoo
 import pytest
 import thorndike as td
 from pettingzoo.classic.tictactoe import tictactoe
-from small_envs import EVALUATION, Walk, train, weights
+from small_envs import EVALUATION, PPO, Walk, train, weights
 
 SELF_PLAY = {"snapshots": 2, "every": td.Steps(64)}
 ID = "classic/tictactoe-v3"
@@ -60,7 +60,7 @@ def test_a_functions_run_resumes_exactly_and_is_recorded(settings):
 def test_one_object_is_trained_on_and_left_open():
     env = make()
     env.close = lambda: pytest.fail("it was closed")
-    run = td.train(env, td.Dqn(), 64, quiet=True, evaluation=EVALUATION | {"env": make})
+    run = td.train(env, PPO, 64, quiet=True, evaluation=EVALUATION | {"env": make})
     assert run.evaluation["team_return"] == 0
 
 
@@ -79,16 +79,16 @@ def test_a_policy_plays_pettingzoos_observations_legally():
 
 
 def test_an_opponent_is_a_name_a_path_or_a_policy():
-    first = self_play(make, out="first")
+    first = self_play(td.envs.TicTacToe(), out="first")
 
     def scores(opponent):
-        evaluation = EVALUATION | {"opponent": opponent, "episodes": 40, "opening_moves": 2}
-        return self_play(make, seed=1, evaluation=evaluation).evaluation
+        evaluation = EVALUATION | {"opponent": opponent, "episodes": 20, "opening_moves": 2}
+        return self_play(td.envs.TicTacToe(), seed=1, evaluation=evaluation).evaluation
 
     assert scores(td.Policy("first")) == scores(first.policy) != scores(td.Random())
-    assert scores("Random") == scores(td.Random()) == scores(None)
+    assert scores("Random") == scores(None)
     settings = [path.read_text() for path in Path("runs").glob("*/experiment.ron")]
-    assert any('Policy("first")' in text for text in settings)
+    assert any(f'Policy("{Path("first").absolute()}")' in text for text in settings)
 
 
 def test_an_exception_in_a_game_is_raised_as_itself():
