@@ -68,9 +68,12 @@ def peak_flops() -> float:
     return float(measure([program], 1).printed)
 
 
-def compare(workload: str, rounds: int, peak: float) -> None:
+def compare(workload: str, rounds: int, peak: float, names: list[str] | None) -> None:
     """Print a table row for each trainer. Taking turns spreads the machine's moods evenly."""
     peers = [peer for peer in PEERS if workload in peer.workloads]
+    peers = [peer for peer in peers if names is None or peer.name in names]
+    if not peers:
+        sys.exit(f"none of those peers can train {workload}")
     trainers: list[Thorndike | Peer] = [*OURS, *peers]
     results: dict[str, list[Result]] = defaultdict(list)
     for seed in range(1, rounds + 1):
@@ -102,7 +105,9 @@ def compare(workload: str, rounds: int, peak: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each trainer (default: 3)")
+    names = [peer.name for peer in PEERS]
+    parser.add_argument("--peer", action="append", choices=names, help="default: all")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each trainer (default: 5)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -111,7 +116,7 @@ def main() -> None:
     print("| Workload | Trainer | Steps/s | Ratio | Of peak | Start-up, s | MB | Returns |")
     print("|---|---|---:|---:|---:|---:|---:|---|")
     for workload in arguments.workload or sorted(WORKLOADS):
-        compare(workload, arguments.rounds, peak)
+        compare(workload, arguments.rounds, peak, arguments.peer)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,8 @@
 //! |---|---|
 //! | Ops | The methods of [`Tensor`](tensor::Tensor) |
 //! | Layers | [`nn::builders`] |
+//! | Losses in one kernel | [`fused`] |
+//! | Training on all cores | [`gradients::RowPieces`] |
 //! | A module of your own | [`tensor_collection!`] and [`nn::Module`] |
 //! | Saving, and PyTorch's weights | [`files`] |
 //!
@@ -78,6 +80,8 @@ pub mod shapes;
 pub mod tensor;
 pub mod tensor_ops;
 
+#[cfg(feature = "std")]
+pub use backend::cpu::time_in_parallel;
 #[allow(deprecated)]
 pub use backend::cpu::{flush_denormals_to_zero, keep_denormals};
 pub use error::Error;

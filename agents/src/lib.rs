@@ -12,7 +12,7 @@
 //! | Games with several seats | [`SelfPlay`], [`PolicyOpponents`] |
 //! | An agent of your own | [`AgentConfig`], [`Setup`], [`Collector`], [`Learner`], [`Distribution`], and [`check_agent`] to test it |
 //! | Its parts, off-policy | [`ReplaySampler`], [`Cadence`], [`SquashedGaussian`], [`sac::Alpha`], [`sac::Exploration`] |
-//! | Its parts, on-policy | [`Rollout`], [`ppo::ActorCritic`] |
+//! | Its parts, on-policy | [`Rollout`], [`Sampler`], [`ppo::ActorCritic`] |
 //! | Its loss | [`losses`], [`loss_gradients`] |
 //! | One more reward or loss term in PPO or SAC | [`ExtraReward`], [`ExtraLoss`] |
 //! | A layer of your own | [`network::LayerConfig`] |

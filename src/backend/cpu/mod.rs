@@ -33,6 +33,8 @@ mod transpose;
 #[allow(deprecated)]
 pub use denormals::{flush_denormals_to_zero, keep_denormals};
 pub(super) use memory::Memory;
+#[cfg(feature = "std")]
+pub use pool::time_in_parallel;
 pub(crate) use threads::Threads;
 
 use alloc::vec::Vec;

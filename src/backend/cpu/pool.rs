@@ -29,6 +29,13 @@ thread_local! {
     static POOL: RefCell<ThreadPool> = RefCell::default();
     /// The home of the task that is running, if one is.
     static HOME: Cell<Option<u16>> = const { Cell::new(None) };
+    static TIME_IN_JOBS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// How long this thread has spent on work that it shared with others, its waits included. The rest
+/// of its time is serial, and more cores cannot shorten it.
+pub fn time_in_parallel() -> Duration {
+    TIME_IN_JOBS.get()
 }
 
 #[derive(Default)]
@@ -165,6 +172,7 @@ impl ThreadPool {
             }
         }
 
+        let began = Instant::now();
         (0..).zip(queues).for_each(|(home, queue)| queue.drain(home, task));
         let mut waiting_since = None;
         for queue in queues {
@@ -180,6 +188,7 @@ impl ThreadPool {
                 }
             }
         }
+        TIME_IN_JOBS.set(TIME_IN_JOBS.get() + began.elapsed());
     }
 }
 

@@ -17,6 +17,8 @@ const THREAD_BYTES: usize = 2 << 20;
 /// The least that an env takes with its generator, its tally and its snapshot in a checkpoint.
 /// A native env takes under twice this.
 const ENV_BYTES: usize = 1100;
+/// As in the engine's optimisers.
+const MOST_REPLICATED_PARAMETERS: usize = 1 << 18;
 /// The most envs in an evaluation, unless it asks for more.
 const EVALUATION_ENVS: usize = 16;
 
@@ -113,16 +115,20 @@ impl Footprint {
     ) -> Result<(), SettingError> {
         let parameters = network.summary().iter().map(|layer| layer.parameters).sum();
         // An agent cuts its batch by its rows alone, or into fewer pieces if its model is small.
-        // Sequences are never cut.
-        let [most, fewest] = match network.memory_len() {
-            0 => [Cut::from(rows), Cut::new(rows, parameters)]
-                .map(|cut| cut.whole_if(network.has_batch_statistics()).pieces()),
-            _ => [1, 1],
-        };
+        // Sequences may be too few to cut.
+        let [most, fewest] =
+            [Cut::from(rows), Cut::new(rows, parameters).whole_if(network.memory_len() > 0)]
+                .map(|cut| cut.whole_if(network.has_batch_statistics()).pieces());
         budget.reserve(setting, &[rows / most, widest(network), self.number_bytes])?;
         // Each piece keeps its gradients. Activations live only while a thread works on their
         // piece: what layers declare, every layer's output, and the gradients on their way back.
         budget.allow(&[most, parameters, self.tensor_bytes()]);
+        if most > 1 {
+            // The sum of the halves and, for a small network, replicas of its weights, of three
+            // moments and of a target.
+            let copies = if parameters <= MOST_REPLICATED_PARAMETERS { 7 } else { 1 };
+            budget.allow(&[copies, parameters, self.tensor_bytes()]);
+        }
         let at_once = rows.div_ceil(fewest) * self.threads.min(fewest);
         let copies = if network.memory_len() > 0 { 2 } else { 1 };
         budget.allow(&[at_once, copies, network.activations_per_row(), self.number_bytes]);
