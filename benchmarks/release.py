@@ -31,7 +31,7 @@ class Workload:
 
 
 # One rollout, and its 16 updates. The frames are the game's own, since the time of a convolution's
-# gradient depends on how many of its ReLUs are active.
+# gradient depends on how many of its ReLUs are active. The first update also touches new memory.
 PONG = ["steps=1024"]
 SAC = ["agent.network=[Linear(256), Relu, Linear(256), Relu]", "agent.batch_size=256", "steps=400"]
 # Evaluations and checkpoints are not timed, so they are kept short.

@@ -27,9 +27,30 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// One test, since another that ran beside it would add to the count.
 #[test]
-fn a_thousand_accumulations_and_updates_allocate_nothing() {
+fn warm_training_allocates_nothing() {
     let dev = Cpu::default().with_threads(NonZeroUsize::MIN);
+    a_thousand_accumulations_and_updates(&dev);
+    convolutions_and_recurrent_layers(&dev);
+}
+
+fn convolutions_and_recurrent_layers(dev: &Cpu) {
+    type Images = (Conv2D<3, 8, 3, 1, 1>, Tanh, Conv2D<8, 4, 2>, ReLU, Flatten2D);
+    let mut model = dev.build_module::<(Images, GRU<64, 5>, LSTM<5, 3>), f32>();
+    let mut adam = Adam::new(&model, Default::default());
+    let x: Tensor<Rank4<6, 3, 5, 5>> = dev.sample_normal();
+    let mut train = |updates| {
+        for _ in 0..updates {
+            let gradients = model.forward(x.trace()).sum::<Rank0, _>().backward();
+            adam.update(&mut model, &gradients).unwrap();
+        }
+        COUNT.load(Relaxed)
+    };
+    assert_eq!(train(3), train(20));
+}
+
+fn a_thousand_accumulations_and_updates(dev: &Cpu) {
     let mut model = dev.build_module::<(Linear<4, 32>, Tanh, Linear<32, 1>), f32>();
     let mut adam = Adam::new(&model, Default::default());
     let x: Tensor<Rank2<200, 4>> = dev.sample_normal();

@@ -3,6 +3,7 @@
 use super::{Dims, Op, Raw};
 use crate::backend::{Kernel, Swap};
 use crate::error::Result;
+use crate::pooled::List;
 
 impl Raw {
     /// Swaps the last two axes.
@@ -13,7 +14,7 @@ impl Raw {
 
     /// Axis `i` of the result is axis `axes[i]` of this tensor.
     pub fn permute(mut self, axes: &[usize]) -> Result<Self> {
-        let mut order: alloc::vec::Vec<_> = (0..axes.len()).collect();
+        let mut order: List<_> = (0..axes.len()).collect();
         // Each step brings forward the longest run of axes that is already in the wanted order.
         while let Some(first) = (0..axes.len()).find(|&place| order[place] != axes[place]) {
             let seam =

@@ -12,6 +12,7 @@ mod parts;
 mod policies;
 mod ppo;
 mod probes;
+mod recurrent;
 mod round_trips;
 mod sac;
 mod training_mode;
