@@ -253,7 +253,13 @@ impl VecEnvBuilder {
         if workers == 0 {
             let (chunk, steps) = self.start_inline(seed, 0)?;
             let (actions, time_limit) = (Arc::clone(&chunk.action_layout), chunk.time_limit());
-            return Ok(VecEnv::new(self, Runner::Inline(chunk), steps, actions, time_limit));
+            return Ok(VecEnv::new(
+                self,
+                Runner::Inline(Box::new(chunk)),
+                steps,
+                actions,
+                time_limit,
+            ));
         }
         let share = |index: usize| index * count / workers..(index + 1) * count / workers;
         let spawn = |index| self.spawn(share(index), seed, 0);

@@ -47,7 +47,7 @@ pub struct VecEnv {
 }
 
 enum Runner {
-    Inline(Chunk),
+    Inline(Box<Chunk>),
     Workers(Vec<Worker>),
     /// An inline chunk has been dropped, and another is to take its place.
     Lost,

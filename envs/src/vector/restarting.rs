@@ -90,7 +90,7 @@ impl VecEnv {
         *runner = Runner::Lost;
         let (chunk, steps) = builder.start_inline(seed, step)?;
         take_in(&steps, chunk.action_layout.clone())?;
-        *runner = Runner::Inline(chunk);
+        *runner = Runner::Inline(Box::new(chunk));
         Ok(())
     }
 }
