@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::game::GameBatch;
-use crate::{BatchEnv, Context, Copies, Frame, Row, SettingError, Space, State, StateError};
+use crate::goals::no_compute_reward;
+use crate::{Batch, BatchEnv, Context, Copies, Frame, Row, SettingError, Space, State, StateError};
 
 /// Any error that an env wants to report. `Err("text".into())` and `?` both make one.
 pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
@@ -47,6 +48,21 @@ pub trait Env {
     /// reset, and again when state is loaded. An unknown name must be refused, as all are by default.
     fn set_parameter(&mut self, name: &str, _value: f64) -> Result<(), EnvError> {
         Err(unknown_parameter(name))
+    }
+
+    /// For hindsight replay: the outcome that a step would have had if it had reached each row of
+    /// `achieved` while that of `desired` was wanted. Only its reward and whether it terminates are
+    /// read. It must change no result of the env's.
+    ///
+    /// The rows are values of the observation's [parts](crate::GoalParts) `achieved_goal` and
+    /// `desired_goal`. An env that has this method must write a terminated episode's last observation.
+    #[doc(alias = "compute_terminated", alias = "GoalEnv", alias = "HER")]
+    fn compute_reward(
+        &mut self,
+        _achieved: &Batch,
+        _desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        Err(no_compute_reward())
     }
 
     /// Whether [`Wrapper::passes_actions_on`](crate::wrappers::Wrapper::passes_actions_on) holds for
@@ -97,6 +113,14 @@ impl<E: Env + ?Sized> Env for Box<E> {
 
     fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), EnvError> {
         (**self).set_parameter(name, value)
+    }
+
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        (**self).compute_reward(achieved, desired)
     }
 
     fn passes_actions_on(&self) -> bool {

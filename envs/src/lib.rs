@@ -18,6 +18,7 @@
 //! | One that steps many copies at once | [`BatchEnv`] |
 //! | A game with several seats | [`game`] |
 //! | A wrapper of your own | [`wrappers::Wrapper`] |
+//! | Goals, for hindsight replay | [`Env::compute_reward`], [`GoalParts`] |
 //! | Resuming exactly | [`State`] |
 
 mod batch;
@@ -28,6 +29,7 @@ mod context;
 mod env;
 mod frame;
 pub mod game;
+mod goals;
 #[cfg(unix)]
 pub mod gymnasium;
 mod layout;
@@ -46,6 +48,7 @@ pub use check::check_env;
 pub use context::Context;
 pub use env::{Env, EnvConfig, EnvError, Outcome};
 pub use frame::Frame;
+pub use goals::GoalParts;
 pub use layout::{Layout, Leaf};
 pub use legal::Mask;
 pub use rng::Rng;

@@ -15,7 +15,7 @@ pub struct Position(usize);
 pub(crate) enum Kept {
     /// A row of the ring.
     Frame(usize),
-    /// A row of the final observations of truncated episodes.
+    /// A row of the final observations of episodes.
     Final(usize),
 }
 
@@ -27,18 +27,25 @@ pub(crate) struct Stack {
 }
 
 /// How a step ended. A truncation is `TRUNCATED` plus the row of `finals` that holds the
-/// episode's last observation.
+/// episode's last observation. A termination whose last observation is kept is that plus `TERMINAL`.
 type Ending = u32;
 const CONTINUES: Ending = 0;
 const TERMINATED: Ending = 1;
 const TRUNCATED: Ending = 2;
+const TERMINAL: Ending = 1 << 31;
 /// There was no transition. An episode that was going on is truncated at the step before, whose
 /// next observation is still that of this row.
 const IDLE: Ending = u32::MAX;
 
 #[inline]
 fn final_row(ending: Ending) -> Option<u32> {
-    ending.checked_sub(TRUNCATED).filter(|_| ending != IDLE)
+    (ending & !TERMINAL).checked_sub(TRUNCATED).filter(|_| ending != IDLE)
+}
+
+/// Whether nothing after the step has a value. That holds for an idle one too.
+#[inline]
+fn is_terminal(ending: Ending) -> bool {
+    ending == TERMINATED || ending & TERMINAL != 0
 }
 
 /// Row `i` of each column is the step that was taken from row `i` of `frames`. The newest slot of
@@ -116,7 +123,8 @@ impl Buffer {
         observations.row_bytes() + actions.row_bytes() + size_of::<f64>() + size_of::<Ending>() + 1
     }
 
-    pub fn push(&mut self, actions: &Batch, steps: &Steps) {
+    /// `keeps_terminal` is whether a terminated episode's last observation is kept.
+    pub fn push(&mut self, actions: &Batch, steps: &Steps, keeps_terminal: bool) {
         let rows = self.frames.newest();
         self.actions.copy_rows(rows.start, actions, 0..rows.len());
         for (env, (row, outcome)) in rows.zip(&steps.outcomes).enumerate() {
@@ -124,6 +132,9 @@ impl Buffer {
             self.rewards[row] = outcome.reward;
             self.endings[row] = match (outcome.terminated, outcome.truncated) {
                 _ if outcome.idle => IDLE,
+                (true, _) if keeps_terminal => {
+                    TERMINAL + TRUNCATED + self.keep_final(&steps.final_observations, env)
+                }
                 (true, _) => TERMINATED,
                 (false, true) => TRUNCATED + self.keep_final(&steps.final_observations, env),
                 (false, false) => CONTINUES,
@@ -150,8 +161,9 @@ impl Buffer {
             for env in 0..envs {
                 let ending = self.endings[from + env];
                 new.rewards[to + env] = self.rewards[from + env];
-                new.endings[to + env] = final_row(ending)
-                    .map_or(ending, |row| TRUNCATED + new.keep_final(&self.finals, row as usize));
+                new.endings[to + env] = final_row(ending).map_or(ending, |row| {
+                    ending - row + new.keep_final(&self.finals, row as usize)
+                });
             }
             from = frames.later(from, envs);
             slot.copy_rows(0, frames.observations(), from..from + envs);
@@ -279,6 +291,13 @@ impl Buffer {
         Position(self.frames.earlier(self.frames.newest().start, self.len - index))
     }
 
+    /// The inverse of [`Self::position`], if the position is that of a stored transition.
+    #[inline]
+    pub fn index(&self, position: Position) -> Option<usize> {
+        let age = || self.frames.earlier(self.frames.newest().start, position.0);
+        self.holds(position).then(|| self.len - age())
+    }
+
     #[inline]
     pub fn action(&self, Position(row): Position) -> Row<'_> {
         self.actions.row(row)
@@ -287,6 +306,16 @@ impl Buffer {
     #[inline]
     pub fn is_idle(&self, Position(row): Position) -> bool {
         self.endings[row] == IDLE
+    }
+
+    #[inline]
+    pub fn is_terminal(&self, Position(row): Position) -> bool {
+        is_terminal(self.endings[row])
+    }
+
+    #[inline]
+    pub fn has_next_observation(&self, Position(row): Position) -> bool {
+        !matches!(self.endings[row], TERMINATED | IDLE)
     }
 
     /// `scaled` is applied to each reward.
@@ -309,7 +338,7 @@ impl Buffer {
             reward += discount * scaled(self.rewards[row]);
             discount *= gamma;
         }
-        let discount = if matches!(self.endings[row], TERMINATED | IDLE) { 0.0 } else { discount };
+        let discount = if is_terminal(self.endings[row]) { 0.0 } else { discount };
         Window {
             reward,
             discount,
@@ -338,7 +367,7 @@ impl Buffer {
         Stack { row, next: None }
     }
 
-    /// The observation that a step led to. After a termination it is some valid observation,
+    /// The observation that a step led to. If that is not kept it is some valid observation,
     /// whose value the zero discount cancels.
     #[inline]
     pub fn kept_after(&self, Position(row): Position) -> Stack {

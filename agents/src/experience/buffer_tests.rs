@@ -50,7 +50,7 @@ fn start(scripts: Vec<Vec<Outcome>>, kept: usize, depth: usize) -> (VecEnv, Buff
 fn filled(scripts: Vec<Vec<Outcome>>, kept: usize, steps: usize) -> Buffer {
     let (mut envs, mut buffer) = start(scripts, kept, 1);
     let actions = Batch::zeros(envs.action_layout(), envs.num_envs());
-    (0..steps).for_each(|_| buffer.push(&actions, envs.step(&actions).unwrap()));
+    (0..steps).for_each(|_| buffer.push(&actions, envs.step(&actions).unwrap(), false));
     buffer
 }
 
@@ -146,7 +146,7 @@ fn the_ring_agrees_with_a_model_that_keeps_everything() {
         for _ in 0..30 {
             actions.values_mut().fill_with(|| rng.below(1000) as u32);
             let steps = vector.step(&actions).unwrap();
-            buffer.push(&actions, steps);
+            buffer.push(&actions, steps, false);
             for (env, &outcome) in steps.outcomes.iter().enumerate() {
                 let before = stacks[env].clone();
                 let after = [&before[1..], &[before[depth - 1] + 1.0]].concat();

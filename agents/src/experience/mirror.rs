@@ -194,7 +194,7 @@ mod tests {
                 (steps.observations, steps.final_observations) = (draw(&mut rng), draw(&mut rng));
                 steps.outcomes =
                     (0..ENVS).map(|_| Outcome::new(0.0).truncate_if(rng.chance(0.3))).collect();
-                buffer.push(&Batch::zeros(&actions, ENVS), &steps);
+                buffer.push(&Batch::zeros(&actions, ENVS), &steps, false);
                 mirror.note_written(ENVS);
             }
             let stacks = (0..buffer.len())

@@ -15,6 +15,7 @@ impl Registry {
             .env::<native::FrozenLake>()
             .env::<native::Taxi>()
             .env::<native::Catch>()
+            .env::<native::BitFlipping>()
             .env::<native::TicTacToe>()
             .env::<native::ConnectFour>()
             .wrapper::<wrappers::TimeLimit>()

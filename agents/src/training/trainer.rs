@@ -138,7 +138,7 @@ impl Trainer {
             first_values.fold(envs.clone(), |envs, (name, value)| envs.parameter(name, value));
         let (envs, other_seats) = OtherSeats::join(envs, settings)?;
         // One env is enough to check every setting against, before thousands are made.
-        let sample = envs.spare().map_err(|fault| OtherSeats::blame(fault, settings))?;
+        let mut sample = envs.spare().map_err(|fault| OtherSeats::blame(fault, settings))?;
         let (agent, mut setup) = Budget::with_dry_run(settings.memory, |budget| {
             let mut setup = Setup::new(&sample, envs.count(), settings, budget)?;
             let agent = agent.build(&mut setup).map_err(|error| error.within("agent"))?;
@@ -146,6 +146,7 @@ impl Trainer {
             other_seats.iter().try_for_each(|seats| seats.reserve(&mut setup))?;
             Ok::<_, Error>((agent, setup))
         })?;
+        setup.check_compute_reward(&mut sample)?;
         let envs = envs.timed_on(sample);
         let mut warnings: Vec<_> =
             setup.warnings.drain(..).map(|warning| warning.within("agent")).collect();

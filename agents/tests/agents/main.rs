@@ -6,6 +6,7 @@ mod critic_only_policies;
 mod dqn;
 mod extras;
 mod grids;
+mod hindsight;
 mod layering;
 mod outside;
 mod parts;

@@ -15,9 +15,9 @@ const _: fn() = || {
 };
 
 /// Builds a part, and makes one iteration of `run` with it.
-struct Once<P> {
-    build: fn(&mut Setup) -> Result<P, Error>,
-    run: fn(&mut P, &mut Collector, &mut Metrics) -> Result<(), Error>,
+pub struct Once<P> {
+    pub build: fn(&mut Setup) -> Result<P, Error>,
+    pub run: fn(&mut P, &mut Collector, &mut Metrics) -> Result<(), Error>,
 }
 
 struct OnceAgent<P>(P, fn(&mut P, &mut Collector, &mut Metrics) -> Result<(), Error>);
@@ -63,7 +63,7 @@ fn step(collector: &mut Collector) -> Result<Vec<Outcome>, Error> {
 }
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T, Error>, expected: &str) {
+pub fn assert_refused<T>(result: Result<T, Error>, expected: &str) {
     let error = result.err().expect("it was accepted").to_string();
     assert!(error.contains(expected), "{error}");
 }

@@ -16,7 +16,8 @@ pub(crate) use {
 use std::any::Any;
 
 use crate::env::{lose_state_of, unknown_parameter};
-use crate::{Batch, EnvError, Frame, Space, State, StateError};
+use crate::goals::no_compute_reward;
+use crate::{Batch, EnvError, Frame, Outcome, Space, State, StateError};
 
 /// Copies of an env that step in one call, each in a row of its own. [`Env`](crate::Env) is the
 /// easy way to write an env. This is for one that gains from batching: a simulator in another
@@ -69,6 +70,15 @@ pub trait BatchEnv: Any {
     /// See [`Env::render`](crate::Env::render).
     fn render(&mut self, _row: usize) -> Result<Option<Frame>, EnvError> {
         Ok(None)
+    }
+
+    /// See [`Env::compute_reward`](crate::Env::compute_reward). The copy in row 0 answers.
+    fn compute_reward(
+        &mut self,
+        _achieved: &Batch,
+        _desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        Err(no_compute_reward())
     }
 
     /// Replaces the copy in a row that has failed, and returns whether it could. `copies` has a

@@ -5,7 +5,7 @@ use std::any::Any;
 use super::shared::SharedBatch;
 use super::watchdog::catching_panics;
 use super::{BatchContext, BatchEnv, Copies, Packed};
-use crate::{Batch, Env, EnvError, Frame, Layout, SettingError, Space, State, StateError};
+use crate::{Batch, Env, EnvError, Frame, Layout, Outcome, SettingError, Space, State, StateError};
 
 /// Makes the env of the one copy that it is given.
 type Make = Box<dyn Fn(&Copies) -> Result<Box<dyn Env>, SettingError>>;
@@ -151,6 +151,14 @@ impl BatchEnv for Rows {
 
     fn set_parameter(&mut self, row: usize, name: &str, value: f64) -> Result<(), EnvError> {
         self.envs[row].set_parameter(name, value)
+    }
+
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.envs[0].compute_reward(achieved, desired)
     }
 
     fn render(&mut self, row: usize) -> Result<Option<Frame>, EnvError> {

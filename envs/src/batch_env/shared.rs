@@ -169,6 +169,14 @@ impl Env for RowEnv {
         true
     }
 
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.shared.0.borrow_mut().batch.compute_reward(achieved, desired)
+    }
+
     fn render(&mut self) -> Result<Option<Frame>, EnvError> {
         self.shared.0.borrow_mut().batch.render(self.row)
     }

@@ -10,8 +10,8 @@ use super::pool::Pool;
 use super::remote::{Description, Remote};
 use super::wire::{Call, Event, Exception, Failure, OUTCOME_BYTES, Reader, put};
 use crate::{
-    Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Rng, SettingError, Space,
-    State, StateError,
+    Batch, BatchContext, BatchEnv, Copies, EnvError, Frame, Layout, Outcome, Rng, SettingError,
+    Space, State, StateError,
 };
 
 /// What takes the results of steps and resets.
@@ -272,6 +272,14 @@ impl BatchEnv for PythonBatch {
             }
         }
         Ok(())
+    }
+
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.remote.compute_reward(achieved, desired)
     }
 
     fn render(&mut self, row: usize) -> Result<Option<Frame>, EnvError> {

@@ -7,6 +7,7 @@
 mod argument;
 mod batch;
 mod games;
+mod goals;
 mod history;
 mod host;
 mod launch;

@@ -43,6 +43,7 @@ pub const MODULES: &[(&str, &str)] = &modules!(
     "state_dicts",
     "hosted",
     "rows",
+    "goals",
     "batch",
     "vector",
     "game_making",

@@ -101,7 +101,15 @@ impl Remote {
 
     /// Any call but a step or a reset, whose speed does not matter. `request` lists its arguments.
     pub fn call(&self, call: Call, request: &Value) -> Result<Vec<u8>, Failure> {
-        let request = |bytes: &mut Vec<u8>| bytes.extend(request.to_string().bytes());
+        self.call_with(call, |bytes| bytes.extend(request.to_string().bytes()))
+    }
+
+    /// `request` appends the bytes that the call takes.
+    pub fn call_with(
+        &self,
+        call: Call,
+        request: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Vec<u8>, Failure> {
         self.lease.server().call((self.id, &self.copies), call, request).map(<[u8]>::to_vec)
     }
 

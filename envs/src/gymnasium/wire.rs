@@ -20,6 +20,7 @@ pub(super) enum Call {
     Remake,
     Close,
     Make,
+    ComputeReward,
 }
 
 /// What follows the rows of a step's or a reset's answer. The order is that of `events.py`.

@@ -6,6 +6,7 @@
 //! [`EnvConfig::build`]: crate::EnvConfig::build
 
 mod acrobot;
+mod bit_flipping;
 mod canvas;
 mod cart_pole;
 mod catch;
@@ -18,6 +19,7 @@ mod pendulum;
 mod taxi;
 
 pub use acrobot::Acrobot;
+pub use bit_flipping::BitFlipping;
 pub use cart_pole::CartPole;
 pub use catch::Catch;
 pub use frozen_lake::FrozenLake;

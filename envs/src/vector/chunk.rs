@@ -286,6 +286,23 @@ impl Chunk {
         }
     }
 
+    /// `env_timeout` covers it, as it does a step.
+    pub fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, Fault> {
+        let copies = self.copies.clone();
+        self.call(0, "in `compute_reward`", |batch| {
+            copies.turn_to(0);
+            let (outcomes, rows) = (batch.compute_reward(achieved, desired)?, achieved.rows());
+            if outcomes.len() != rows {
+                return Err(format!("it gave {} outcomes for {rows} goals", outcomes.len()).into());
+            }
+            outcomes.iter().try_for_each(Outcome::check).map(|()| outcomes)
+        })
+    }
+
     pub fn save(&mut self) -> Result<Vec<SavedEnv>, Fault> {
         let rows = self.all_rows.len();
         let save = |row| {
@@ -382,7 +399,7 @@ fn check_observation(row: usize, actions: &Layout, steps: &Steps) -> Result<(), 
 /// Returns whether the step is sound, and otherwise notes the failure.
 fn check_step(row: usize, env: usize, actions: &Layout, steps: &mut Steps) -> bool {
     let outcome = steps.outcomes[row];
-    // A truncated episode's last state is still valued, but a terminated one's is never used.
+    // A truncated episode's last state is still valued, but a terminated one's may be anything.
     let observed = if outcome.terminated && !outcome.idle {
         let observation = steps.observations.row(row);
         if observation.layout().check("observation", observation).is_err() {

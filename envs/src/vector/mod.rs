@@ -4,6 +4,7 @@ mod builder;
 mod chunk;
 mod dark;
 mod restarting;
+mod rewards;
 mod saving;
 mod stalls;
 mod steps;

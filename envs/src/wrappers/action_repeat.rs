@@ -50,6 +50,13 @@ impl ActionRepeat {
         inner.map(|limit| if masked { limit } else { limit.div_ceil(self.0.into()) })
     }
 
+    fn check_one_reward(self) -> Result<(), EnvError> {
+        if self.0 == 1 {
+            return Ok(());
+        }
+        Err("`ActionRepeat` adds up the rewards of steps whose goals are never observed".into())
+    }
+
     fn slowed(self, frame: Frame) -> Frame {
         Frame { frames_per_second: frame.frames_per_second / f64::from(self.0), ..frame }
     }
@@ -94,6 +101,15 @@ impl Wrapper for ActionRepeat {
 
     fn passes_actions_on(&self) -> bool {
         true
+    }
+
+    fn compute_reward(
+        &mut self,
+        env: &mut Box<dyn Env>,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.check_one_reward().and_then(|()| env.compute_reward(achieved, desired))
     }
 
     fn render(&mut self, env: &mut Box<dyn Env>) -> Result<Option<Frame>, EnvError> {
@@ -160,6 +176,14 @@ impl BatchEnv for RepeatedBatch {
 
     fn set_parameter(&mut self, row: usize, name: &str, value: f64) -> Result<(), EnvError> {
         self.batch.set_parameter(row, name, value)
+    }
+
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.repeat.check_one_reward().and_then(|()| self.batch.compute_reward(achieved, desired))
     }
 
     fn render(&mut self, row: usize) -> Result<Option<Frame>, EnvError> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
 use crate::game::Games;
-use crate::{Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
+use crate::{Batch, Context, Env, EnvError, Outcome, Row, SettingError, State, StateError};
 
 /// Keeps the reward that the agent learns from within plus or minus this. Logs keep the raw one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ impl WrapperConfig for ClipReward {
     }
 }
 
+impl ClipReward {
+    fn clip(self, outcome: Outcome) -> Outcome {
+        Outcome { reward: outcome.reward.clamp(-self.0, self.0), ..outcome }
+    }
+}
+
 impl Wrapper for ClipReward {
     fn step(
         &mut self,
@@ -31,8 +37,16 @@ impl Wrapper for ClipReward {
         action: Row<'_>,
         context: &mut Context<'_>,
     ) -> Result<Outcome, EnvError> {
-        let outcome = env.step(action, context)?;
-        Ok(Outcome { reward: outcome.reward.clamp(-self.0, self.0), ..outcome })
+        Ok(self.clip(env.step(action, context)?))
+    }
+
+    fn compute_reward(
+        &mut self,
+        env: &mut Box<dyn Env>,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        Ok(env.compute_reward(achieved, desired)?.into_iter().map(|it| self.clip(it)).collect())
     }
 
     fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {

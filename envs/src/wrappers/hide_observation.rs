@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Wrapped, Wrapper, WrapperConfig};
-use crate::{Context, Env, EnvError, Layout, Outcome, Row, SettingError, State, StateError};
+use crate::{
+    Batch, Context, Env, EnvError, GoalParts, Layout, Outcome, Row, SettingError, State, StateError,
+};
 
 /// Holds these `f32` entries of the observation at zero, or at their limit nearest to it.
 /// `HideObservation([1, 3])` hides CartPole's velocities.
@@ -21,16 +23,22 @@ impl WrapperConfig for HideObservation {
                 Err(SettingError::new("", format!("{} has no f32 entry {entry}", layout.space())))
             }
         };
-        Ok(Wrapped::boxed(Blanks(self.0.iter().map(blank).collect::<Result<_, _>>()?), env))
+        let entries = self.0.iter().map(blank).collect::<Result<_, _>>()?;
+        let hides_goal = GoalParts::of(&layout)
+            .is_ok_and(|goals| self.0.iter().any(|&entry| goals.has_float(entry)));
+        Ok(Wrapped::boxed(Blanks { entries, hides_goal }, env))
     }
 }
 
-/// Each hidden entry, and the value that it is held at.
-struct Blanks(Vec<(usize, f32)>);
+struct Blanks {
+    /// Each hidden entry, and the value that it is held at.
+    entries: Vec<(usize, f32)>,
+    hides_goal: bool,
+}
 
 impl Blanks {
     fn apply(&self, context: &mut Context<'_>) {
-        self.0.iter().for_each(|&(entry, blank)| context.observation_mut()[entry] = blank);
+        self.entries.iter().for_each(|&(entry, blank)| context.observation_mut()[entry] = blank);
     }
 }
 
@@ -46,6 +54,18 @@ impl Wrapper for Blanks {
         context: &mut Context<'_>,
     ) -> Result<Outcome, EnvError> {
         env.step(action, context).inspect(|_| self.apply(context))
+    }
+
+    fn compute_reward(
+        &mut self,
+        env: &mut Box<dyn Env>,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        if self.hides_goal {
+            return Err("`HideObservation` hides an entry of a goal, which rewards need".into());
+        }
+        env.compute_reward(achieved, desired)
     }
 
     fn state(&mut self, _: &mut State<'_>) -> Result<(), StateError> {

@@ -16,8 +16,8 @@ use crate::batch_env::Rows;
 use crate::env::lose_state_of;
 use crate::game::Games;
 use crate::{
-    BatchEnv, Context, Copies, Env, EnvError, Frame, Outcome, Row, SettingError, Space, State,
-    StateError,
+    Batch, BatchEnv, Context, Copies, Env, EnvError, Frame, Outcome, Row, SettingError, Space,
+    State, StateError,
 };
 
 /// The settings of a wrapper.
@@ -91,6 +91,18 @@ pub trait Wrapper<E: Env + ?Sized = Box<dyn Env>> {
         env.set_parameter(name, value)
     }
 
+    /// See [`Env::compute_reward`]. By default it is refused, since the wrapper may change goals or
+    /// rewards. One that changes neither returns `env.compute_reward(achieved, desired)`.
+    fn compute_reward(
+        &mut self,
+        _env: &mut E,
+        _achieved: &Batch,
+        _desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        let name = std::any::type_name::<Self>();
+        Err(format!("the wrapper `{name}` has no `compute_reward` method").into())
+    }
+
     /// Whether [`Self::step`] always begins by stepping the env with the action that it was
     /// given. The rows of a [`BatchEnv`] then step in one call. False by default, which is safe.
     fn passes_actions_on(&self) -> bool {
@@ -145,6 +157,14 @@ impl<W: Wrapper<E>, E: Env> Env for Wrapped<W, E> {
 
     fn set_parameter(&mut self, name: &str, value: f64) -> Result<(), EnvError> {
         self.wrapper.set_parameter(&mut self.env, name, value)
+    }
+
+    fn compute_reward(
+        &mut self,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        self.wrapper.compute_reward(&mut self.env, achieved, desired)
     }
 
     fn passes_actions_on(&self) -> bool {

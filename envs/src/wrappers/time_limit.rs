@@ -8,7 +8,7 @@ use super::{Wrapped, Wrapper, WrapperConfig};
 use crate::batch_env::Packed;
 use crate::game::Games;
 use crate::{
-    BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Outcome, Row, SettingError, State,
+    Batch, BatchEnv, Context, Copies, Env, EnvConfig, EnvError, Outcome, Row, SettingError, State,
     StateError,
 };
 
@@ -105,6 +105,15 @@ impl<E: Env> Wrapper<E> for Countdown {
 
     fn state(&mut self, state: &mut State<'_>) -> Result<(), StateError> {
         state.value("elapsed", &mut self.elapsed)
+    }
+
+    fn compute_reward(
+        &mut self,
+        env: &mut E,
+        achieved: &Batch,
+        desired: &Batch,
+    ) -> Result<Vec<Outcome>, EnvError> {
+        env.compute_reward(achieved, desired)
     }
 
     fn passes_actions_on(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod batches;
 mod games;
+mod goals;
 mod pettingzoo;
 mod rendering;
 mod restarts;

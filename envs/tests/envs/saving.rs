@@ -7,7 +7,9 @@ use thorndike_envs::wrappers::*;
 use thorndike_envs::*;
 
 pub fn builders() -> impl Iterator<Item = VecEnvBuilder> {
-    let configs: [Arc<dyn EnvConfig>; 8] = [
+    let mut bit_flipping = BitFlipping::default();
+    bit_flipping.bits = 40;
+    let configs: [Arc<dyn EnvConfig>; 9] = [
         Arc::new(CartPole::default()),
         Arc::new(Acrobot::default()),
         Arc::new(MountainCar::default()),
@@ -16,6 +18,7 @@ pub fn builders() -> impl Iterator<Item = VecEnvBuilder> {
         Arc::new(FrozenLake::default()),
         Arc::new(Taxi::default()),
         Arc::new(Catch::default()),
+        Arc::new(bit_flipping),
     ];
     configs.into_iter().map(|config| {
         let wrappers: [Box<dyn WrapperConfig>; 4] = [

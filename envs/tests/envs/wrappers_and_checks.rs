@@ -93,6 +93,7 @@ fn the_checker_passes_every_native_env() {
         check_env(FrozenLake::default()),
         check_env(Taxi::default()),
         check_env(Catch::default()),
+        check_env(BitFlipping::default()),
     ];
     assert_eq!(problems.concat(), [""; 0]);
 }

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod checkpoint;
+mod goals;
 mod raw;
 mod reader;
 mod stored;
@@ -14,7 +15,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Batch, Episode, Layout, Outcome, Rng, VecEnv};
+use thorndike_envs::{Batch, Episode, GoalParts, Layout, Outcome, Rng, VecEnv};
 
 use super::episodes::EpisodeStatistics;
 use super::mirror::Mirror;
@@ -24,6 +25,7 @@ use super::{Buffer, Encoder, Moments, Observations, actions};
 use crate::error::Result;
 use crate::per_thread::PerThread;
 use crate::{Metrics, Progress, Schedule};
+use goals::Goals;
 use reader::Uploads;
 
 /// Steps the envs for an agent, and keeps the latest transitions: it is the replay buffer of an
@@ -45,6 +47,7 @@ pub struct Collector {
     pub(crate) reward_scale: Option<RewardScale>,
     buffer: Buffer,
     capacity: Capacity,
+    goals: Option<Goals>,
     /// On a GPU, its copy of the frames.
     mirror: Option<Mutex<Mirror>>,
     gamma: f64,
@@ -72,6 +75,8 @@ pub(crate) struct CollectorParts {
     pub gamma: f64,
     pub total_steps: u64,
     pub capacity: Capacity,
+    /// If transitions will be relabelled.
+    pub goals: Option<GoalParts>,
 }
 
 impl Collector {
@@ -85,6 +90,7 @@ impl Collector {
                 parts.encoder.depth(),
             ),
             capacity: parts.capacity,
+            goals: parts.goals.map(Goals::new),
             mirror: None,
             env_actions: Batch::zeros(envs.action_layout(), count),
             envs,
@@ -186,7 +192,7 @@ impl Collector {
             .for_each(|(name, rate)| self.envs.set_parameter(name, rate.at(after)));
         let steps = self.envs.step(actions::to_env_scale(actions, &mut self.env_actions))?;
         self.stopwatch.lap(|phases| &mut phases.envs);
-        self.buffer.push(actions, steps);
+        self.buffer.push(actions, steps, self.goals.is_some());
         if let Some(scale) = &mut self.reward_scale {
             scale.add(&steps.outcomes);
         }
@@ -216,7 +222,12 @@ impl Collector {
     fn record_last_step(&mut self) {
         let steps = self.envs.last();
         if let Some(moments) = &mut self.latest_moments {
-            moments.add_but(steps.observations.values::<f32>(), |env| steps.waiting[env]);
+            // A network is shown achieved goals as desired ones, so every other step counts as that.
+            let is_odd = self.progress.steps / steps.outcomes.len() as u64 % 2 == 1;
+            let goals = self.goals.as_ref().filter(|_| is_odd);
+            let relabelled = goals.map(|goals| goals.as_achieved(&steps.observations));
+            let observations = relabelled.as_ref().unwrap_or(&steps.observations);
+            moments.add_but(observations.values::<f32>(), |env| steps.waiting[env]);
             if self.is_gathering_first_moments {
                 self.encoder.moments = Some(moments.clone());
             }

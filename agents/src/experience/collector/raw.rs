@@ -28,7 +28,7 @@ impl Collector {
     }
 
     /// Likewise, those that they led to. After a termination it is the next episode's first frame,
-    /// since a terminal observation is not kept.
+    /// unless [`Self::has_next_observation`].
     pub fn raw_observations_after(&self, steps: &[Position]) -> Result<Batch> {
         self.raw_observations(steps, Buffer::kept_after)
     }

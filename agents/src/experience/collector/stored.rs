@@ -26,6 +26,12 @@ impl Collector {
         self.buffer.position(index)
     }
 
+    /// The inverse of [`Self::position`], if a transition is stored there.
+    #[inline]
+    pub fn index_of(&self, step: Position) -> Option<usize> {
+        self.buffer.index(step)
+    }
+
     /// Whether a stored step holds no transition, so that nothing may be learned from it: its env
     /// was waiting to be reset, or was made anew. See [`Outcome::idle`](thorndike_envs::Outcome::idle).
     #[inline]

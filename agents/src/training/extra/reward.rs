@@ -22,7 +22,7 @@ pub trait ExtraReward {
     ///
     /// PPO shows each step of a rollout once, in order. SAC shows each batch that it samples, so an
     /// old step gets the reward of today. Where `steps.discounts` is 0 the episode terminated, and
-    /// the next observation is the first of another.
+    /// the next observation may be the first of another.
     fn rewards(&mut self, steps: &Transitions, context: &mut ExtraContext<'_>) -> Result<Vector>;
 
     /// Names all that it changes during a run: models, learners, generators and statistics.

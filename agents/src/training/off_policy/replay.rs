@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Rng, SettingError, State};
 
+use super::hindsight::FutureGoals;
 use super::priorities::Priorities;
 use crate::error::{Error, Result};
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
     loss_gradients,
 };
 
-/// The replay buffer's size, and how it is sampled. Both kinds draw with replacement.
+/// The replay buffer's size, and how it is sampled. All kinds draw with replacement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[doc(alias = "replay buffer", alias = "buffer_size", alias = "PER")]
@@ -36,6 +37,20 @@ pub enum Replay {
         #[serde(default = "default_beta")]
         beta: Schedule,
     },
+    /// Uniformly, with most goals replaced by one that the episode went on to achieve (Andrychowicz
+    /// et al., 2017). The env needs [`compute_reward`](thorndike_envs::Env::compute_reward).
+    #[doc(alias = "HER", alias = "HerReplayBuffer")]
+    Hindsight {
+        /// As for `Uniform`.
+        capacity: usize,
+        /// How many transitions get a new goal for each that keeps its own; 4 by default.
+        #[serde(default = "default_goals")]
+        goals: u32,
+    },
+}
+
+fn default_goals() -> u32 {
+    4
 }
 
 fn default_alpha() -> f64 {
@@ -100,6 +115,7 @@ pub struct ReplaySampler {
     rng: Rng,
     n_step: usize,
     priorities: Option<Priorities>,
+    hindsight: Option<FutureGoals>,
     positions: Vec<Position>,
     weights: Option<Vector>,
     /// The last batch, if it has been gathered as a whole. Otherwise each piece gathers its own rows.
@@ -110,7 +126,9 @@ impl ReplaySampler {
     /// Has the collector keep the transitions, and reserves their memory. Errors name the settings
     /// `replay` and `n_step`.
     pub fn new(replay: &Replay, n_step: usize, setup: &mut Setup) -> Result<Self> {
-        let (Replay::Uniform { capacity } | Replay::Prioritized { capacity, .. }) = *replay;
+        let (Replay::Uniform { capacity }
+        | Replay::Prioritized { capacity, .. }
+        | Replay::Hindsight { capacity, .. }) = *replay;
         SettingError::check_range("replay.capacity", capacity, 1..=u32::MAX as usize)?;
         SettingError::check_range("n_step", n_step, 1..=1000)?;
         let per_env = capacity.div_ceil(setup.num_envs());
@@ -120,16 +138,21 @@ impl ReplaySampler {
             return Err(SettingError::new("n_step", problem).into());
         }
         let slots = setup.keep_steps_up_to("replay.capacity", per_env)? * setup.num_envs();
-        let priorities = match replay {
-            Replay::Uniform { .. } => None,
+        let (mut priorities, mut hindsight) = (None, None);
+        match replay {
+            Replay::Uniform { .. } => {}
             Replay::Prioritized { alpha, beta, .. } => {
-                Some(Priorities::new(*alpha, beta, slots, setup)?)
+                priorities = Some(Priorities::new(*alpha, beta, slots, setup)?);
             }
-        };
+            Replay::Hindsight { goals, .. } => {
+                hindsight = Some(FutureGoals::new(*goals, n_step, slots, setup)?);
+            }
+        }
         Ok(Self {
             rng: setup.rng("replay"),
             n_step,
             priorities,
+            hindsight,
             positions: Vec::new(),
             weights: None,
             whole: None,
@@ -161,6 +184,10 @@ impl ReplaySampler {
                 None
             }
         };
+        if let Some(hindsight) = &mut self.hindsight {
+            let transitions = hindsight.relabel(&self.positions, collector, &mut self.rng)?;
+            self.whole = Some(ReplayBatch { transitions, weights: None });
+        }
         // A GPU has no pieces, and would be sent the batch once for each loss.
         if collector.device().is_gpu() {
             self.batch_mut(collector)?;

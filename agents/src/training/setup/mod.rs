@@ -2,6 +2,7 @@
 
 mod fixed;
 mod footprint;
+mod goals;
 mod memory;
 mod networks;
 mod plan;
@@ -12,7 +13,7 @@ pub use plan::{NetworkSummary, Plan};
 use std::sync::Arc;
 
 use thorndike_engine::prelude::*;
-use thorndike_envs::{Layout, Rng, SettingError, VecEnv};
+use thorndike_envs::{GoalParts, Layout, Rng, SettingError, VecEnv};
 
 use crate::budget::Budget;
 use crate::error::Result;
@@ -50,6 +51,8 @@ pub struct Setup {
     resumes_fine_tuning: bool,
     /// Whether the agent itself has a network beside its policy's.
     has_critic: bool,
+    /// If goals are relabelled: the setting that asks for it, and where they are.
+    goals: Option<(String, GoalParts)>,
 }
 
 impl Setup {
@@ -97,6 +100,7 @@ impl Setup {
             scope: String::new(),
             batch_norms: 0,
             has_critic: false,
+            goals: None,
             warnings: Vec::new(),
             networks: Vec::new(),
             footprint,
@@ -115,6 +119,7 @@ impl Setup {
             has_moments: self.start_from.is_some(),
             gamma: self.gamma,
             total_steps: self.total_steps,
+            goals: self.goals.map(|goals| goals.1),
         };
         Collector::new(envs, parts)
     }

@@ -13,6 +13,7 @@ import numpy as np
 from .errors import Refusal, describe
 from .events import WARNING, event, failure
 from .first_draw import PENDING, WATCHED, notice, stop_watching
+from .goals import compute_reward
 from .hosted import Hosted, not_five
 from .making import Made, Maker
 from .masks import has_mask, overlooked
@@ -232,6 +233,9 @@ class Batch:
 
     def compare(self, row: int, saved: str) -> bytes:
         return self.copies[row].compare(saved)
+
+    def compute_reward(self, request: bytes) -> bytes:
+        return compute_reward(self.copies[0], self.copies[0].row.observations, request)
 
     def render(self, row: int) -> bytes:
         copy = self.copies[row]

@@ -19,7 +19,7 @@ CALL = struct.Struct("=II")  # what to do, and to which batch
 # In the order of `Call`, in wire.rs.
 METHODS = (
     *("step", "reset", "find_mask", "use_mask", "check_parameter", "save", "restore", "compare"),
-    *("render", "remake", "close", "make"),
+    *("render", "remake", "close", "make", "compute_reward"),
 )
 
 
@@ -38,6 +38,8 @@ class Server:
                 return SUCCESS + bytes(self.batches[key].step(request))
             if method == "reset":
                 return SUCCESS + bytes(self.batches[key].reset(request))
+            if method == "compute_reward":
+                return SUCCESS + bytes(self.batches[key].compute_reward(request))
             # The other calls are rare, and take their arguments as a JSON list.
             return SUCCESS + self.call(key, method, json.loads(request))
         except BaseException as error:

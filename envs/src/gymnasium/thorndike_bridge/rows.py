@@ -79,7 +79,7 @@ class Row:
         try:
             data = self.encode(observation)
         except Refusal:
-            # A terminated episode's last observation is never used.
+            # A terminated episode's last observation may be anything.
             if not terminated:
                 raise
             data = bytes(self.observations.size)

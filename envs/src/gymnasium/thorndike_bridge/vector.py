@@ -21,6 +21,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from .errors import Refusal
 from .events import WAIT, WARNING, event
+from .goals import compute_reward
 from .hosted import Hosted, not_five
 from .making import Maker
 from .masks import has_mask
@@ -286,6 +287,9 @@ class VectorBatch:
 
     def compare(self, _: int, saved: str) -> bytes:
         return self.hosted.compare(saved)
+
+    def compute_reward(self, request: bytes) -> bytes:
+        return compute_reward(self.hosted, self.rows[0].observations, request)
 
     def render(self, row: int) -> bytes:
         self.hosted.globals.install()

@@ -47,15 +47,18 @@ impl Draw {
         let wrappers =
             ["ActionRepeat(2)", "TimeLimit(7)", "ClipReward(0.5)", "HideObservation([0])"];
         let is_game = ["TicTacToe", "ConnectFour", "Crowd"].iter().any(|it| env.starts_with(it));
+        let has_goals = env.starts_with("BitFlipping");
+        // Games and hindsight refuse the first and the last.
+        let takes_few = is_game || has_goals;
         let wrappers = wrappers
-            [usize::from(is_game)..3 + usize::from(floats && !is_privileged && !is_game)]
+            [usize::from(takes_few)..3 + usize::from(floats && !is_privileged && !takes_few)]
             .iter()
             .filter(|_| self.0.chance(0.3));
         let wrappers = wrappers.copied().collect::<Vec<_>>().join(", ");
         let agent = match agent.as_str() {
-            "Dqn" => self.dqn(observed),
+            "Dqn" => self.dqn(observed, has_goals),
             "Ppo" => self.ppo(observed, is_continuous),
-            _ => self.sac(),
+            _ => self.sac(has_goals),
         };
         let normalize = self.part("", &format!("observations?: {floats}\n rewards?: true"));
         let only_if = |condition, line| if condition { line } else { "" };
@@ -108,12 +111,13 @@ impl Draw {
     }
 
     fn env(&mut self, agent: &str) -> (String, Observed) {
-        if self.0.chance(0.35) {
+        if self.0.chance(0.5) {
             let continuous = agent == "Sac" || agent == "Ppo" && self.0.chance(0.5);
-            if self.0.chance(0.5) {
+            if self.0.chance(0.35) {
                 return self.game(continuous);
             }
-            return (format!("Privileged(continuous: {continuous})"), Observed::Floats);
+            let start = self.pick("Privileged( | BitFlipping(bits: 7,");
+            return (format!("{start} continuous: {continuous})"), Observed::Floats);
         }
         let discrete =
             "CartPole | Acrobot | MountainCar | FrozenLake | Taxi | Catch | Catch | Catch";
@@ -199,18 +203,24 @@ impl Draw {
     }
 
     /// `networks` are the settings that list layers.
-    fn off_policy(&mut self, networks: &str) -> String {
+    fn off_policy(&mut self, networks: &str, has_goals: bool) -> String {
         let smallest_batch = if networks.contains("BatchNorm") { 2 } else { 1 };
         let prioritized =
             self.part("Prioritized", &format!("capacity: 90 | 1000\n alpha?: 1\n beta?: {RATE}"));
+        let replay = match has_goals {
+            true => self.part("Hindsight", "capacity: 90 | 1000\n goals?: 1"),
+            false => format!(
+                "Uniform(capacity: 90) | Uniform(capacity: 1000) | {prioritized} | {prioritized}
+                 n_step?: 2 | 4"
+            ),
+        };
         self.fields(&format!(
-            "replay: Uniform(capacity: 90) | Uniform(capacity: 1000) | {prioritized} | {prioritized}
+            "replay: {replay}
              batch_size: {smallest_batch} | 9 | 70 | 135
              learning_starts: 0 | 50
              train_every: 7 | 16
              gradient_steps?: 2
-             target: Copy(every: 40) | Polyak(tau: 0.1)
-             n_step?: 2 | 4"
+             target: Copy(every: 40) | Polyak(tau: 0.1)"
         ))
     }
 
@@ -219,7 +229,7 @@ impl Draw {
         self.fields(&format!("critic_network?: {network}\n critic_optimizer?: {optimizer}"))
     }
 
-    fn dqn(&mut self, observed: Observed) -> String {
+    fn dqn(&mut self, observed: Observed, has_goals: bool) -> String {
         let (network, loss) =
             (self.network(observed, false), self.pick("loss: Mse | loss: Huber | quantiles: 4"));
         let own = self.fields(&format!(
@@ -228,7 +238,7 @@ impl Draw {
              dueling?: true
              noisy?: true"
         ));
-        format!("Dqn({}{}{own}{loss})", self.common(&network), self.off_policy(&network))
+        format!("Dqn({}{}{own}{loss})", self.common(&network), self.off_policy(&network, has_goals))
     }
 
     fn ppo(&mut self, observed: Observed, is_continuous: bool) -> String {
@@ -256,13 +266,14 @@ impl Draw {
         format!("Ppo({}{critic}{own})", self.common(&network))
     }
 
-    fn sac(&mut self) -> String {
+    fn sac(&mut self, has_goals: bool) -> String {
         let (network, critic) =
             (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
         let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
         let own = self
             .fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8\n policy_delay?: 2 | 3\n{NO_EXTRAS}"));
-        let (common, off_policy) = (self.common(&network), self.off_policy(&(network + &critic)));
+        let (common, off_policy) =
+            (self.common(&network), self.off_policy(&(network + &critic), has_goals));
         format!("Sac({common}{off_policy}{critic}{own})")
     }
 }

@@ -29,7 +29,8 @@ def start(folder, env, *settings, out="run", python=sys.executable, quiet=True, 
     `env` is what goes inside `Gymnasium(..)`, or a whole `PettingZoo(..)`.
     """
     env = env if env.startswith("PettingZoo(") else f"Gymnasium({env})"
-    for module in (HERE / f"{name}_envs.py" for name in ("awkward", "game", "own", "vector")):
+    names = ("awkward", "game", "goal", "own", "vector")
+    for module in (HERE / f"{name}_envs.py" for name in names):
         shutil.copy(module, folder)
     (folder / "test.ron").write_text(EXPERIMENT.format(env=env))
     sets = [word for setting in settings for word in ("--set", setting)]
