@@ -6,7 +6,7 @@
 //!
 //! | For | See |
 //! |---|---|
-//! | The built-in agents' settings | [`dqn::Dqn`], [`ppo::Ppo`], [`sac::Sac`] |
+//! | The built-in agents' settings | [`dqn::Dqn`], [`ppo::Ppo`], [`sac::Sac`], [`td3::Td3`], [`pqn::Pqn`] |
 //! | A training loop of your own | [`Trainer`] |
 //! | Acting and scoring | [`Policy::player`], [`evaluate`](fn@evaluate) |
 //! | Games with several seats | [`SelfPlay`], [`PolicyOpponents`] |
@@ -44,7 +44,7 @@ mod algorithms;
 
 mod standard;
 
-pub use algorithms::{dqn, ppo, sac};
+pub use algorithms::{dqn, ppo, pqn, sac, td3};
 pub use error::{CustomError, Error};
 pub use experience::{
     Actions, Collector, Greedy, Normalize, Observations, Phases, Position, Reader, Transitions,

@@ -5,13 +5,18 @@ use std::sync::Arc;
 
 use crate::network::LayerConfig;
 use crate::registry::Kind;
-use crate::{AgentConfig, Registry, Settings, dqn, ppo, sac};
+use crate::{AgentConfig, Registry, Settings, dqn, ppo, pqn, sac, td3};
 
 impl Registry {
     /// Everything that is built in.
     pub fn standard() -> Self {
         let parts = Self::standard_layers().with_standard_envs();
-        parts.agent::<dqn::Dqn>().agent::<ppo::Ppo>().agent::<sac::Sac>()
+        parts
+            .agent::<dqn::Dqn>()
+            .agent::<ppo::Ppo>()
+            .agent::<sac::Sac>()
+            .agent::<td3::Td3>()
+            .agent::<pqn::Pqn>()
     }
 
     /// Adds an agent.

@@ -6,8 +6,10 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use thorndike_agents::network::{LayerSpec, Relu, mlp};
-use thorndike_agents::{AgentConfig, Trainer, TrainerSettings, dqn::Dqn, ppo::Ppo, sac::Sac};
-use thorndike_envs::native::{CartPole, Pendulum};
+use thorndike_agents::{
+    AgentConfig, Trainer, TrainerSettings, dqn::Dqn, ppo::Ppo, pqn::Pqn, sac::Sac, td3::Td3,
+};
+use thorndike_envs::native::{CartPole, MountainCar, Pendulum};
 use thorndike_envs::{EnvConfig, VecEnv};
 
 struct Counting(AtomicUsize);
@@ -59,14 +61,21 @@ fn acting_and_updating_allocate_nothing_once_warm() {
     let (mut ppo, mut sac) = (Ppo::default(), Sac::default());
     (ppo.rollout_steps, ppo.epochs) = (100, 2);
     (sac.network, sac.batch_size) = (mlp(&[32, 32], LayerSpec::new(Relu)), 100);
+    let (mut td3, mut pqn) = (Td3::default(), Pqn::default());
+    (td3.network, td3.batch_size) = (sac.network.clone(), 100);
+    pqn.network = sac.network.clone();
     // Episodes that never end keep the lists of ended ones from growing.
     let mut pendulum = Pendulum::default();
     pendulum.max_episode_steps = None;
+    let mut mountain_car = MountainCar::default();
+    mountain_car.max_episode_steps = None;
     let counts = |threads| {
         [
             allocating(CartPole::default(), &Dqn::default(), 6000, threads),
             allocating(pendulum.clone(), &ppo, 32_000, threads),
             allocating(pendulum.clone(), &sac, 1000, threads),
+            allocating(pendulum.clone(), &td3, 1000, threads),
+            allocating(mountain_car.clone(), &pqn, 12_000, threads),
         ]
     };
     let alone = counts(1);

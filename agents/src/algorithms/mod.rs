@@ -2,6 +2,8 @@
 
 pub mod dqn;
 pub mod ppo;
+pub mod pqn;
 pub mod sac;
 #[cfg(test)]
 mod stable_baselines_tests;
+pub mod td3;

@@ -10,6 +10,7 @@ use crate::dqn::{Dqn, DqnAgent};
 use crate::network::{LayerSpec, Relu, Tanh, mlp};
 use crate::ppo::{Ppo, PpoAgent};
 use crate::sac::{Networks, Sac, SacAgent, Temperature};
+use crate::td3::{Td3, Td3Agent};
 use crate::training::rollout::normalization;
 use crate::*;
 
@@ -198,6 +199,35 @@ fn sac() {
     agent.update_critics(&next_noise, &case.collector, metrics).unwrap();
     agent.update_actor(&noise, &mut case.collector, metrics).unwrap();
     agent.networks.targets.soft_update(&agent.networks.critics, 0.1).unwrap();
+    case.assert_matches(parts(&mut agent));
+}
+
+#[test]
+fn td3() {
+    fn parts(agent: &mut Td3Agent) -> Parts<'_> {
+        vec![
+            ("actor.", &mut agent.online.actor),
+            ("critics.", &mut agent.online.critics),
+            ("target_actor.", &mut agent.target.actor),
+            ("target_critics.", &mut agent.target.critics),
+        ]
+    }
+    let config = Td3 {
+        network: mlp(&[5], LayerSpec::new(Relu)),
+        optimizer: adam(),
+        batch_size: ROWS,
+        target_noise: 0.6,
+        target_noise_clip: 0.7,
+        ..Td3::default()
+    };
+    let (case, mut agent) =
+        Case::new("td3", Space::array(&[2], -1.0, 1.0), |setup| Td3Agent::new(&config, setup));
+    case.load(parts(&mut agent));
+    let metrics = &mut Metrics::default();
+    agent.replay.whole = Some(case.sample());
+    agent.update_critics(&case.matrix("next_noise"), &case.collector, metrics).unwrap();
+    agent.update_actor(&case.collector, metrics).unwrap();
+    agent.move_targets(0.1).unwrap();
     case.assert_matches(parts(&mut agent));
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use thorndike_agents::network::{
     BatchNorm, Dropout, Gru, LayerSpec, Linear, Network, NetworkSpec, Relu,
 };
-use thorndike_agents::{dqn::Dqn, ppo::Ppo, sac::Sac, *};
+use thorndike_agents::{dqn::Dqn, ppo::Ppo, pqn::Pqn, sac::Sac, td3::Td3, *};
 use thorndike_engine::prelude::*;
 use thorndike_envs::native::{CartPole, Pendulum};
 use thorndike_envs::{Batch, EnvConfig, Rng, State, VecEnv};
@@ -36,6 +36,12 @@ fn the_built_in_agents_pass() {
         (sac.learning_starts, sac.noise_correlation, sac.replay) = (20, 0.5, replay.clone());
         // The last minibatch of an epoch has one row.
         (ppo.rollout_steps, ppo.batch_size, ppo.epochs) = (66, 131, 2);
+        let (mut td3, mut pqn) = (Td3::default(), Pqn::default());
+        (td3.learning_starts, td3.policy_delay, td3.replay) = (20, 7, replay.clone());
+        (pqn.rollout_steps, pqn.batch_size) = (66, 131);
+        (td3.network, pqn.network) = (network.clone(), network.clone());
+        assert_eq!(problems(&td3, Pendulum::default(), 120), [""; 0]);
+        assert_eq!(problems(&pqn, CartPole::default(), 800), [""; 0]);
         (dqn.network, ppo.network, sac.network) = (network.clone(), network.clone(), network);
         assert_eq!(problems(&dqn, CartPole::default(), 200), [""; 0]);
         assert_eq!(problems(&ppo, CartPole::default(), 800), [""; 0]);

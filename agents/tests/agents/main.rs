@@ -12,10 +12,12 @@ mod outside;
 mod parts;
 mod policies;
 mod ppo;
+mod pqn;
 mod probes;
 mod recurrent;
 mod round_trips;
 mod sac;
+mod td3;
 mod training_mode;
 
 // For `outside`.

@@ -6,8 +6,12 @@
 mod dqn;
 #[path = "../../src/algorithms/ppo/mod.rs"]
 mod ppo;
+#[path = "../../src/algorithms/pqn/mod.rs"]
+mod pqn;
 #[path = "../../src/algorithms/sac/mod.rs"]
 mod sac;
+#[path = "../../src/algorithms/td3/mod.rs"]
+mod td3;
 
 use serde_json::json;
 use thorndike_agents::{self as built_in, AgentConfig, Settings};
@@ -34,7 +38,9 @@ fn assert_same_weights<Copied: AgentConfig + Settings, BuiltIn: AgentConfig + Se
 fn the_built_in_agents_use_only_public_parts() {
     let off_policy = json!({"learning_starts": 100, "batch_size": 8});
     assert_same_weights::<dqn::Dqn, built_in::dqn::Dqn>(CartPole::default(), off_policy.clone());
-    assert_same_weights::<sac::Sac, built_in::sac::Sac>(Pendulum::default(), off_policy);
+    assert_same_weights::<sac::Sac, built_in::sac::Sac>(Pendulum::default(), off_policy.clone());
+    assert_same_weights::<td3::Td3, built_in::td3::Td3>(Pendulum::default(), off_policy);
+    assert_same_weights::<pqn::Pqn, built_in::pqn::Pqn>(CartPole::default(), json!({}));
     let on_policy = json!({"rollout_steps": 32});
     assert_same_weights::<ppo::Ppo, built_in::ppo::Ppo>(Pendulum::default(), on_policy);
 }

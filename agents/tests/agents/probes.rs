@@ -48,6 +48,8 @@ impl Env for OneState {
 pub struct NameTheCue {
     shown_as: Space,
     continuous: bool,
+    /// Whether it pays minus the square of the miss instead, which has a slope to follow.
+    graded: bool,
     cue: usize,
 }
 
@@ -69,9 +71,15 @@ impl NameTheCue {
     }
 
     pub fn envs(shown_as: Space, continuous: bool) -> VecEnvBuilder {
-        VecEnv::builder(move || {
-            Ok::<_, EnvError>(Self { shown_as: shown_as.clone(), continuous, cue: 0 })
-        })
+        Self { shown_as, continuous, graded: false, cue: 0 }.copies()
+    }
+
+    pub fn graded_envs(shown_as: Space) -> VecEnvBuilder {
+        Self { shown_as, continuous: true, graded: true, cue: 0 }.copies()
+    }
+
+    fn copies(self) -> VecEnvBuilder {
+        VecEnv::builder(move || Ok::<_, EnvError>(self.clone()))
     }
 }
 
@@ -104,7 +112,10 @@ impl Env for NameTheCue {
         } else {
             action.discrete()?
         };
-        let reward = f64::from(named == self.cue);
+        let reward = match self.graded {
+            true => -(f64::from(action.all::<f32>()[0]) - self.cue as f64).powi(2),
+            false => f64::from(named == self.cue),
+        };
         self.reset(context)?;
         Ok(Outcome::new(reward).terminate_if(true))
     }

@@ -69,6 +69,21 @@ fn sac_on_pendulum() {
 }
 
 #[test]
+fn td3_on_pendulum() {
+    let text = "(env: Pendulum, steps: 1000, seed: 1, agent: Td3(network: [Linear(32), Relu]))";
+    assert_eq!(
+        fingerprint(text, &[]),
+        (-1505.1151532563774, -7427.24108681761, 8531268067272819302)
+    );
+}
+
+#[test]
+fn pqn_on_cart_pole() {
+    let text = "(env: CartPole, steps: 6000, seed: 1, num_envs: 4, agent: Pqn)";
+    assert_eq!(fingerprint(text, &[]), (51.45, 5887.0, 7404987098845232902));
+}
+
+#[test]
 fn settings_that_only_change_speed_change_no_weight_and_no_log() {
     for (text, variant) in variants::all() {
         let run = |setting| {

@@ -210,6 +210,8 @@ fn cases() -> Vec<(&'static str, String)> {
                  agent: Sac(batch_size: 16, optimizer: Adam(lr: 1e-5), network: [Conv(channels: 2, kernel: 2), Tanh])"#
             ),
         ),
+        ("td3", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Td3(network: [Linear(16), Relu])")),
+        ("pqn", "env: Taxi, steps: 128, agent: Pqn".into()),
         ("sac", format!("env: Pendulum, steps: 200, {NORMALIZED}, agent: Sac(network: [Linear(16), Relu])")),
     ]
 }

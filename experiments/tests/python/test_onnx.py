@@ -15,7 +15,7 @@ from conftest import ROOT, thorndike, train
 DTYPES = {"float": np.float32, "uint8": np.uint8, "int64": np.int64, "bool": np.bool_}
 KINDS = ["dqn", "dqn-masked", "rainbow", "sac", "ppo-f64", "ppo-continuous", "ppo-recurrent"]
 KINDS += ["ppo-mixed", "ppo-two-images", "ppo-two-cameras", "ppo-grids", "sac-sequences"]
-KINDS += ["ppo-batch-norm", "ppo-critic-only", "sac-critic-only"]
+KINDS += ["ppo-batch-norm", "ppo-critic-only", "sac-critic-only", "td3", "pqn"]
 
 
 def in_onnxruntime(path):
@@ -113,7 +113,7 @@ def test_it_gives_our_greedy_actions(cases, kind, load):
 
 
 @each_runtime
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.startswith("sac")])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind[:3] not in ("sac", "td3")])
 def test_it_gives_our_probabilities_and_values(cases, kind, load):
     found = other_outputs(cases / kind, load)
     is_continuous = kind in ["ppo-continuous", "ppo-recurrent", "ppo-grids"]

@@ -31,8 +31,8 @@ impl Setup {
         if self.has_critic || self.encoder.critic_only().is_empty() {
             return Ok(());
         }
-        let problem = "the agent has no separate critic to read these parts; `Sac` has, and so has \
-                       `Ppo` unless it is `shared`";
+        let problem = "the agent has no separate critic to read these parts; `Sac` and `Td3` have, and so \
+                       has `Ppo` unless it is `shared`";
         Err(SettingError::new("critic_only", problem))
     }
 

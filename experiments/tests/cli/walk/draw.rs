@@ -39,7 +39,7 @@ impl Draw {
 
     /// The fields of an experiment, but for those that only change its speed.
     pub fn experiment(&mut self) -> String {
-        let agent = self.pick("Dqn | Dqn | Ppo | Ppo | Sac");
+        let agent = self.pick("Dqn | Dqn | Ppo | Ppo | Sac | Td3 | Pqn");
         let (env, observed) = self.env(&agent);
         let (floats, is_privileged) = (observed == Observed::Floats, env.contains("Privileged"));
         let is_continuous =
@@ -58,16 +58,20 @@ impl Draw {
         let agent = match agent.as_str() {
             "Dqn" => self.dqn(observed, has_goals),
             "Ppo" => self.ppo(observed, is_continuous),
+            "Pqn" => self.pqn(observed),
+            "Td3" => self.td3(has_goals),
             _ => self.sac(has_goals),
         };
         let normalize = self.part("", &format!("observations?: {floats}\n rewards?: true"));
         let only_if = |condition, line| if condition { line } else { "" };
         let parameters = format!(r#"parameters?: {{"level": 0.5}} | {{"level": {RATE}}}"#);
         let parameters = only_if(is_privileged || env.starts_with("Crowd"), &parameters);
-        let has_critic = !agent.starts_with("Dqn") && !agent.contains("shared: true");
+        let has_critic = !["Dqn", "Pqn", "shared: true"].iter().any(|it| agent.contains(it));
         let critic_only = only_if(is_privileged && has_critic, r#"critic_only?: ["state"]"#);
-        let (every, sample) =
-            (self.pick("Steps(70) | AtEnd"), only_if(!agent.starts_with("Dqn"), "sample?: true"));
+        let (every, sample) = (
+            self.pick("Steps(70) | AtEnd"),
+            only_if(["Ppo", "Sac"].contains(&&agent[..3]), "sample?: true"),
+        );
         let pool =
             "every: Steps(30) | Steps(100)\n snapshots?: 1 | 3\n latest?: 0 | 1\n epsilon?: 0.3";
         let self_play = format!("self_play?: {}", self.part("SelfPlay", pool));
@@ -112,7 +116,7 @@ impl Draw {
 
     fn env(&mut self, agent: &str) -> (String, Observed) {
         if self.0.chance(0.5) {
-            let continuous = agent == "Sac" || agent == "Ppo" && self.0.chance(0.5);
+            let continuous = matches!(agent, "Sac" | "Td3") || agent == "Ppo" && self.0.chance(0.5);
             if self.0.chance(0.35) {
                 return self.game(continuous);
             }
@@ -123,8 +127,8 @@ impl Draw {
             "CartPole | Acrobot | MountainCar | FrozenLake | Taxi | Catch | Catch | Catch";
         let continuous = "Pendulum | MountainCarContinuous";
         let name = match agent {
-            "Dqn" => self.pick(discrete),
-            "Sac" => self.pick(continuous),
+            "Dqn" | "Pqn" => self.pick(discrete),
+            "Sac" | "Td3" => self.pick(continuous),
             _ => self.pick(&format!("{discrete} | {continuous}")),
         };
         let (own, observed) = match name.as_str() {
@@ -275,5 +279,31 @@ impl Draw {
         let (common, off_policy) =
             (self.common(&network), self.off_policy(&(network + &critic), has_goals));
         format!("Sac({common}{off_policy}{critic}{own})")
+    }
+
+    fn td3(&mut self, has_goals: bool) -> String {
+        let (network, critic) =
+            (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
+        let own = self.fields(&format!(
+            "policy_delay?: 1 | 3
+             exploration_noise?: 0 | {RATE}
+             target_noise?: 0 | 1
+             target_noise_clip?: 0.1"
+        ));
+        let (common, off_policy) =
+            (self.common(&network), self.off_policy(&(network + &critic), has_goals));
+        format!("Td3({common}{off_policy}{critic}{own})")
+    }
+
+    fn pqn(&mut self, observed: Observed) -> String {
+        let network = self.network(observed, false);
+        let own = self.fields(&format!(
+            "rollout_steps: 40
+             batch_size: 24 | 72 | 79
+             epochs?: 1
+             epsilon?: 0 | {RATE}
+             q_lambda?: 0 | 1"
+        ));
+        format!("Pqn({}{own})", self.common(&network))
     }
 }
