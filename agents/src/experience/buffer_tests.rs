@@ -56,7 +56,7 @@ fn filled(scripts: Vec<Vec<Outcome>>, kept: usize, steps: usize) -> Buffer {
 
 fn numbers(buffer: &Buffer, stack: Stack) -> Vec<f32> {
     let numbers: Vec<_> = buffer.stacked(stack).map(|frame| frame.all::<f32>()[0]).collect();
-    assert_eq!(numbers.last(), buffer.newest_frame(stack).all().first());
+    assert_eq!(numbers.last(), buffer.newest_floats([stack].into_iter()).next().unwrap().first());
     numbers
 }
 
