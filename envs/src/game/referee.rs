@@ -198,7 +198,9 @@ fn shared_layouts(seats: &[Seat]) -> Result<[Arc<Layout>; 2], SettingError> {
         let limits = if expected == found { " with other limits or types" } else { "" };
         let problem = format!(
             "one policy plays all seats, but their spaces differ: the {what} of `{}` are \
-             {expected}, and those of `{}` are {found}{limits}",
+             {expected}, and those of `{}` are {found}{limits}; pad them to one size, as \
+             PettingZoo's wrappers `PadObservationsV1` and `PadActionSpaceV1` do, or \
+             `PadObservationsParallelV1` and `PadActionSpaceParallelV1` for a parallel env",
             first.name, seat.name
         );
         return Err(SettingError::new("", problem));

@@ -26,14 +26,16 @@ impl Games {
         context.observations_mut().set_row(row, self.referee.boards.observations.row(seat_row));
     }
 
-    /// Passes on what the games reported, to each row that has taken a step or, in a reset, the first.
+    /// Passes on what the games reported. A game's figures go to one row that has taken a step, and
+    /// to one whose episode goes on if there is any, since an ended one's count as the game's last.
     fn pass_on_reports(&mut self, is_reset: bool, context: &mut BatchContext<'_>) {
         let (boards, per_game) = (&mut self.referee.boards, self.rows_per_game);
         for info in boards.infos.drain(..) {
-            for row in (info.env * per_game..).take(if is_reset { 1 } else { per_game }) {
-                if is_reset || !context.outcome(row).idle {
-                    context.info(row, info.name.clone(), info.value);
-                }
+            let rows = (info.env * per_game..).take(per_game);
+            let stepped = rows.filter(|&row| is_reset || !context.outcome(row).idle);
+            if let Some(row) = stepped.min_by_key(|&row| !is_reset && context.outcome(row).ended())
+            {
+                context.info(row, info.name, info.value);
             }
         }
         for (game, cause) in boards.failures.drain(..) {

@@ -96,7 +96,8 @@ class Relay(Seated, ParallelEnv):
         if self.flaw == "revives" and self.time == 2:
             self.agents, ended["a"], no["a"] = ["a", *self.agents], False, False
         flags = (no, ended) if self.truncates else (ended, no)
-        result = self.look(told), dict.fromkeys(told, self.pay), *flags, {it: {} for it in told}
+        infos = {agent: {"time": self.time} for agent in told}
+        result = self.look(told), dict.fromkeys(told, self.pay), *flags, infos
         return result[1:] if self.flaw == "old_api" else result
 
 

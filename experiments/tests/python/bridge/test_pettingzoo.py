@@ -50,6 +50,8 @@ def test_a_seat_that_has_left_adds_no_transition(tmp_path, parallel, truncates, 
     tags = logged(tmp_path / "run")
     for name, value in {"return/a": 1, "return/b": 2, "return/c": 3, "team_return": 6}.items():
         assert set(tags[f"episode/{name}"] + tags[f"eval/{name}"]) == {value}
+    # The seats that leave before it do not end its figures.
+    assert set(tags["episode/time/c"] + tags["eval/time/c"]) == {3}
 
 
 @APIS
@@ -137,6 +139,7 @@ def test_seats_whose_spaces_differ_are_refused_until_they_are_padded(tmp_path):
     env = 'PettingZoo(id: "mpe/simple_adversary-v3")'
     _, errors = train(tmp_path, env, status=2)
     assert all(part in errors for part in ("spaces differ", "`adversary_0`", "`agent_0`"))
+    assert "`PadObservationsParallelV1`" in errors
     train(tmp_path, env, 'env.wrappers=["PadObservationsParallelV1"]')
     assert "return/adversary_0" in evaluated(tmp_path)["info"]
 
