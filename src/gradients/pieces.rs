@@ -54,6 +54,15 @@ impl<Report> Deref for Reports<Report> {
     }
 }
 
+impl<'a, Report> IntoIterator for &'a Reports<Report> {
+    type Item = &'a Report;
+    type IntoIter = core::slice::Iter<'a, Report>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
 /// Runs work on a batch in pieces, on the device's threads.
 ///
 /// The cuts depend on the [`Cut`] alone, and gradients are added in a fixed tree over the pieces,

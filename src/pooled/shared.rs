@@ -49,8 +49,11 @@ impl<T> Shared<T> {
 
     #[inline]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        if !Self::is_unique(this) {
+            return None;
+        }
         // SAFETY: there is no other handle, and none can be made while this one is borrowed.
-        Self::is_unique(this).then(|| unsafe { &mut this.0.as_mut().value })
+        Some(unsafe { &mut this.0.as_mut().value })
     }
 
     /// The value, if this was the last handle.

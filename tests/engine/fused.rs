@@ -7,6 +7,7 @@ use crate::fixture::assert_close;
 
 type Any<S, T = NoneTape> = Tensor<S, AnyFloat, AnyDevice, T>;
 type Rows<T = OwnedTape> = Any<(usize,), T>;
+type Choices = Tensor<(usize,), u32, AnyDevice>;
 /// From three inputs that have gradients and one that has none.
 type Formula = fn([Rows; 3], &Rows<NoneTape>, &AnyDevice) -> Rows;
 
@@ -30,10 +31,7 @@ fn squashed([mean, log_std, _]: [Rows; 3], noise: &Rows<NoneTape>) -> [Rows; 2] 
 }
 
 /// The inputs as the three columns of some logits, and a choice in each row.
-fn logits(
-    inputs: [Rows; 3],
-    device: &AnyDevice,
-) -> (Any<(usize, usize), OwnedTape>, Tensor<(usize,), u32, AnyDevice>) {
+fn logits(inputs: [Rows; 3], device: &AnyDevice) -> (Any<(usize, usize), OwnedTape>, Choices) {
     let rows = inputs[0].shape().0;
     let columns = inputs.map(|column| column.reshape_like(&(rows, 1)));
     let chosen: Vec<_> = (0..rows as u32).map(|row| row % 3).collect();
