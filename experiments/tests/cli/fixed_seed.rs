@@ -17,7 +17,7 @@ fn fingerprint(text: &str, settings: &[&str]) -> (f64, f64, u64) {
 
 #[test]
 fn dqn_on_cart_pole() {
-    assert_eq!(fingerprint(DQN, &["seed=1", "steps=6000"]), (127.37, 5996.0, 13170596819983270262));
+    assert_eq!(fingerprint(DQN, &["seed=1", "steps=6000"]), (127.37, 5996.0, 701906845645312657));
 }
 
 #[test]
@@ -33,14 +33,14 @@ fn dqn_on_acrobot_in_f64_with_several_envs() {
         "agent.target=Polyak(tau: 0.05)",
         "evaluation.episodes=10",
     ];
-    assert_eq!(fingerprint(DQN, &settings), (-500.0, -5207.0, 12792620342860265531));
+    assert_eq!(fingerprint(DQN, &settings), (-500.0, -5207.0, 7605020812524945239));
 }
 
 #[test]
 fn rainbow_on_catch() {
     assert_eq!(
         fingerprint(SHORT, &[&RAINBOW[..], &["steps=1500"]].concat()),
-        (0.0, -88.0, 9829985121237582789)
+        (0.0, -88.0, 2712919793612326408)
     );
 }
 
@@ -48,7 +48,7 @@ fn rainbow_on_catch() {
 fn ppo_on_cart_pole() {
     assert_eq!(
         fingerprint(include_str!("../../ppo.ron"), &["seed=1", "steps=6000"]),
-        (284.89, 4801.0, 3593798901760849159)
+        (284.87, 4801.0, 610800812565364284)
     );
 }
 
@@ -56,7 +56,7 @@ fn ppo_on_cart_pole() {
 fn recurrent_normalised_ppo_on_pendulum() {
     assert_eq!(
         fingerprint(SHORT_PPO, &[&RECURRENT[..], &["steps=3000"]].concat()),
-        (-1324.126868985148, -18101.94233868343, 1967303081500643437)
+        (-1324.1139118403605, -18101.94466738588, 16659281342043918195)
     );
 }
 
@@ -64,7 +64,7 @@ fn recurrent_normalised_ppo_on_pendulum() {
 fn sac_on_pendulum() {
     assert_eq!(
         fingerprint(include_str!("../../sac.ron"), &["seed=1", "steps=1500"]),
-        (-1174.6394664032837, -9085.892488181307, 6950918669924490416)
+        (-1175.9355749231647, -9084.229162380316, 3232064905057074062)
     );
 }
 
