@@ -142,10 +142,21 @@ fn no_setting_of_any_agent_is_ignored() {
         "agent.network=[Lstm(4)]",
     ];
     let sac = ["agent.alpha=Fixed(1)", "agent.alpha.initial=0.1", "agent.alpha.target_entropy=3"];
+    let td3 = [
+        "agent.policy_delay=3",
+        "agent.exploration_noise=0.3",
+        "agent.target_noise=0.1",
+        "agent.target_noise_clip=0.1",
+    ];
+    let pqn = ["agent.rollout_steps=30", "agent.epochs=2", "agent.epsilon=0.5", "agent.q_lambda=0"];
+    let short_td3 = SHORT_SAC.replace("Sac", "Td3");
+    let short_pqn = SHORT_PPO.replace("Ppo", "Pqn").replace("Pendulum", "CartPole");
     for (text, settings) in [
         (SHORT, [&shared[..], &replay, &dqn].concat()),
         (SHORT_PPO, [&shared[..], &critic, &ppo].concat()),
         (SHORT_SAC, [&shared[..], &critic, &replay, &sac].concat()),
+        (&short_td3, [&shared[..], &critic, &replay, &td3].concat()),
+        (&short_pqn, [&shared[..], &pqn].concat()),
     ] {
         let mut seen = vec![Sandbox::with(text).train(&[]).weights_hash()];
         for setting in settings {
