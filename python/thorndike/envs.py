@@ -5,6 +5,7 @@ Written by `.ci/python --generate`. The manual's settings page gives meanings an
 
 from .settings import (
     Acrobot,
+    BitFlipping,
     CartPole,
     Catch,
     ConnectFour,
@@ -20,6 +21,7 @@ from .settings import (
 
 __all__ = [
     "Acrobot",
+    "BitFlipping",
     "CartPole",
     "Catch",
     "ConnectFour",

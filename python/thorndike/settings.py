@@ -45,6 +45,7 @@ __all__ = [
     "Gelu",
     "Gru",
     "HideObservation",
+    "Hindsight",
     "Huber",
     "Last",
     "Layer",
@@ -58,6 +59,7 @@ __all__ = [
     "Optimizer",
     "Polyak",
     "Ppo",
+    "Pqn",
     "Prioritized",
     "Ramp",
     "Random",
@@ -73,6 +75,7 @@ __all__ = [
     "Steps",
     "Stop",
     "Tanh",
+    "Td3",
     "TimeLimit",
     "Uniform",
     "Wrapper",
@@ -178,6 +181,15 @@ class Catch(Part):
     _: KW_ONLY
     rows: int = DEFAULT
     columns: int = DEFAULT
+
+
+@part
+class BitFlipping(Part):
+    """`BitFlipping(..)` of an experiment file."""
+
+    _: KW_ONLY
+    bits: int = DEFAULT
+    continuous: bool = DEFAULT
 
 
 @part
@@ -289,7 +301,7 @@ class Dqn(Part):
     gamma: float = DEFAULT
     batch_size: int = DEFAULT
     max_grad_norm: float | None = DEFAULT
-    replay: Uniform | Prioritized = DEFAULT
+    replay: Uniform | Prioritized | Hindsight = DEFAULT
     learning_starts: int = DEFAULT
     train_every: int = DEFAULT
     gradient_steps: int = DEFAULT
@@ -471,6 +483,15 @@ class Prioritized(Part):
 
 
 @part
+class Hindsight(Part):
+    """`Hindsight(..)` of an experiment file."""
+
+    capacity: int
+    _: KW_ONLY
+    goals: int = DEFAULT
+
+
+@part
 class Copy(Part):
     """`Copy(..)` of an experiment file."""
 
@@ -534,10 +555,11 @@ class Sac(Part):
     gamma: float = DEFAULT
     batch_size: int = DEFAULT
     max_grad_norm: float | None = DEFAULT
-    replay: Uniform | Prioritized = DEFAULT
+    replay: Uniform | Prioritized | Hindsight = DEFAULT
     learning_starts: int = DEFAULT
     train_every: int = DEFAULT
     gradient_steps: int = DEFAULT
+    policy_delay: int = DEFAULT
     target: Copy | Polyak = DEFAULT
     n_step: int = DEFAULT
     alpha: Auto | Fixed | Literal["Auto"] = DEFAULT
@@ -560,6 +582,46 @@ class Fixed(Part, is_unnamed=True):
     """`Fixed(..)` of an experiment file."""
 
     value: float
+
+
+@part
+class Td3(Part):
+    """`Td3(..)` of an experiment file."""
+
+    _: KW_ONLY
+    network: Sequence[Layer] = DEFAULT
+    critic_network: Sequence[Layer] | None = DEFAULT
+    optimizer: Optimizer = DEFAULT
+    critic_optimizer: Optimizer | None = DEFAULT
+    gamma: float = DEFAULT
+    batch_size: int = DEFAULT
+    max_grad_norm: float | None = DEFAULT
+    replay: Uniform | Prioritized | Hindsight = DEFAULT
+    learning_starts: int = DEFAULT
+    train_every: int = DEFAULT
+    gradient_steps: int = DEFAULT
+    target: Copy | Polyak = DEFAULT
+    n_step: int = DEFAULT
+    policy_delay: int = DEFAULT
+    exploration_noise: float | Ramp = DEFAULT
+    target_noise: float = DEFAULT
+    target_noise_clip: float = DEFAULT
+
+
+@part
+class Pqn(Part):
+    """`Pqn(..)` of an experiment file."""
+
+    _: KW_ONLY
+    network: Sequence[Layer] = DEFAULT
+    optimizer: Optimizer = DEFAULT
+    gamma: float = DEFAULT
+    batch_size: int = DEFAULT
+    max_grad_norm: float | None = DEFAULT
+    rollout_steps: int = DEFAULT
+    epochs: int = DEFAULT
+    epsilon: float | Ramp = DEFAULT
+    q_lambda: float = DEFAULT
 
 
 @part
@@ -593,13 +655,14 @@ NamedEnv: TypeAlias = (
     | FrozenLake
     | Taxi
     | Catch
+    | BitFlipping
     | TicTacToe
     | ConnectFour
     | Gymnasium
     | PettingZoo
 )
 Wrapper: TypeAlias = TimeLimit | ActionRepeat | ClipReward | HideObservation
-Agent: TypeAlias = Dqn | Ppo | Sac
+Agent: TypeAlias = Dqn | Ppo | Sac | Td3 | Pqn
 Layer: TypeAlias = (
     Linear
     | Relu
