@@ -242,7 +242,10 @@ impl Experiment {
             }
             go_on(playing)
         };
-        Ok(evaluate_player(self.player(policy, envs.num_envs())?, &mut envs, episodes, watch)?)
+        let scores =
+            evaluate_player(self.player(policy, envs.num_envs())?, &mut envs, episodes, watch)?;
+        self.warn_of_zero_sum(&scores, &supervisor);
+        Ok(scores)
     }
 }
 

@@ -146,6 +146,7 @@ impl Experiment {
         check_parameters(&self.parameters)?;
         let is_game = self.evaluated_env().is_game();
         self.evaluation.check(is_game).map_err(|error| error.within("evaluation"))?;
+        self.check_opponent()?;
         if let Some(seconds) = self.env_timeout {
             SettingError::check_range("env_timeout", seconds, 1e-3..=1e9)?;
             if self.workers == Some(0) {

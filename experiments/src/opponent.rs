@@ -1,12 +1,12 @@
 //! Whom a policy is scored against in a game.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use thorndike_agents::{Policy, PolicyOpponents, Registry};
+use thorndike_agents::{Policy, PolicyOpponents, Registry, Scores};
 use thorndike_envs::game::RandomOpponents;
-use thorndike_envs::{SettingError, VecEnvBuilder};
+use thorndike_envs::{SettingError, Supervisor, VecEnvBuilder};
 
 use crate::error::Result;
 use crate::{Experiment, folder, load_policy};
@@ -30,9 +30,53 @@ impl Opponent {
             other => other,
         }
     }
+
+    /// Of its policy file as that is now, if it has one.
+    pub(crate) fn checksum(&self) -> Option<u32> {
+        let Self::Policy(path) = self else { return None };
+        std::fs::read(policy_file(path)).ok().map(|bytes| crc32fast::hash(&bytes))
+    }
+}
+
+fn policy_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(folder::POLICY) } else { path.into() }
 }
 
 impl Experiment {
+    /// Whether an evaluation is of a game in which the policy plays every seat.
+    fn is_scored_as_a_team(&self) -> bool {
+        self.evaluated_env().is_game()
+            && self.evaluation.opponent.is_none()
+            && self.self_play.is_none()
+    }
+
+    /// Refuses to rank policies by the results of games that have no opponent.
+    pub(crate) fn check_opponent(&self) -> Result<(), SettingError> {
+        let figure = self.evaluation.deciding_figure();
+        let is_a_result =
+            matches!(figure.split('/').next(), Some("win_rate" | "draw_rate" | "loss_rate"));
+        if is_a_result && self.is_scored_as_a_team() {
+            let problem =
+                format!("`{figure}` needs an opponent; set `evaluation.opponent` or `self_play`");
+            return Err(SettingError::new("evaluation.best_by", problem));
+        }
+        Ok(())
+    }
+
+    /// Warns if the seats' returns cancel in every game, so that their mean cannot show progress.
+    pub(crate) fn warn_of_zero_sum(&self, scores: &Scores, supervisor: &Supervisor) {
+        let mut figures = scores.episodes.iter().flat_map(|episode| &episode.infos);
+        if self.is_scored_as_a_team()
+            && scores.episodes.iter().all(|episode| episode.total_reward == 0.0)
+            && figures.any(|figure| figure.name.starts_with("return/") && figure.value != 0.0)
+        {
+            supervisor.warn(
+                "evaluation.opponent: the policy plays every seat, and their returns add up to 0 \
+                 however well it plays; set this to `Random` or a policy",
+            );
+        }
+    }
+
     /// Gives an evaluation's games the players of their other seats.
     pub(crate) fn with_other_seats(
         &self,
@@ -47,9 +91,9 @@ impl Experiment {
         let envs = envs.opening_moves(evaluation.opening_moves);
         Ok(match &evaluation.opponent {
             Some(Opponent::Policy(path)) => {
-                let file = if path.is_dir() { path.join(folder::POLICY) } else { path.clone() };
-                let opponent = load_policy(file, &Registry::standard().including(self))
-                    .map_err(|error| SettingError::new("evaluation.opponent", error))?;
+                let opponent =
+                    load_policy(policy_file(path), &Registry::standard().including(self))
+                        .map_err(|error| SettingError::new("evaluation.opponent", error))?;
                 envs.opponents(playing(&opponent)?)
             }
             None if !envs.is_game() => envs,

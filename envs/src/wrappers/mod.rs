@@ -37,7 +37,7 @@ pub trait WrapperConfig: Send + Sync + 'static {
     /// What the wrapper does to a [game](crate::game). By default it is refused, since one around
     /// the learner's seat would not change what the other seats see and do.
     fn wrap_games(&self, _games: &mut Games) -> Result<(), SettingError> {
-        let problem = "it does not work on a game with seats, as `TimeLimit` and `ClipReward` do";
+        let problem = "it does not work on a game with seats; `TimeLimit` and `ClipReward` do";
         Err(SettingError::new("", problem))
     }
 }

@@ -63,7 +63,7 @@ pub(super) struct Eval {
     /// Draws actions from the policy, in place of the greedy ones
     #[arg(long)]
     sample: bool,
-    /// In a game, plays another run's last policy, or a policy file, from each seat in turn
+    /// In a game, plays another run's last policy, a policy file or `Random`, from each seat in turn
     #[arg(long, value_name = "RUN")]
     against: Option<PathBuf>,
     /// Records the first episode
@@ -164,7 +164,9 @@ impl Eval {
         evaluation.episodes = self.episodes.map_or(evaluation.episodes, |count| count as usize);
         evaluation.sample |= self.sample;
         if let Some(other) = &self.against {
-            evaluation.opponent = Some(Opponent::Policy(other.clone()));
+            let is_random = other.as_os_str() == "Random" && !other.exists();
+            evaluation.opponent =
+                Some(if is_random { Opponent::Random } else { Opponent::Policy(other.clone()) });
         }
         let has_fixed_players = matches!(evaluation.opponent, Some(Opponent::Policy(_)))
             && !evaluation.sample
@@ -191,8 +193,7 @@ impl Eval {
         if has_fixed_players && matchup.as_ref().is_some_and(|it| it.is_repetitive) {
             say(format_args!(
                 "warning: from each seat every game ended alike, so it may be one game repeated, and \
-                 the intervals may mean nothing; vary it with --sample, or with --set \
-                 evaluation.opening_moves=2"
+                 the intervals may mean nothing; vary it with --set evaluation.opening_moves=2"
             ));
         }
 

@@ -37,6 +37,9 @@ pub(super) struct Record {
     /// scores replace it only once they have given one, so a mistake in them loses nothing.
     #[serde(default)]
     pub outdated_scoring: Option<String>,
+    /// Of the policy file that the last evaluation was played against.
+    #[serde(default)]
+    pub opponent_checksum: Option<u32>,
     /// Whether the checkpoint was written by a drop, which may have come in the middle of a caller's turn.
     #[serde(default)]
     pub was_dropped: bool,

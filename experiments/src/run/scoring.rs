@@ -9,7 +9,7 @@ use super::training::Training;
 use crate::error::{Error, RunResult};
 use crate::evaluation::{SUCCESS_RATE, figures};
 use crate::logs::Logs;
-use crate::{folder, policy_file};
+use crate::{Opponent, folder, policy_file};
 
 impl Training {
     /// One that a signal cuts short is not logged, and stays due.
@@ -73,7 +73,16 @@ impl Training {
             ))
             .into());
         }
-        if is_outdated {
+        let opponent = evaluation.opponent.as_ref().and_then(Opponent::checksum);
+        let earlier = std::mem::replace(&mut record.opponent_checksum, opponent);
+        let has_new_opponent =
+            !is_outdated && earlier.zip(opponent).is_some_and(|(was, is)| was != is);
+        if has_new_opponent {
+            self.progress.warn(
+                "evaluation.opponent: its policy file has changed, so the best policy is chosen afresh",
+            );
+        }
+        if is_outdated || has_new_opponent {
             record.forget_scores();
         }
         for (name, value) in figures {

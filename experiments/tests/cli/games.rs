@@ -253,6 +253,31 @@ fn two_runs_are_set_against_each_other_from_both_seats() {
 }
 
 #[test]
+fn a_score_that_says_nothing_of_the_policy_gets_a_warning() {
+    let zero_sum = Sandbox::with(SHORT).run_with(&["self_play=None", "evaluation.sample=true"]);
+    assert!(zero_sum.stderr.contains("their returns add up to 0"), "{}", zero_sum.stderr);
+
+    let sandbox = Sandbox::with(SHORT).train(&[]);
+    let (_, warnings) = json(&sandbox, &["--set", "evaluation.opening_moves=9"]);
+    assert!(warnings.contains("some games end within their random opening"), "{warnings}");
+    assert_eq!(json(&sandbox, &["--against", "Random"]), json(&sandbox, &[]));
+}
+
+#[test]
+fn a_changed_opponent_makes_the_run_choose_its_best_policy_afresh() {
+    let [first, second] = ["seed=1", "seed=2"].map(|seed| Sandbox::with(SHORT).train(&[seed]));
+    let against = format!("evaluation.opponent=Policy({:?})", first.path("out"));
+    let sandbox = Sandbox::with(SHORT).train(&[&against]);
+    let warning = "its policy file has changed";
+    let same = sandbox.resume(&[&against, "steps=800"]);
+    assert!(!same.stderr.contains(warning), "{}", same.stderr);
+    let [from, to] = [&second, &first].map(|run| run.path("out/policy.safetensors"));
+    std::fs::copy(from, to).unwrap();
+    let changed = sandbox.resume(&[&against, "steps=1000"]);
+    assert!(changed.stderr.contains(warning), "{}", changed.stderr);
+}
+
+#[test]
 fn settings_that_do_not_fit_a_game_are_refused_by_name() {
     let four = Sandbox::with(SHORT).train(&["env=ConnectFour", "steps=40", "self_play.latest=1"]);
     let misfit = format!("evaluation.opponent=Policy({:?})", four.path("out"));
@@ -264,6 +289,10 @@ fn settings_that_do_not_fit_a_game_are_refused_by_name() {
         (alone("evaluation.opening_moves=2"), format!("evaluation.opening_moves: {one_player}")),
         (vec![&misfit], "evaluation.opponent: it does not fit the game: its observations".into()),
         (vec![r#"evaluation.opponent=Policy("x")"#], "evaluation.opponent: cannot load".into()),
+        (
+            vec!["self_play=None", r#"evaluation.best_by="win_rate""#],
+            "`win_rate` needs an opponent".into(),
+        ),
         (vec!["self_play.latest=1.5"], "self_play.latest: ".into()),
         (vec!["self_play.epsilon=-1"], "self_play.epsilon: ".into()),
         (vec!["self_play.snapshots=0"], "self_play.snapshots: ".into()),

@@ -44,7 +44,7 @@ impl FutureGoals {
         rng: &mut Rng,
     ) -> Result<Transitions> {
         let envs = collector.num_envs();
-        let now = collector.progress().steps / envs as u64;
+        let now = collector.pushed() / envs as u64;
         let oldest = now - (collector.stored() / envs) as u64;
         let at = |step: u64, env| collector.position((step - oldest) as usize * envs + env);
 

@@ -13,8 +13,10 @@ impl Games {
     /// Starts a game in each of `games`, with the next seat as the learner. One that ends before the
     /// learner's first turn has no transition, so another is started. An evaluation must count it.
     pub(super) fn deal(&mut self, games: &[usize], rngs: &mut [Rng]) -> Result<(), EnvError> {
-        let counts_every_game =
-            self.copies.purpose() == Purpose::Evaluation && self.rows_per_game == 1;
+        // Only an evaluation, or a spare copy of one, has opening moves.
+        let has_opening = self.copies.common.lineup.opening_moves > 0;
+        let is_scored = self.copies.purpose() == Purpose::Evaluation || has_opening;
+        let counts_every_game = is_scored && self.rows_per_game == 1;
         let mut games = games.to_vec();
         for _ in 0..MOST_DEALS {
             games.iter().for_each(|&game| self.change_seats(game));
@@ -22,6 +24,14 @@ impl Games {
             self.keep_frames(&games)?;
             self.play_until_learners(&games, rngs)?;
             games.retain(|&game| !self.referee.boards.has_failed(game) && self.has_ended(game));
+            let is_all_random =
+                |&game: &usize| self.tables[game].seat_moves.iter().all(|&moves| moves == 0);
+            if has_opening && games.iter().any(is_all_random) {
+                self.copies.warn(
+                    "evaluation.opening_moves: some games end within their random opening, so their \
+                     results say nothing of the policy; lower it",
+                );
+            }
             if games.is_empty() || counts_every_game {
                 return Ok(());
             }
