@@ -38,7 +38,8 @@ def test_a_loss_on_the_opponents_move_reaches_the_losers_last_transition(tmp_pat
         -0.5,
         1,
     ]
-    assert errors == ""
+    (warning,) = errors.splitlines()
+    assert "their returns add up to 0" in warning
 
 
 @APIS
@@ -84,7 +85,7 @@ def test_without_its_mask_the_same_game_is_not_played_legally(tmp_path):
         (SPREAD, []),
         (SPREAD, ["env.parallel=false", "env.args.continuous_actions=true"]),
         (tiny("KeptDice"), []),
-        ('PettingZoo(module: "game_envs")', []),
+        ('PettingZoo(module: "game_envs")', ["evaluation.opponent=Random"]),
     ],
 )
 def test_a_seed_gives_one_run_whatever_the_workers_and_the_stops(tmp_path, env, settings):
