@@ -50,6 +50,60 @@ template <class T> struct Reduce {
 };
 FLOAT_KERNELS(reduce, Reduce)
 
+// Rows of `len`, each shared by `lanes` neighbouring threads.
+struct Rows {
+  u64 count, len, lanes;
+  DEVICE u32 lane() const { return threadIdx.x % u32(lanes); }
+  DEVICE u64 row() const { return (u64(blockIdx.x) * BLOCK + threadIdx.x) / lanes; }
+  // A thread beyond the last row has no elements.
+  DEVICE u64 first() const { return row() * len + lane(); }
+  DEVICE u64 end() const { return row() < count ? (row() + 1) * len : 0; }
+  // Gives every lane the row's mean, from their partial sums. All threads of the block must call it.
+  template <class T> DEVICE T mean(T sum) const {
+    __shared__ T sums[BLOCK];
+    sum = across_lanes(sum, lane(), u32(lanes), 1, SumOrMax<T>{false});
+    if (lane() == 0) sums[threadIdx.x] = sum;
+    __syncthreads();
+    sum = sums[threadIdx.x - lane()];
+    __syncthreads();
+    return sum / T(len);
+  }
+};
+#define FOR_ROW(i) for (u64 i = rows.first(); i < rows.end(); i += rows.lanes)
+
+template <class T> struct Normalize {
+  Rows rows;
+  T *out, *scales;
+  const T* x;
+  double epsilon;
+  DEVICE void run() const {
+    T sum = 0, squares = 0;
+    FOR_ROW(i) sum += x[i];
+    const T centre = rows.mean(sum);
+    FOR_ROW(i) squares += (x[i] - centre) * (x[i] - centre);
+    const T scale = T(1) / sqrt(rows.mean(squares) + T(epsilon));
+    FOR_ROW(i) out[i] = (x[i] - centre) * scale;
+    if (rows.row() < rows.count && rows.lane() == 0) scales[rows.row()] = scale;
+  }
+};
+FLOAT_KERNELS(normalize, Normalize)
+
+template <class T> struct NormalizeGradient {
+  Rows rows;
+  T* out;
+  const T *y, *dy, *scales;
+  DEVICE void run() const {
+    T sum = 0, products = 0;
+    FOR_ROW(i) {
+      sum += dy[i];
+      products += dy[i] * y[i];
+    }
+    const T shift = rows.mean(sum), slope = rows.mean(products);
+    FOR_ROW(i) out[i] = (dy[i] - shift - y[i] * slope) * scales[rows.row()];
+  }
+};
+FLOAT_KERNELS(normalize_gradient, NormalizeGradient)
+
 // Each block gives the sum, in f64, of its share of a tensor's elements or of their squares.
 template <class T> struct Totals {
   double* out;

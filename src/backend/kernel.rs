@@ -29,6 +29,11 @@ pub(crate) enum Kernel<'a> {
     Blend { x: &'a Buffer, weight: f64 },
     /// `out[o, l, i] = x[o, l, i] * scale[l] + shift[l]`, over `[outer, len, inner]`.
     Affine { x: &'a Buffer, scale: &'a Buffer, shift: Option<&'a Buffer>, span: Span },
+    /// Each row of `out` is that of `x` less its mean, times its scale, `1 / √(variance + epsilon)`.
+    /// `scales` has an element for each row, and is written too.
+    Normalize { x: &'a Buffer, epsilon: f64, scales: &'a mut Buffer },
+    /// `out = scale * (dy - mean(dy) - y * mean(dy * y))` in each row of a [`Self::Normalize`] `y`.
+    NormalizeGradient { y: &'a Buffer, dy: &'a Buffer, scales: &'a Buffer },
     /// `out[i]` is `1 / keep` with probability `keep`, and otherwise 0. `seed` is two u32s, the low
     /// half first, and element `i` is decided by the top 53 bits of SplitMix64's output `i` from it.
     DropoutMask { seed: &'a Buffer, keep: f64 },

@@ -183,6 +183,7 @@ fn operand_gradient(origin: &Origin, index: usize, y: &Buffer, dy: &Buffer) -> R
         Op::Statistic(_) => Kernel::Copy { x: dy },
         Op::Cast => Kernel::Cast { x: dy },
         Op::Affine(span) => return normalize::affine_gradient(span, origin, index, dy),
+        Op::Normalize => Kernel::NormalizeGradient { y, dy, scales: origin.operand(1) },
         Op::Transpose(Swap { rows, columns, inner }) => {
             Kernel::Transpose { x: dy, swap: Swap { rows: columns, columns: rows, inner } }
         }

@@ -85,6 +85,8 @@ pub(super) enum Op {
     Conv(Conv),
     /// Operands: `x`, the scale and the shift.
     Affine(Span),
+    /// Operands: `x`, and the scale of each row.
+    Normalize,
     Transpose(Swap),
     Sum(Span),
     Max(Span),

@@ -1,6 +1,6 @@
 //! What layer norm and batch norm are made of.
 
-use super::{Op, Origin, Raw};
+use super::{Dims, Op, Origin, Raw};
 use crate::backend::{Binary, Buffer, Kernel, Reduction, Span, Unary};
 use crate::error::{Error, Result};
 
@@ -31,7 +31,18 @@ impl Raw {
         self.unary(Unary::Add(epsilon))?.unary(Unary::Sqrt)
     }
 
+    /// Along the last axis it is one kernel.
     pub fn normalize(self, axes: &[usize], epsilon: f64) -> Result<Self> {
+        if let &[axis] = axes
+            && let Span { outer: rows, inner: 1, .. } = self.dims.span(axis)
+        {
+            self.nonzero_count("normalize", axes)?;
+            let x = self.buffer();
+            let mut scales = x.unwritten(rows)?;
+            let y = x.sibling(Kernel::Normalize { x, epsilon, scales: &mut scales })?;
+            let scales = Self::new(scales, Dims::from([rows]));
+            return Ok(Self::derived(y, self.dims, Op::Normalize, [self, scales]));
+        }
         let Centred { values, variance, .. } = self.centred("normalize", axes)?;
         let scale =
             variance.deviation(epsilon)?.unary(Unary::Recip)?.broadcast(values.dims, axes)?;

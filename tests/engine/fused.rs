@@ -165,6 +165,26 @@ fn each_formulas_gradients_match_finite_differences() {
 }
 
 #[test]
+fn normalizing_the_last_axis_matches_plain_ops() {
+    for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::F64, 1e-12)] {
+        let device = any_device(4, precision);
+        for shape in [(1, 1), (3, 2), (5, 37), (70, 128), (2, 2100)] {
+            let [x, weights]: [Any<(usize, usize)>; 2] =
+                [(); 2].map(|()| device.sample_normal_like(&shape));
+            let fused = x.trace().normalize::<Axis<1>>(0.1);
+            let mean = x.trace().mean::<(usize,), Axis<1>>().broadcast_like::<_, Axis<1>>(&shape);
+            let deviation = (x.trace().var::<(usize,), Axis<1>>() + 0.1).sqrt();
+            let plain = (x.trace() - mean) / deviation.broadcast_like::<_, Axis<1>>(&shape);
+            let [found, expected] = [fused, plain].map(|y| {
+                let gradients = (y.clone() * weights.clone()).sum::<Rank0, _>().backward();
+                [y.as_vec(), gradients.get(&x).as_vec()].concat()
+            });
+            assert_close("normalize", &found, &expected, tolerance);
+        }
+    }
+}
+
+#[test]
 fn a_nan_is_kept_and_what_does_not_fit_is_an_error() {
     let device = any_device(3, Precision::F32);
     let nans = [(); 5].map(|()| device.tensor_from_slice(&[f64::NAN], (1,)));

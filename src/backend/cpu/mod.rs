@@ -13,6 +13,7 @@ mod index;
 mod lanes;
 mod math;
 mod memory;
+mod normalize;
 mod optim;
 mod patches;
 #[cfg(feature = "std")]
@@ -232,6 +233,18 @@ fn run_as<F: Real>(simd: Simd, host: Host, kernel: Kernel<'_>, out: &mut Buffer)
                     out,
                 );
             });
+        }
+        Kernel::Normalize { x, epsilon, scales } => {
+            normalize::forward(
+                simd,
+                x.slice(),
+                F::of(epsilon),
+                scales.slice_mut(),
+                out.slice_mut(),
+            );
+        }
+        Kernel::NormalizeGradient { y, dy, scales } => {
+            normalize::gradient::<F>(simd, [y, dy, scales].map(Buffer::slice), out.slice_mut());
         }
         Kernel::DropoutMask { seed, keep } => {
             elementwise::dropout_mask::<F>(seed.slice(), keep, out.slice_mut())

@@ -61,7 +61,7 @@ fn fold_axis<F: Real>(
 }
 
 #[inline(always)]
-fn fold_run<F: Copy, Total: Copy>(
+pub(super) fn fold_run<F: Copy, Total: Copy>(
     x: &[F],
     identity: Total,
     absorb: impl Fn(Total, F) -> Total,

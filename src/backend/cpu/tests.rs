@@ -131,6 +131,8 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     let mut moments = [(); 3].map(|()| buffer(&[1e-35]));
     let patches = Patches { images: [1, 3, 5, 87], kernel: 3, stride: 1, padding: 1, is_1d: false };
     let mut variance = y.sibling(Kernel::Unary { op: Unary::Square, x: y }).unwrap();
+    let [mut scales, given_scales] =
+        [(); 2].map(|()| Buffer::uploaded(PLACE, kind, &[0.7; 15]).unwrap());
     let rates = &Buffer::uploaded(PLACE, Kind::F64, &[1e-2, 0.1, 0.001]).unwrap();
     let step = Step {
         #[cfg(feature = "cuda")]
@@ -172,6 +174,8 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
                 span: Span { outer: 15, len: 87, inner: 1 },
             },
         ),
+        (LEN, Kernel::Normalize { x, epsilon: 1e-5, scales: &mut scales }),
+        (LEN, Kernel::NormalizeGradient { y, dy, scales: &given_scales }),
         (LEN, Kernel::Pool { op: Pooling::Max, x, patches }),
         (LEN, Kernel::Pool { op: Pooling::Mean, x, patches }),
         (

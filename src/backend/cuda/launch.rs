@@ -53,6 +53,18 @@ pub(in crate::backend) fn run(kernel: Kernel<'_>, out: &mut Buffer) -> Result<()
             launch_slot(out, "blend", &words![weight], &words![out.len, out, x])
         }
         Kernel::Affine { x, scale, shift, span } => each!("affine", x, scale, shift, span),
+        Kernel::Normalize { x, epsilon, scales } => {
+            let (rows, len) = (scales.len, out.len / scales.len);
+            let lanes = lanes(len, BLOCK);
+            let arguments = words![rows, len, lanes, out, &*scales, x, epsilon];
+            launch(out, ("normalize", out.kind), shared_by(lanes, rows)?, &arguments)
+        }
+        Kernel::NormalizeGradient { y, dy, scales } => {
+            let (rows, len) = (scales.len, out.len / scales.len);
+            let lanes = lanes(len, BLOCK);
+            let arguments = words![rows, len, lanes, out, y, dy, scales];
+            launch(out, ("normalize_gradient", out.kind), shared_by(lanes, rows)?, &arguments)
+        }
         Kernel::DropoutMask { seed, keep } => each!("dropout_mask", seed, keep),
         Kernel::Gemm(product) => multiply(product, out),
         Kernel::Conv { conv, x, weight, bias } => conv::forward(conv, [x, weight], bias, out),
