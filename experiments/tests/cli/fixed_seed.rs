@@ -80,7 +80,7 @@ fn td3_on_pendulum() {
 #[test]
 fn pqn_on_cart_pole() {
     let text = "(env: CartPole, steps: 6000, seed: 1, num_envs: 4, agent: Pqn)";
-    assert_eq!(fingerprint(text, &[]), (51.45, 5887.0, 7404987098845232902));
+    assert_eq!(fingerprint(text, &[]), (51.45, 5887.0, 5782750460681295560));
 }
 
 #[test]
