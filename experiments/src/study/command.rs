@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use thorndike_agents::Registry;
 
-use super::compare::RETURN;
+use super::compare::{RETURN, XAxis};
 use super::outcome::{counted, tally};
 use super::sweep::{JOB_COMMAND, run_job};
 use super::{RunState, Slurm, Sweep, SweepOptions, SweepReport, compare_by};
@@ -89,6 +89,9 @@ pub(crate) struct CompareArguments {
     /// Draws the learning curves into an SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    /// Draws them against seconds of training, in place of env steps
+    #[arg(long, requires = "plot")]
+    seconds: bool,
     /// Prints JSON in place of the table
     #[arg(long)]
     json: bool,
@@ -186,7 +189,10 @@ impl CompareArguments {
     fn run(&self, registry: &Registry) -> Result<u8> {
         let comparison = compare_by(&self.folders, &self.metric, registry)?;
         if let Some(path) = &self.plot {
-            comparison.draw(path)?.iter().for_each(|note| say(format_args!("warning: {note}")));
+            let x_axis = if self.seconds { XAxis::Seconds } else { XAxis::Steps };
+            if let Some(note) = comparison.draw(path, x_axis)? {
+                say(format_args!("warning: {note}"));
+            }
         }
         if !self.json {
             return print(comparison);

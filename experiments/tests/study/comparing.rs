@@ -190,6 +190,20 @@ fn level_curves_and_runs_with_one_evaluation_are_plotted() {
     }
 }
 
+#[test]
+fn a_plot_over_seconds_ends_when_the_run_did() {
+    let sandbox = Sandbox::new();
+    sandbox.record_group("runs", "Dqn", &[1.0]);
+    let arguments = ["compare", "runs", "--plot", "p.svg", "--seconds"];
+    sandbox.run(&arguments).refused("it has no charts/SPS");
+    let table = "runs/0/metrics.csv";
+    sandbox.write(table, sandbox.text(table) + "20,charts/SPS,0.025\n");
+    sandbox.run(&arguments).ok();
+    let svg = sandbox.text("p.svg");
+    let has = |label| svg.lines().any(|line| line == label);
+    assert_eq!(["Seconds of training", "700", "900"].map(has), [true, true, false]);
+}
+
 /// Adds a tag to a recorded run, with `value` in its last evaluation.
 fn add_tag(sandbox: &Sandbox, folder: &str, tag: &str, value: f64, is_in_summary: bool) {
     let [table, summary] = ["metrics.csv", "summary.json"].map(|file| format!("{folder}/{file}"));

@@ -9,6 +9,7 @@ mod settings;
 mod statistics;
 mod table;
 
+pub(super) use curves::XAxis;
 pub(super) use metric::RETURN;
 pub use statistics::Estimate;
 

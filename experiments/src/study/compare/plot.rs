@@ -7,7 +7,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::curves::{self, Curve, Curves};
+use super::curves::{self, Curve, Curves, XAxis};
 use super::{Comparison, Estimate, Group, metric};
 use crate::error::{Error, Result};
 use crate::folder;
@@ -42,11 +42,16 @@ impl Comparison {
     /// groups, it draws the first and the best of the rest. Its legend names the runs that it
     /// leaves out for want of a whole log.
     pub fn plot(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.draw(path.as_ref()).map(drop)
+        self.draw(path.as_ref(), XAxis::Steps).map(drop)
+    }
+
+    /// Like [`Self::plot`], against seconds of training in place of env steps.
+    pub fn plot_over_seconds(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.draw(path.as_ref(), XAxis::Seconds).map(drop)
     }
 
     /// Gives the legend's note on the runs that were left out, if any were.
-    pub(in crate::study) fn draw(&self, path: &Path) -> Result<Option<String>> {
+    pub(in crate::study) fn draw(&self, path: &Path, x_axis: XAxis) -> Result<Option<String>> {
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
             return Err(Error::Input(format!(
                 "a plot is SVG, so {} must end in .svg",
@@ -57,7 +62,7 @@ impl Comparison {
         folder::check_output(path, runs.map(|run| &*run.folder))?;
         let chosen = self.chosen();
         let groups: Vec<_> = chosen.iter().map(|&index| &self.groups[index]).collect();
-        let curves = curves::load(&groups, &self.metric);
+        let curves = curves::load(&groups, &self.metric, x_axis);
         let ranges = ranges(&curves)?;
         let legend = self.legend(&chosen, &curves);
         let mut svg = String::new();
@@ -129,7 +134,7 @@ fn note_of_left_out(curves: &Curves) -> Option<String> {
     (!causes.is_empty()).then(|| format!("The curves leave out {runs}: {causes}."))
 }
 
-/// The steps and the values that the axes span.
+/// The steps or seconds, and the values, that the axes span.
 fn ranges(curves: &Curves) -> Result<[Range<f64>; 2]> {
     let points = || curves.groups.iter().flat_map(|curve| &curve.points);
     let last = points().map(|point| point.0).reduce(f64::max);
@@ -170,7 +175,10 @@ fn draw_chart(
         .build_cartesian_2d(steps, values)?;
     chart
         .configure_mesh()
-        .x_desc("Env steps")
+        .x_desc(match curves.x_axis {
+            XAxis::Steps => "Env steps",
+            XAxis::Seconds => "Seconds of training",
+        })
         .y_desc(&curves.source)
         .label_style((FONT, 16))
         .x_label_formatter(&|&steps| tick(steps))
