@@ -74,6 +74,7 @@ __all__ = [
     "Sigmoid",
     "Steps",
     "Stop",
+    "Support",
     "Tanh",
     "Td3",
     "TimeLimit",
@@ -550,6 +551,7 @@ class Sac(Part):
     _: KW_ONLY
     network: Sequence[Layer] = DEFAULT
     critic_network: Sequence[Layer] | None = DEFAULT
+    categorical: Support | None = DEFAULT
     optimizer: Optimizer = DEFAULT
     critic_optimizer: Optimizer | None = DEFAULT
     gamma: float = DEFAULT
@@ -698,6 +700,12 @@ class SelfPlay(TypedDict, total=False):
     every: Steps
     latest: float
     epsilon: float
+
+
+class Support(TypedDict, total=False):
+    low: float
+    high: float
+    atoms: int
 
 
 class Evaluation(TypedDict, total=False):

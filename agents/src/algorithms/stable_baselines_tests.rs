@@ -179,7 +179,7 @@ fn dqn_and_quantile_dqn() {
 #[test]
 fn sac() {
     fn parts(agent: &mut SacAgent) -> Parts<'_> {
-        let SacAgent { networks: Networks { actor, critics, targets }, alpha, .. } = agent;
+        let SacAgent { networks: Networks { actor, critics, targets, .. }, alpha, .. } = agent;
         vec![("actor.", actor), ("critics.", critics), ("targets.", targets), ("log_alpha", alpha)]
     }
     let alpha = Temperature::Auto { initial: 0.5, target_entropy: None };

@@ -1,7 +1,7 @@
 //! SAC's values at episode ends, and its temperature.
 
 use thorndike_agents::network::{Tanh, mlp};
-use thorndike_agents::sac::{Sac, Temperature};
+use thorndike_agents::sac::{Sac, Support, Temperature};
 use thorndike_agents::*;
 use thorndike_envs::Space;
 
@@ -25,6 +25,50 @@ fn values_match_the_closed_form_at_each_kind_of_ending() {
         let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), terminates).num_envs(2);
         let value = metric(&mut trained(&envs, &sac, &settings(3000)), "losses/qf1_values");
         assert!((value - expected).abs() < 0.15, "{value}, expected {expected}");
+    }
+}
+
+#[test]
+fn categorical_critics_find_a_value_anywhere_in_their_support_and_count_those_beyond_it() {
+    // Without an ending the value is 10.
+    for (terminates, (low, high), expected, clipped) in [
+        (false, (-5.0, 20.0), 10.0, 0.0),
+        (true, (-5.0, 20.0), 1.0 / 0.28, 0.0),
+        (false, (-15.0, 10.2), 10.0, 0.0),
+        (false, (0.0, 4.0), 4.0, 1.0),
+    ] {
+        let mut sac = quick();
+        (sac.alpha, sac.categorical) = (Temperature::Fixed(1e-6), Some(Support::new(low, high)));
+        let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), terminates).num_envs(2);
+        let value = metric(&mut trained(&envs, &sac, &settings(3000)), "losses/qf1_values");
+        assert!((value - expected).abs() < 0.15, "{value}, expected {expected}");
+        let share = metric(&mut trained(&envs, &sac, &settings(3000)), "charts/clipped_targets");
+        assert_eq!(share, clipped, "from {low} to {high}");
+    }
+}
+
+#[test]
+fn an_actor_learns_from_categorical_critics_with_prioritised_replay() {
+    let space = NameTheCue::spaces().into_iter().next().unwrap();
+    let (envs, mut sac) = (NameTheCue::envs(space.clone(), true), quick());
+    (sac.network, sac.categorical) = (NameTheCue::network(&space), Some(Support::new(-2.0, 12.0)));
+    sac.replay = Replay::Prioritized { capacity: 1000, alpha: 0.6, beta: 1.0.into() };
+    assert_eq!(score(&trained(&envs, &sac, &settings(3000)), &envs, 50), 1.0);
+}
+
+#[test]
+fn a_support_that_holds_no_values_is_refused() {
+    let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), false);
+    for (low, high, atoms, expected) in [
+        (1.0, 1.0, 32, "agent.categorical.high: must be above `low`"),
+        (f64::NAN, 1.0, 32, "agent.categorical.low: "),
+        (0.0, 1.0, 5, "agent.categorical.atoms: must be at least 8"),
+    ] {
+        let (mut sac, mut support) = (quick(), Support::new(low, high));
+        support.atoms = atoms;
+        sac.categorical = Some(support);
+        let error = Trainer::new(&envs, &sac, &settings(1)).unwrap_err().to_string();
+        assert!(error.starts_with(expected), "{error}");
     }
 }
 

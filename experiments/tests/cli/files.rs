@@ -141,7 +141,13 @@ fn no_setting_of_any_agent_is_ignored() {
         "agent.network=[Gru(4)]",
         "agent.network=[Lstm(4)]",
     ];
-    let sac = ["agent.alpha=Fixed(1)", "agent.alpha.initial=0.1", "agent.alpha.target_entropy=3"];
+    let sac = [
+        "agent.alpha=Fixed(1)",
+        "agent.alpha.initial=0.1",
+        "agent.alpha.target_entropy=3",
+        "agent.policy_delay=2",
+        "agent.categorical=(low: -50, high: 10)",
+    ];
     let td3 = [
         "agent.policy_delay=3",
         "agent.exploration_noise=0.3",

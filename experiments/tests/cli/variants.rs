@@ -64,6 +64,7 @@ pub fn all() -> Vec<(&'static str, Vec<&'static str>)> {
                 limited,
                 "agent.n_step=2",
                 "agent.noise_correlation=0.9",
+                "agent.categorical=(low: -10, high: 10)",
                 "agent.replay=Prioritized(capacity: 1000)",
             ],
         ),

@@ -53,6 +53,7 @@ VARIANTS = {
     ),
     "sac": (SAC, [NORMALIZED]),
     "prioritized-sac": (SAC, ["agent.replay=Prioritized(capacity: 40)"]),
+    "categorical-sac": (SAC, ["agent.categorical=(low: -20, high: 5, atoms: 9)"]),
 }
 ALWAYS = ["device=Cuda(0)", "evaluation=(every: AtEnd, episodes: 2, max_episode_steps: 9)"]
 

@@ -14,6 +14,9 @@ pub struct Sac {
     pub network: Vec<LayerSpec>,
     /// The hidden layers of each of the two critics; the actor's by default.
     pub critic_network: Option<Vec<LayerSpec>>,
+    /// Makes each critic a distribution over these values, trained by cross-entropy in place of the
+    /// squared error; none by default.
+    pub categorical: Option<Support>,
     /// The actor's optimiser; Adam at 3e-4 by default. The temperature uses Adam at the same rate.
     pub optimizer: OptimizerConfig,
     /// The critics' optimiser; the same as the actor's by default.
@@ -51,6 +54,30 @@ pub struct Sac {
     pub extra_losses: Vec<Named<dyn ExtraLossConfig>>,
 }
 
+/// The values that a categorical critic can give. Targets beyond them are clipped.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Support {
+    /// The lowest discounted return.
+    pub low: f64,
+    /// The highest discounted return.
+    pub high: f64,
+    /// The outputs of each critic, from 8 to 1,024; 32 by default.
+    #[serde(default = "usual_atoms")]
+    pub atoms: usize,
+}
+
+impl Support {
+    /// With the default number of atoms.
+    pub fn new(low: f64, high: f64) -> Self {
+        Self { low, high, atoms: usual_atoms() }
+    }
+}
+
+fn usual_atoms() -> usize {
+    32
+}
+
 /// The entropy coefficient: the weight of the policy's entropy against reward.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -77,6 +104,7 @@ impl Default for Sac {
         Self {
             network: mlp(&[256, 256], LayerSpec::new(Relu)),
             critic_network: None,
+            categorical: None,
             optimizer: OptimizerConfig::adam(3e-4),
             critic_optimizer: None,
             gamma: 0.99,

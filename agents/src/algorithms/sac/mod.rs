@@ -3,9 +3,10 @@
 mod alpha;
 mod config;
 mod exploration;
+mod histogram;
 
 pub use alpha::Alpha;
-pub use config::{Sac, Temperature};
+pub use config::{Sac, Support, Temperature};
 pub use exploration::Exploration;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use thorndike_engine::prelude::*;
 use thorndike_envs::{Rng, SettingError, State};
 
+use self::histogram::Histogram;
 use crate::losses::{soft_values, td_loss};
 use crate::network::{Network, NetworkSpec, Runs};
 use crate::{
@@ -26,6 +28,8 @@ pub(crate) struct Networks {
     pub actor: Network,
     pub critics: (Network, Network),
     pub targets: (Network, Network),
+    /// If the critics are categorical.
+    histogram: Option<Histogram>,
 }
 
 pub(crate) struct SacAgent {
@@ -46,10 +50,18 @@ pub(crate) struct SacAgent {
     noise: [Upload<f64, (usize, usize)>; 2],
 }
 
+/// One critic's loss and TD error in each row of a piece, and the sum of its values.
+struct CriticLoss {
+    losses: Vector<OwnedTape>,
+    errors: Vector,
+    q_sum: Total,
+}
+
 /// What a piece of a batch gives beside the critics' losses.
 struct CriticReport {
     q_sums: [Total; 2],
     td_errors: Vec<f64>,
+    clipped_targets: Total,
 }
 
 /// Sums over the rows of a piece, beside the actor's losses.
@@ -82,8 +94,10 @@ impl SacAgent {
             setup.policy_network("network", NetworkSpec::new(&config.network, 2 * entries))?;
         let actor_learner = Learner::new("optimizer", &config.optimizer, max_grad_norm, &actor)?;
         let field = if config.critic_network.is_some() { "critic_network" } else { "network" };
-        let spec = NetworkSpec::new(config.critic_network.as_ref().unwrap_or(&config.network), 1)
-            .extra_inputs(entries);
+        let histogram = config.categorical.map(|it| Histogram::new(it, setup)).transpose()?;
+        let hidden = config.critic_network.as_ref().unwrap_or(&config.network);
+        let outputs = config.categorical.map_or(1, |support| support.atoms);
+        let spec = NetworkSpec::new(hidden, outputs).extra_inputs(entries);
         let mut critics = (setup.network(field, spec.clone())?, setup.network(field, spec)?);
         setup.restore("critics", &mut critics);
         for network in [&actor, &critics.0, &critics.1] {
@@ -95,7 +109,7 @@ impl SacAgent {
             batch_size: config.batch_size,
             policy_delay: config.policy_delay,
             delayed: 0,
-            networks: Networks { actor, targets: critics.clone(), critics },
+            networks: Networks { actor, targets: critics.clone(), critics, histogram },
             alpha: Alpha::new(config.alpha, config.optimizer.lr(), setup)?,
             actor_learner: actor_learner.logging_grad_norm("charts/grad_norm"),
             critic_learner: critic_learner.logging_grad_norm("charts/critic_grad_norm"),
@@ -153,7 +167,7 @@ impl Agent for SacAgent {
     }
 
     fn state(&mut self, state: &mut State<'_>, collector: &Collector) -> Result<(), Error> {
-        let Networks { actor, critics, targets } = &mut self.networks;
+        let Networks { actor, critics, targets, .. } = &mut self.networks;
         state.model("actor", actor)?;
         state.model("critics", critics)?;
         state.model("targets", targets)?;
@@ -195,6 +209,10 @@ impl SacAgent {
             let q_sum: Total = reports.clone().map(|report| &report.q_sums[twin]).sum();
             metrics.record(tag, q_sum / rows as f64);
         }
+        if networks.histogram.is_some() {
+            let clipped: Total = reports.map(|report| &report.clipped_targets).sum();
+            metrics.record("charts/clipped_targets", clipped / rows as f64);
+        }
         Ok(())
     }
 
@@ -228,7 +246,7 @@ impl SacAgent {
 }
 
 impl Networks {
-    /// The mean of the two critics' squared TD errors, against the target critics' soft value.
+    /// The mean of the two critics' TD losses, against the target critics' soft value.
     fn critic_losses(
         &self,
         batch: &ReplayBatch,
@@ -240,17 +258,30 @@ impl Networks {
         let next =
             SquashedGaussian::new(&self.actor.try_forward(next_features.clone())?, next_noise)?;
         let next_log_probability = next.log_probability()?;
-        let q_next_target = twin_values(&self.targets, next_features, next.actions)?;
+        let q_next_target = self.values(&self.targets, next_features, next.actions)?;
         let targets =
             batch.transitions.targets(soft_values(q_next_target, &next_log_probability, alpha)?)?;
 
         let actions = actions.continuous.clone().expect("SAC's actions are continuous");
-        let [q1, q2] =
-            twin_values(&self.critics, observations.features.clone().taped(), actions.taped())?;
-        let q_sums = [q1.total(), q2.total()];
-        let (td1, td2) = (td_loss(q1, &targets, None)?, td_loss(q2, &targets, None)?);
-        let td_errors = batch.priority_errors(&[&td1.errors, &td2.errors])?;
-        Ok((batch.weigh((td1.losses + td2.losses) * 0.5)?, CriticReport { q_sums, td_errors }))
+        let inputs = observations.features.clone().taped().try_concat_columns(actions.taped())?;
+        let labels = self.histogram.as_ref().map(|it| it.labels(&targets)).transpose()?;
+        let loss = |critic: &Network| match self.histogram.as_ref().zip(labels.as_ref()) {
+            Some((histogram, labels)) => {
+                histogram.loss(critic.try_forward(inputs.clone())?, labels)
+            }
+            None => {
+                let q = self.value(critic, inputs.clone())?;
+                let (q_sum, td) = (q.total(), td_loss(q, &targets, None)?);
+                Ok(CriticLoss { losses: td.losses, errors: td.errors, q_sum })
+            }
+        };
+        let (td1, td2) = (loss(&self.critics.0)?, loss(&self.critics.1)?);
+        let report = CriticReport {
+            q_sums: [td1.q_sum, td2.q_sum],
+            td_errors: batch.priority_errors(&[&td1.errors, &td2.errors])?,
+            clipped_targets: labels.map(|labels| labels.clipped).unwrap_or_default(),
+        };
+        Ok((batch.weigh((td1.losses + td2.losses) * 0.5)?, report))
     }
 
     /// Minus the soft value of an action that is drawn anew, for some rows of the batch.
@@ -268,7 +299,7 @@ impl Networks {
         let drawn = SquashedGaussian::new(&outputs, noise.try_rows(rows.clone())?)?;
         let log_p = drawn.log_probability()?;
         let values =
-            soft_values(twin_values(&self.critics, features, drawn.actions)?, &log_p, alpha)?;
+            soft_values(self.values(&self.critics, features, drawn.actions)?, &log_p, alpha)?;
 
         let (mut losses, mut extra_loss) = (-values.clone(), Total::default());
         if !extra_losses.is_empty() {
@@ -280,14 +311,22 @@ impl Networks {
         }
         Ok((losses, ActorReport { log_probability: log_p.detach().sum(), extra_loss }))
     }
-}
 
-fn twin_values<T: Runs>(
-    critics: &(Network, Network),
-    features: Matrix<T>,
-    actions: Matrix<T>,
-) -> Result<[Vector<T>; 2], Error> {
-    let (rows, inputs) = ((features.shape().0,), features.try_concat_columns(actions)?);
-    let value = |critic: &Network| critic.try_forward(inputs.clone())?.try_reshape_like(&rows);
-    Ok([value(&critics.0)?, value(&critics.1)?])
+    fn values<T: Runs>(
+        &self,
+        critics: &(Network, Network),
+        features: Matrix<T>,
+        actions: Matrix<T>,
+    ) -> Result<[Vector<T>; 2], Error> {
+        let inputs = features.try_concat_columns(actions)?;
+        Ok([self.value(&critics.0, inputs.clone())?, self.value(&critics.1, inputs)?])
+    }
+
+    fn value<T: Runs>(&self, critic: &Network, inputs: Matrix<T>) -> Result<Vector<T>, Error> {
+        let (rows, outputs) = ((inputs.shape().0,), critic.try_forward(inputs)?);
+        match &self.histogram {
+            Some(histogram) => histogram.values(outputs),
+            None => Ok(outputs.try_reshape_like(&rows)?),
+        }
+    }
 }

@@ -274,8 +274,14 @@ impl Draw {
         let (network, critic) =
             (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
         let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
-        let own = self
-            .fields(&format!("alpha: Fixed(0.2) | {tuned}\n noise_correlation?: 0.8\n policy_delay?: 2 | 3\n{NO_EXTRAS}"));
+        let support = self.part("", "low: -50\n high: 10\n atoms?: 9");
+        let own = self.fields(&format!(
+            "alpha: Fixed(0.2) | {tuned}
+             categorical?: {support}
+             noise_correlation?: 0.8
+             policy_delay?: 2 | 3
+             {NO_EXTRAS}"
+        ));
         let (common, off_policy) =
             (self.common(&network), self.off_policy(&(network + &critic), has_goals));
         format!("Sac({common}{off_policy}{critic}{own})")
