@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from measuring import HERE, TARGET, Result, Thorndike, measure, peer_python
 
 WORKLOADS = json.loads((HERE / "peers" / "workloads.json").read_text())
+# A peer that is under this share of the fastest peer's speed in the first round is not run again.
+CONTENDING = 0.85
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def peak_flops() -> float:
 
 
 def compare(workload: str, rounds: int, peak: float, names: list[str] | None) -> None:
-    """Print a table row for each trainer. Taking turns spreads the machine's moods evenly."""
+    """Print a table row for each trainer. They take turns, so that a slow spell affects all."""
     peers = [peer for peer in PEERS if workload in peer.workloads]
     peers = [peer for peer in peers if names is None or peer.name in names]
     if not peers:
@@ -77,9 +79,12 @@ def compare(workload: str, rounds: int, peak: float, names: list[str] | None) ->
     trainers: list[Thorndike | Peer] = [*OURS, *peers]
     results: dict[str, list[Result]] = defaultdict(list)
     for seed in range(1, rounds + 1):
+        first = {peer.name: results[peer.name][0].steps_per_second for peer in peers if seed > 1}
+        behind = [name for name in first if first[name] < CONTENDING * max(first.values())]
         for trainer in trainers:
-            results[trainer.name].append(trainer.run(workload, seed))
-            print(workload, trainer.name, results[trainer.name][-1], file=sys.stderr)
+            if trainer.name not in behind:
+                results[trainer.name].append(trainer.run(workload, seed))
+                print(workload, trainer.name, results[trainer.name][-1], file=sys.stderr)
 
     speeds = {
         name: statistics.median(run.steps_per_second for run in runs)
