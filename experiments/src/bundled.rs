@@ -17,7 +17,8 @@ pub(crate) const BUNDLED: &[(&str, &str)] = bundle! {
     "../zoo/": "dqn-acrobot", "dqn-mountain-car", "dqn-taxi", "ppo-acrobot", "ppo-mountain-car",
         "ppo-pendulum", "sac-mountain-car-continuous", "dqn-lunar-lander", "dqn-minatar-breakout",
         "ppo-hopper", "ppo-lunar-lander", "ppo-pong", "ppo-simple-spread",
-        "self-play-connect-four", "self-play-tic-tac-toe", "sac-point-maze";
+        "self-play-connect-four", "self-play-tic-tac-toe", "sac-point-maze", "fast-ant",
+        "fast-half-cheetah", "fast-hopper", "fast-humanoid", "fast-minatar-breakout", "fast-walker";
 };
 
 /// The file at `path` or, if there is none, the bundled experiment of that name.

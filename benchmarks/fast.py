@@ -1,0 +1,145 @@
+"""Trains the `fast-*` experiments, and rewrites their rows and plots in docs/scores.md.
+
+Run it on an otherwise idle machine, with an interpreter that has `gymnasium[mujoco]` and `minatar`.
+The exit status is 1 if a mark or a budget is missed.
+"""
+
+import argparse
+import json
+import os
+import queue
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from measuring import CORES, HERE, TARGET, binary, measure, peer_python
+
+DOCS = HERE.parent / "docs"
+PEERS = ["stable-baselines3", "sbx"]
+EPISODES = 50
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    mark: float
+    seeds: int
+    # The budget is Stable-Baselines3's time for a million steps of this env, over the divisor.
+    peer_env: str
+    divisor: int
+
+
+# The longest are first, so that runs on single cores end at about the same time.
+FAST = [
+    Entry("fast-ant", 5500, 1, "Ant-v5", 10),
+    Entry("fast-humanoid", 5000, 1, "Humanoid-v5", 10),
+    Entry("fast-half-cheetah", 11_000, 3, "HalfCheetah-v5", 20),
+    Entry("fast-walker", 4500, 3, "Walker2d-v5", 20),
+    Entry("fast-minatar-breakout", 40, 3, "HalfCheetah-v5", 20),
+    Entry("fast-hopper", 3300, 3, "Hopper-v5", 80),
+]
+
+
+@dataclass(frozen=True)
+class Score:
+    seconds: float
+    steps: int
+    return_mean: float
+
+
+def train(name: str, seed: int, out: Path, free: queue.SimpleQueue[list[int]]) -> Score:
+    """Trains on a set of cores from `free`. The seconds are those of the whole process."""
+    cores = free.get()
+    pinned: list[str | Path] = ["taskset", "--cpu-list", ",".join(map(str, cores)), binary()]
+    try:
+        began = time.perf_counter()
+        command = [*pinned, "train", name, f"--seed={seed}", "--quiet", "--out", out]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        seconds = time.perf_counter() - began
+        scored = subprocess.check_output([*pinned, "eval", out, f"--episodes={EPISODES}", "--json"])
+    finally:
+        free.put(cores)
+    steps = json.loads((out / "summary.json").read_text())["steps"]
+    score = Score(seconds, steps, json.loads(scored)["return_mean"])
+    print(f"{name}, seed {seed}: {score}", file=sys.stderr)
+    return score
+
+
+def peer_seconds(peer: str, envs: list[str]) -> dict[str, float]:
+    """Estimates for a million steps on two cores, by env."""
+    command: list[str | Path] = [peer_python("sbx"), HERE / "peers" / "default_sac.py", peer, *envs]
+    return dict(json.loads(measure(command, 2).printed.splitlines()[-1]))
+
+
+def row(entry: Entry, scores: list[Score], cores: int, peers: list[float]) -> str:
+    """`peers` are the seconds of each for a million steps."""
+    median = statistics.median(score.return_mean for score in scores)
+    seconds = statistics.median(score.seconds for score in scores)
+    budget = peers[0] / entry.divisor
+    cells = [
+        f"`{entry.name}`",
+        f"{scores[0].steps:,}",
+        " / ".join(f"{score.return_mean:,.0f}" for score in scores),
+        f"{median:,.0f}",
+        f"{entry.mark:,}" + ("" if median >= entry.mark else ", missed"),
+        str(cores),
+        f"{seconds:,.0f}",
+        f"{budget:,.0f} (1/{entry.divisor})" + ("" if seconds <= budget else ", missed"),
+        *(f"{each:,.0f}" if "minatar" not in entry.name else "" for each in peers),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def publish(name: str, line: str, runs: Path) -> None:
+    page = DOCS / "scores.md"
+    page.write_text(re.sub(rf"(?m)^\| `{name}` \|.*$", line, page.read_text(), count=1))
+    plot = ["--plot", str(DOCS / "images" / f"{name}.svg"), "--seconds"]
+    subprocess.run([binary(), "compare", runs, *plot], check=True, stdout=subprocess.DEVNULL)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a pattern for the experiments' names")
+    parser.add_argument(
+        "--cores", type=int, choices=[1, 2], default=2, help="of the two, for each run"
+    )
+    parser.add_argument("--first-seed", type=int, help="print the rows for other seeds instead")
+    arguments = parser.parse_args()
+    entries = [entry for entry in FAST if re.search(arguments.only, entry.name)]
+    if not entries:
+        parser.error(f"no experiment's name matches {arguments.only}")
+    first = 101 if arguments.first_seed is None else arguments.first_seed
+    os.environ.setdefault("THORNDIKE_PYTHON", sys.executable)
+    binary()
+
+    envs = sorted({entry.peer_env for entry in entries})
+    peers = [peer_seconds(peer, envs) for peer in PEERS]
+    free: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
+    for start in range(0, 2, arguments.cores):
+        free.put(CORES[-2:][start : start + arguments.cores])
+    lines = []
+    with tempfile.TemporaryDirectory(dir=TARGET) as out, ThreadPoolExecutor(free.qsize()) as pool:
+        started = {
+            entry: [
+                pool.submit(train, entry.name, seed, Path(out, entry.name, str(seed)), free)
+                for seed in range(first, first + entry.seeds)
+            ]
+            for entry in entries
+        }
+        for entry, runs in started.items():
+            seconds = [peer[entry.peer_env] for peer in peers]
+            lines.append(row(entry, [run.result() for run in runs], arguments.cores, seconds))
+            print(lines[-1], flush=True)
+            if arguments.first_seed is None:
+                publish(entry.name, lines[-1], Path(out, entry.name))
+    sys.exit(1 if any("missed" in line for line in lines) else 0)
+
+
+if __name__ == "__main__":
+    main()
