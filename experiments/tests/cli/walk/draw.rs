@@ -274,7 +274,7 @@ impl Draw {
         let (network, critic) =
             (self.network(Observed::Floats, false), self.critic(Observed::Floats, false));
         let tuned = self.part("Auto", "initial?: 0.1\n target_entropy?: -2");
-        let support = self.part("", "low: -50\n high: 10\n atoms?: 9");
+        let support = self.part("Support", "low: -50\n high: 10\n atoms?: 9");
         let own = self.fields(&format!(
             "alpha: Fixed(0.2) | {tuned}
              categorical?: {support}
