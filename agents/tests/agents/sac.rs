@@ -40,9 +40,10 @@ fn categorical_critics_find_a_value_anywhere_in_their_support_and_count_those_be
         let mut sac = quick();
         (sac.alpha, sac.categorical) = (Temperature::Fixed(1e-6), Some(Support::new(low, high)));
         let envs = OneState::envs(Space::vector(&[0.0], &[10.0]), terminates).num_envs(2);
-        let value = metric(&mut trained(&envs, &sac, &settings(3000)), "losses/qf1_values");
+        let logged: Vec<_> = trained(&envs, &sac, &settings(3000)).take_metrics().collect();
+        let [value, share] = ["losses/qf1_values", "charts/clipped_targets"]
+            .map(|tag| logged.iter().find(|metric| metric.tag == tag).unwrap().mean);
         assert!((value - expected).abs() < 0.15, "{value}, expected {expected}");
-        let share = metric(&mut trained(&envs, &sac, &settings(3000)), "charts/clipped_targets");
         assert_eq!(share, clipped, "from {low} to {high}");
     }
 }
