@@ -10,6 +10,8 @@ mod leaky_relu;
 #[cfg(test)]
 #[allow(deprecated, reason = "it names everything that was released")]
 mod released;
+#[cfg(test)]
+mod released_0_2;
 mod sensor_noise;
 
 use thorndike::Registry;
