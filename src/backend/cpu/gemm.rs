@@ -201,7 +201,9 @@ fn part<F: Real>(
     // SAFETY: a `Simd` holds only levels that were detected.
     unsafe {
         match simd.level() {
+            #[cfg(test)]
             Level::Portable => in_blocks::<[F; 4]>(simd, product, offsets, ranges, out),
+            Level::Baseline => in_blocks::<F::Baseline>(simd, product, offsets, ranges, out),
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
             Level::Avx2 => in_blocks::<F::Avx2>(simd, product, offsets, ranges, out),
             #[cfg(all(target_arch = "x86_64", feature = "std"))]

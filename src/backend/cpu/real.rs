@@ -1,12 +1,15 @@
 //! What the kernels need to know about `f32` and `f64`.
 
+#[cfg(all(target_arch = "x86_64", feature = "std"))]
+use core::arch::x86_64 as x86;
+
 use bytemuck::Pod;
 use num_traits::{AsPrimitive, Float, FloatConst};
 
-#[cfg(all(target_arch = "x86_64", feature = "std"))]
-use {super::lanes::Lanes, core::arch::x86_64 as x86};
+use super::lanes::{Lanes, baseline};
 
 pub(super) trait Real: Float + FloatConst + AsPrimitive<f64> + Pod + Send + Sync {
+    type Baseline: Lanes<Element = Self>;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     type Avx2: Lanes<Element = Self>;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
@@ -66,6 +69,7 @@ macro_rules! real {
 }
 
 real!(f32 {
+    type Baseline = baseline::F32;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     type Avx2 = x86::__m256;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
@@ -79,6 +83,7 @@ real!(f32 {
 });
 
 real!(f64 {
+    type Baseline = baseline::F64;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     type Avx2 = x86::__m256d;
     #[cfg(all(target_arch = "x86_64", feature = "std"))]

@@ -6,8 +6,11 @@ pub(super) struct Simd(Level);
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Level {
-    /// Whatever the compilation target guarantees, which is NEON on 64-bit Arm.
+    /// Plain arrays and loops, which the others are tested against.
+    #[cfg(test)]
     Portable,
+    /// Whatever the compilation target guarantees, such as NEON on 64-bit Arm.
+    Baseline,
     /// AVX2 and FMA.
     #[cfg(all(target_arch = "x86_64", feature = "std"))]
     Avx2,
@@ -29,19 +32,20 @@ impl Simd {
                         Level::Avx512
                     }
                     true => Level::Avx2,
-                    false => Level::Portable,
+                    false => Level::Baseline,
                 }
             });
             Self(*BEST)
         }
         #[cfg(not(all(target_arch = "x86_64", feature = "std")))]
-        Self(Level::Portable)
+        Self(Level::Baseline)
     }
 
     #[cfg(test)]
     pub fn available() -> impl Iterator<Item = Self> {
         let levels = [
             Level::Portable,
+            Level::Baseline,
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
             Level::Avx2,
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
@@ -59,7 +63,9 @@ impl Simd {
     #[inline(always)]
     pub fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
         match self.0 {
+            #[cfg(test)]
             Level::Portable => body(),
+            Level::Baseline => body(),
             // SAFETY: a `Simd` holds only levels that were detected.
             #[cfg(all(target_arch = "x86_64", feature = "std"))]
             Level::Avx2 => unsafe { with_avx2(body) },

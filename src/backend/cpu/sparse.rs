@@ -77,7 +77,9 @@ pub(super) fn add_product<F: Real>(
                 // those that were checked to fit, and a row has a bit only for each of `columns`.
                 unsafe {
                     match simd.level() {
+                        #[cfg(test)]
                         Level::Portable => panel.run::<[F; 4]>(),
+                        Level::Baseline => panel.run::<F::Baseline>(),
                         #[cfg(all(target_arch = "x86_64", feature = "std"))]
                         Level::Avx2 => panel.run::<F::Avx2>(),
                         #[cfg(all(target_arch = "x86_64", feature = "std"))]

@@ -196,6 +196,12 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
             },
         ),
     ];
+    for (transposed, [m, k, n]) in
+        [(false, [15, 15, 87]), (true, [15, 30, 43]), (true, [15, 87, 3])]
+    {
+        let bare = Product::bare(Matrix::plain(x), Matrix { data: y, transposed }, [m, k, n]);
+        kernels.push((m * n, Kernel::Gemm(Product { activation: Some(Relu), ..bare })));
+    }
     use Unary::*;
     for op in [Neg, Abs, Square, Sqrt, Exp, Ln, Tanh, Sigmoid, Softplus, Relu, Recip]
         .into_iter()
@@ -236,16 +242,21 @@ fn all_kernels(simd: Simd, kind: Kind) -> Vec<Vec<u64>> {
     outputs
 }
 
+/// On Arm the compiler vectorises the portable loops too, so they are also held to x86-64's results.
 #[test]
 fn every_vector_width_gives_the_same_bits() {
-    for kind in [Kind::F32, Kind::F64] {
+    let hashes = [Kind::F32, Kind::F64].map(|kind| {
         let expected = all_kernels(Simd::available().next().unwrap(), kind);
         for simd in Simd::available() {
             for (index, output) in all_kernels(simd, kind).iter().enumerate() {
                 assert!(*output == expected[index], "kernel {index}, {kind:?}, {simd:?}");
             }
         }
-    }
+        let mix =
+            |hash: u64, bits: &u64| (hash.rotate_left(29) ^ bits).wrapping_mul(0x100_0000_01b3);
+        expected.iter().flatten().fold(0, mix)
+    });
+    assert_eq!(hashes, [12467423220634613659, 17905161512461250502]);
 }
 
 /// The worst error over `inputs`, in units of the last place of the exact result.

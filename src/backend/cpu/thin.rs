@@ -5,6 +5,7 @@
 //! is computed here does not depend on its rows, so a row has the same bits in any batch.
 
 use super::elementwise::unary_in_place;
+use super::lanes::Lanes;
 use super::memory::Memory;
 use super::real::Real;
 use super::simd::Simd;
@@ -12,6 +13,8 @@ use crate::backend::Product;
 use crate::error::Result;
 
 const PARTIALS: usize = 8;
+/// Rows whose sums are added up together.
+const ROWS: usize = 4;
 const MOST_COLUMNS: usize = 8;
 const LEAST_DEPTH: usize = 16;
 
@@ -51,36 +54,84 @@ fn dots<F: Real>(simd: Simd, rows: &[F], column: &[F], bias: F, (out, stride): (
         // SAFETY: a `Simd` holds only levels that were detected, and this one has AVX2 and FMA.
         return unsafe { x86::dots(rows, column, cast(bias), out, stride) };
     }
-    let padded = |rest: &[F]| core::array::from_fn(|i| rest.get(i).copied().unwrap_or(F::zero()));
-    let (weights, last_weights) = column.as_chunks::<PARTIALS>();
     simd.vectorize(
         #[inline(always)]
-        || {
-            for (row, out) in rows.chunks_exact(column.len()).zip(out.iter_mut().step_by(stride)) {
-                let (terms, last_terms) = row.as_chunks::<PARTIALS>();
-                let last = (padded(last_terms), padded(last_weights));
-                let last = (!last_terms.is_empty()).then_some((&last.0, &last.1));
-                let mut sums = [F::zero(); PARTIALS];
-                for (terms, weights) in terms.iter().zip(weights).chain(last) {
-                    for i in 0..PARTIALS {
-                        sums[i] = terms[i].mul_add(weights[i], sums[i]);
-                    }
-                }
-                let [a, b, c, d, e, f, g, h] = sums;
-                *out = (((a + b) + (c + d)) + ((e + f) + (g + h))) + bias;
-            }
-        },
+        || in_lanes::<F, F::Baseline>(rows, column, bias, out, stride),
     );
+}
+
+/// `V` is the target's baseline, with two or four lanes.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant ranges are sure to be unrolled")]
+fn in_lanes<F: Real, V: Lanes<Element = F>>(
+    rows: &[F],
+    column: &[F],
+    bias: F,
+    out: &mut [F],
+    stride: usize,
+) {
+    let (k, m, vectors) = (column.len(), rows.len() / column.len(), PARTIALS / V::WIDTH);
+    let padded = |rest: &[F]| -> [F; PARTIALS] {
+        core::array::from_fn(|i| rest.get(i).copied().unwrap_or(F::zero()))
+    };
+    let whole = k - k % PARTIALS;
+    let last_weights = padded(&column[whole..]);
+    for first in (0..m).step_by(ROWS) {
+        // The last row stands in for any beyond it.
+        let starts = [0, 1, 2, 3].map(|r| &rows[(first + r).min(m - 1) * k..][..k]);
+        // SAFETY: every processor of the target has `V`. Each load and store is within `PARTIALS`
+        // elements: those of an array, or those from `at` of a row or the column, which have `k`.
+        unsafe {
+            let mut sums = [[V::splat(F::zero()); PARTIALS / 2]; ROWS];
+            for at in (0..whole).step_by(PARTIALS) {
+                let terms = starts.map(|row| row.as_ptr().add(at));
+                add_products(&mut sums, terms, column.as_ptr().add(at));
+            }
+            if whole < k {
+                let last_terms = starts.map(|row| padded(&row[whole..]));
+                let terms = last_terms.each_ref().map(|terms| terms.as_ptr());
+                add_products(&mut sums, terms, last_weights.as_ptr());
+            }
+            for r in 0..ROWS {
+                let mut partials = [F::zero(); PARTIALS];
+                for v in 0..vectors {
+                    sums[r][v].store(partials.as_mut_ptr().add(v * V::WIDTH), None);
+                }
+                let [a, b, c, d, e, f, g, h] = partials;
+                if first + r < m {
+                    out[(first + r) * stride] = (((a + b) + (c + d)) + ((e + f) + (g + h))) + bias;
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// The processor must have `V`'s instruction set, and each pointer [`PARTIALS`] elements.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant ranges are sure to be unrolled")]
+unsafe fn add_products<V: Lanes>(
+    sums: &mut [[V; PARTIALS / 2]; ROWS],
+    terms: [*const V::Element; ROWS],
+    weights: *const V::Element,
+) {
+    for v in 0..PARTIALS / V::WIDTH {
+        for r in 0..ROWS {
+            // SAFETY: the caller's contract.
+            unsafe {
+                let terms = V::load(terms[r].add(v * V::WIDTH), None);
+                sums[r][v] = terms.mul_add(V::load(weights.add(v * V::WIDTH), None), sums[r][v]);
+            }
+        }
+    }
 }
 
 #[cfg(all(target_arch = "x86_64", feature = "std"))]
 mod x86 {
     use core::arch::x86_64::*;
 
-    use super::PARTIALS;
-
-    /// Rows whose sums are added up together.
-    const ROWS: usize = 4;
+    use super::{PARTIALS, ROWS};
 
     #[target_feature(enable = "avx2,fma")]
     pub(super) fn dots(rows: &[f32], column: &[f32], bias: f32, out: &mut [f32], stride: usize) {

@@ -40,6 +40,14 @@ pub(super) fn transpose<F: Real>(
         // SAFETY: a `Simd` holds only levels that were detected, and this one includes AVX2.
         return unsafe { x86::transpose([rows, columns], from, from_stride, to, to_stride) };
     }
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    if simd.level() == super::simd::Level::Baseline
+        && size_of::<F>() == size_of::<f32>()
+        && rows.min(columns) >= neon::SIDE
+    {
+        let (from, to) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+        return neon::transpose([rows, columns], from, from_stride, to, to_stride);
+    }
     if (rows == 1 && to_stride == 1) || (columns == 1 && from_stride == 1) {
         return to[..rows * columns].copy_from_slice(&from[..rows * columns]);
     }
@@ -117,6 +125,43 @@ mod x86 {
                         to.add(3 * to_stride),
                         _mm256_shuffle_ps::<0xEE>(high01, high23),
                     );
+                }
+            }
+        }
+    }
+}
+
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon {
+    use core::arch::aarch64::*;
+
+    pub const SIDE: usize = 4;
+
+    /// Where a side is not a multiple of [`SIDE`], its last block overlaps the one before.
+    pub(super) fn transpose(
+        [rows, columns]: [usize; 2],
+        from: &[f32],
+        from_stride: usize,
+        to: &mut [f32],
+        to_stride: usize,
+    ) {
+        assert!(rows >= SIDE && (rows - 1) * from_stride + columns <= from.len());
+        assert!(columns >= SIDE && (columns - 1) * to_stride + rows <= to.len());
+        for row in (0..rows).step_by(SIDE) {
+            let row = row.min(rows - SIDE);
+            for column in (0..columns).step_by(SIDE) {
+                let column = column.min(columns - SIDE);
+                // SAFETY: the target has NEON, and this block lies within the sizes checked above.
+                unsafe {
+                    let from = from.as_ptr().add(row * from_stride + column);
+                    let to = to.as_mut_ptr().add(column * to_stride + row);
+                    let [r0, r1, r2, r3] =
+                        [0, 1, 2, 3].map(|r| vld1q_f32(from.add(r * from_stride)));
+                    let (even, odd) = (vzipq_f32(r0, r2), vzipq_f32(r1, r3));
+                    let (low, high) = (vzipq_f32(even.0, odd.0), vzipq_f32(even.1, odd.1));
+                    for (c, vector) in [low.0, low.1, high.0, high.1].into_iter().enumerate() {
+                        vst1q_f32(to.add(c * to_stride), vector);
+                    }
                 }
             }
         }
