@@ -30,7 +30,7 @@ mod env;
 mod frame;
 pub mod game;
 mod goals;
-#[cfg(unix)]
+#[cfg(any(unix, windows))]
 pub mod gymnasium;
 mod layout;
 mod legal;

@@ -1,14 +1,14 @@
 //! A policy's file on disk. Its contents are [`Policy::to_bytes`].
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use thorndike_agents::{Policy, PolicyFile, Registry};
 use thorndike_engine::prelude::Cpu;
 
 use crate::array_file::{ArrayFile, Cause};
 use crate::error::{Error, Result};
-use crate::file::{Document, Flat};
+use crate::file::{BACKSLASHES, Document, Flat};
 use crate::folder;
 
 /// Writes a policy, complete in itself. The same policy always gives the same bytes.
@@ -23,8 +23,17 @@ pub fn load_policy(path: impl AsRef<Path>, registry: &Registry) -> Result<Policy
     let path = path.as_ref();
     let bytes = File::open(path).map_err(Cause::from).and_then(read);
     bytes.and_then(|bytes| decode(&bytes, registry)).map_err(|cause| {
-        Error::Input(format!("cannot load the policy {}: {cause}", path.display()))
+        let name = path.to_string_lossy();
+        Error::Input(match name.contains(char::is_control) {
+            true => format!("cannot load the policy {name:?}: {cause}; {BACKSLASHES}"),
+            false => format!("cannot load the policy {name}: {cause}"),
+        })
     })
+}
+
+/// The file that a setting means: the one that it names, or a run's last policy.
+pub(crate) fn at(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(folder::POLICY) } else { path.into() }
 }
 
 /// The contents of a policy's file.

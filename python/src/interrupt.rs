@@ -20,6 +20,10 @@ pub fn is_repeated() -> bool {
 
 extern "C" fn handle(signal: c_int) {
     COUNT.fetch_add(1, Relaxed);
+    // There a handler serves only once.
+    if cfg!(windows) {
+        count_interrupts(signal);
+    }
     stop_run();
     // SAFETY: CPython documents this call as async-signal-safe, and as needing no thread state.
     unsafe { ffi::PyErr_SetInterruptEx(signal) };

@@ -22,7 +22,7 @@ impl Registry {
             .wrapper::<wrappers::ActionRepeat>()
             .wrapper::<wrappers::ClipReward>()
             .wrapper::<wrappers::HideObservation>();
-        #[cfg(unix)]
+        #[cfg(any(unix, windows))]
         let registry = registry
             .env::<thorndike_envs::gymnasium::Gymnasium>()
             .env::<thorndike_envs::gymnasium::PettingZoo>();

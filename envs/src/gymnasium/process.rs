@@ -2,16 +2,16 @@
 //!
 //! A message is its length and then one call, or its answer. `serve.py` is the other end.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::net::Shutdown;
-use std::os::unix::{fs::FileExt, net::UnixStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
 use super::Host;
-use super::launch::{Python, TIME_TO_EXIT};
+use super::launch::{Python, Socket, TEMPORARY_FOLDER, TIME_TO_EXIT};
 use super::wire::{Call, Failure, Reader, put_call};
 use crate::{Copies, Supervisor};
 
@@ -53,7 +53,7 @@ pub const MODULES: &[(&str, &str)] = &modules!(
     "serve"
 );
 /// How often a silent process is looked at. Its death need not close a socket that it passed on.
-const POLL: Duration = Duration::from_millis(10);
+const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// Waking a core that has gone idle can take longer than a step of many envs, so where one is spare
 /// an answer is waited for this long without sleeping.
 const SPIN: Duration = Duration::from_millis(4);
@@ -62,7 +62,7 @@ pub(super) const TIME_TO_CLOSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Process {
     python: Python,
-    socket: UnixStream,
+    socket: Socket,
     /// The row that Python is busy with, or all ones. It can be read after a crash.
     progress: File,
     supervisor: Supervisor,
@@ -85,33 +85,21 @@ impl Process {
         };
         let progress = progress_file().map_err(|error| {
             Failure::Ended(format!(
-                "cannot write a file in the temporary folder {}: {error}; set TMPDIR to a folder \
-                 that exists and has room",
+                "cannot write a file in the temporary folder {}: {error}; set {TEMPORARY_FOLDER} to \
+                 a folder that exists and has room",
                 std::env::temp_dir().display()
             ))
         })?;
-        let mut process =
-            Self::spawn(interpreter.clone(), progress, copies).map_err(|error| unusable(&error))?;
-        process.host = host;
-        process.buffer = format!("{}\n", serde_json::json!(MODULES)).into_bytes();
+        let spawned = progress.try_clone().and_then(|progress| {
+            Python::spawn(interpreter.clone(), progress, || is_abandoned(copies, host.as_deref()))
+        });
+        let (python, socket) = spawned.map_err(|error| unusable(&error))?;
+        let supervisor = copies.common.supervisor.clone();
+        let buffer = format!("{}\n", serde_json::json!(MODULES)).into_bytes();
+        let mut process = Self { python, socket, progress, supervisor, buffer, host, ended: None };
         let greeting = process.exchange(copies, None).map_err(|failure| unusable(&failure))?;
         Reader(greeting).answer()?;
         Ok(process)
-    }
-
-    fn spawn(interpreter: OsString, progress: File, copies: &Copies) -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(POLL))?;
-        socket.set_write_timeout(Some(POLL))?;
-        Ok(Self {
-            python: Python::spawn(interpreter, theirs, progress.try_clone()?)?,
-            socket,
-            progress,
-            supervisor: copies.common.supervisor.clone(),
-            buffer: Vec::new(),
-            host: None,
-            ended: None,
-        })
     }
 
     pub fn is_running(&self) -> bool {
@@ -164,6 +152,10 @@ impl Process {
     }
 }
 
+fn is_abandoned(copies: &Copies, host: Option<&dyn Host>) -> bool {
+    copies.is_abandoned() || host.is_some_and(Host::is_abandoned)
+}
+
 /// Its bytes are written, and not only reserved, since mapping a hole on a full disk is fatal.
 fn progress_file() -> io::Result<File> {
     let mut file = tempfile::tempfile()?;
@@ -183,9 +175,10 @@ impl Drop for Process {
     }
 }
 
-/// The socket, waited on for as long as there is a reason to.
+/// The socket, waited on for as long as there is a reason to. It is polled and has no timeout of its
+/// own, after which Windows may lose data.
 struct PolledSocket<'a> {
-    socket: &'a mut UnixStream,
+    socket: &'a mut Socket,
     python: &'a mut Python,
     progress: &'a File,
     copies: &'a Copies,
@@ -200,7 +193,7 @@ impl PolledSocket<'_> {
     fn exchange(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
         self.write_all(buffer)?;
         buffer.resize(buffer.capacity().clamp(4, 1 << 16), 0);
-        let mut filled = if self.copies.has_spare_core() { self.spin(buffer)? } else { 0 };
+        let mut filled = if self.copies.has_spare_core() { self.spin(buffer) } else { 0 };
         while filled < 4 {
             match self.read(&mut buffer[filled..]) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
@@ -215,23 +208,21 @@ impl PolledSocket<'_> {
     }
 
     /// Gives the bytes that came in time.
-    fn spin(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    fn spin(&mut self, buffer: &mut [u8]) -> usize {
         let began = Instant::now();
-        self.socket.set_nonblocking(true)?;
-        let count = loop {
+        loop {
             match self.socket.read(buffer) {
-                Ok(count) => break count,
-                Err(_) if began.elapsed() > SPIN => break 0,
+                Ok(count) => return count,
+                Err(_) if began.elapsed() > SPIN => return 0,
                 Err(_) => std::thread::yield_now(),
             }
-        };
-        self.socket.set_nonblocking(false).map(|()| count)
+        }
     }
 
     /// Has the watchdog follow whichever env Python is busy with. Gives the time spent on that env.
     fn follow(&mut self) -> Duration {
         let mut row = [0xff; 4];
-        let _ = self.progress.read_exact_at(&mut row, 0);
+        let _ = self.progress.rewind().and_then(|()| self.progress.read_exact(&mut row));
         let row = u32::from_ne_bytes(row);
         if (row as usize) < self.copies.count() {
             self.copies.watchdog.follow(self.copies.envs.start + row as usize);
@@ -240,16 +231,21 @@ impl PolledSocket<'_> {
         self.row_began.get_or_insert_with(|| (row, Instant::now())).1.elapsed()
     }
 
-    /// `Interrupted` makes `read_exact` and `write_all` try again.
-    fn judge(&mut self, error: io::Error) -> io::Error {
+    /// Waits a little for the socket. `Interrupted` makes `read_exact` and `write_all` try again.
+    fn judge(&mut self, error: io::Error, ready: PollFlags) -> io::Error {
         if error.kind() != ErrorKind::WouldBlock {
             return error;
         }
+        if poll(&mut [PollFd::new(&*self.socket, ready)], Some(&POLL)).is_ok_and(|count| count > 0)
+        {
+            return ErrorKind::Interrupted.into();
+        }
         let spent = self.follow();
-        let is_late = self.limit.is_some_and(|limit| spent > limit)
-            || self.host.is_some_and(Host::is_abandoned);
+        let is_late = self.limit.is_some_and(|limit| spent > limit);
         match self.python.child.try_wait() {
-            Ok(None) if is_late || self.copies.is_abandoned() => ErrorKind::TimedOut.into(),
+            Ok(None) if is_late || is_abandoned(self.copies, self.host) => {
+                ErrorKind::TimedOut.into()
+            }
             Ok(None) => ErrorKind::Interrupted.into(),
             _ => ErrorKind::UnexpectedEof.into(),
         }
@@ -258,13 +254,13 @@ impl PolledSocket<'_> {
 
 impl Read for PolledSocket<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.socket.read(buffer).map_err(|error| self.judge(error))
+        self.socket.read(buffer).map_err(|error| self.judge(error, PollFlags::IN))
     }
 }
 
 impl Write for PolledSocket<'_> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.socket.write(buffer).map_err(|error| self.judge(error))
+        self.socket.write(buffer).map_err(|error| self.judge(error, PollFlags::OUT))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -71,6 +71,7 @@ pub fn thorndike_main(registry: &Registry) -> ExitCode {
 /// [`thorndike_main`] inside another program, such as an interpreter. Gives the exit status.
 ///
 /// The first argument is the path of a program that runs this same command, for Slurm's jobs to call.
+#[doc(hidden)]
 pub fn thorndike_main_with(registry: &Registry, arguments: Vec<OsString>) -> u8 {
     if let Some(program) = arguments.first() {
         HOSTED_PROGRAM.get_or_init(|| program.into());
@@ -129,5 +130,10 @@ pub(crate) fn print(result: impl Display) -> Result<u8> {
 pub(crate) fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    if cfg!(windows) {
+        // What both cmd and PowerShell take. A path there cannot hold a double quote.
+        let is_plain = text.chars().all(|c| c.is_alphanumeric() || r"\/:._-".contains(c));
+        return if is_plain { text } else { format!("\"{text}\"") };
+    }
     shlex::try_quote(&text).unwrap_or_default().into_owned()
 }

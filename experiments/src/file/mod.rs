@@ -34,6 +34,8 @@ use source::Source;
 use tree::Node;
 
 pub(crate) const MOST_BYTES: u64 = 256 * 1024;
+/// For a Windows path that was pasted into a string.
+pub(crate) const BACKSLASHES: &str = "in a path, write / or two backslashes for each backslash";
 
 /// A parsed file, which is not yet known to fit any schema.
 #[derive(Clone)]

@@ -8,6 +8,7 @@ use ron::error::{Error as RonError, SpannedError};
 use ron::value::RawValue;
 use serde::de::{self, Deserialize, Deserializer};
 
+use super::BACKSLASHES;
 use super::source::{Place, Source};
 use super::tree::{Field, Node, Value};
 use crate::error::{Error, Result};
@@ -92,6 +93,9 @@ fn syntax_error(whole: &Place, SpannedError { code, span }: &SpannedError) -> Er
     };
     let expected = match code {
         RonError::ExceededRecursionLimit => return place.refuse("brackets are nested too deeply"),
+        RonError::InvalidEscape(_) => {
+            return place.refuse(format_args!("syntax error: unknown escape; {BACKSLASHES}"));
+        }
         RonError::Eof if text.contains(['(', '[']) => "expected a closing bracket".to_owned(),
         RonError::Eof | RonError::UnexpectedChar(_) => "expected a value".to_owned(),
         RonError::ExpectedComma => "expected a comma or a closing bracket".to_owned(),

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use thorndike_agents::Registry;
@@ -185,9 +185,19 @@ fn listing(report: &SweepReport) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// The shells of Windows leave `runs/dqn-*` to the program.
+fn expand(pattern: &Path) -> Vec<PathBuf> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let found = pattern.to_str().filter(|_| !pattern.exists());
+    let found = found.and_then(|text| glob::glob_with(text, options).ok());
+    let found: Vec<_> = found.into_iter().flatten().flatten().collect();
+    if found.is_empty() { vec![pattern.to_owned()] } else { found }
+}
+
 impl CompareArguments {
     fn run(&self, registry: &Registry) -> Result<u8> {
-        let comparison = compare_by(&self.folders, &self.metric, registry)?;
+        let folders: Vec<_> = self.folders.iter().flat_map(|folder| expand(folder)).collect();
+        let comparison = compare_by(&folders, &self.metric, registry)?;
         if let Some(path) = &self.plot {
             let x_axis = if self.seconds { XAxis::Seconds } else { XAxis::Steps };
             if let Some(note) = comparison.draw(path, x_axis)? {

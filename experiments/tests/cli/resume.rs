@@ -1,10 +1,14 @@
 //! A run that is stopped, killed or extended comes to what an unbroken one does.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+#[cfg(unix)]
+use std::{
+    io::{BufRead, BufReader, Read},
+    process::Command,
+};
 
 use thorndike::envs::Rng;
 use thorndike::{Experiment, Registry, RunOptions, Status, train};

@@ -343,3 +343,13 @@ fn what_cannot_be_compared_is_refused() {
             .refused(expected);
     }
 }
+
+#[test]
+fn a_wildcard_that_the_shell_left_is_expanded() {
+    let sandbox = Sandbox::new();
+    for (folder, agent) in [("dqn-a", "Dqn"), ("dqn-b", "Dqn(double: true)"), ("ppo", "Ppo")] {
+        sandbox.record_group(folder, agent, &[1.0, 2.0]);
+    }
+    assert_eq!(sandbox.compare(&["dqn-*"]), sandbox.compare(&["dqn-a", "dqn-b"]));
+    sandbox.run(&["compare", "sac-*"]).refused("cannot read sac-*");
+}

@@ -4,3 +4,8 @@
 come first and need no package, so that they can report a missing one. The Python package runs
 all but `channel` and `serve` in the caller's interpreter.
 """
+
+import socket
+
+# In a process that the trainer started, `boot.py` sets this.
+TRAINER: socket.socket

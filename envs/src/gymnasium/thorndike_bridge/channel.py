@@ -8,27 +8,58 @@ import mmap
 import os
 import select
 import signal
-import socket
 import struct
 import sys
 import time
 
+from . import TRAINER
 from .errors import SUCCESS, Refusal, failed, install
 
 LENGTH = struct.Struct("=I")
 NO_ROW = 0xFFFFFFFF
 # Waking a core that has gone idle can take longer than a step of many envs.
 SPIN_SECONDS = 500e-6
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+
+
+if sys.platform == "win32":
+    # It has a console of its own, which no key reaches.
+    def guard_against_signals() -> None:
+        pass
+
+    def is_readable() -> bool:
+        return bool(select.select([TRAINER], [], [], 0)[0])
+
+else:
+    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+    POLLER = select.poll()
+    POLLER.register(TRAINER, select.POLLIN)
+
+    def guard_against_signals() -> None:
+        # A scheduler signals every process of a job, and the trainer has a checkpoint to take.
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        # The process is in the terminal's background, where using it would otherwise stop an env.
+        for number in (signal.SIGTTIN, signal.SIGTTOU):
+            signal.signal(number, signal.SIG_IGN)
+        os.register_at_fork(after_in_child=disown)
+
+    def disown() -> None:
+        TRAINER.close()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    def is_readable() -> bool:
+        """Gives up the core if it is not."""
+        if POLLER.poll(0):
+            return True
+        os.sched_yield()
+        return False
 
 
 class Channel:
-    """Takes over stdin, which is a socket, and stdout, which is a file of four bytes."""
+    """Takes over stdin, and stdout, which is a file of four bytes."""
 
     def __init__(self) -> None:
-        self.socket = socket.socket(fileno=os.dup(0))
-        self.poller = select.poll()
-        self.poller.register(self.socket, select.POLLIN)
         self.may_spin = False
         # How many messages in a row came too late for a spin.
         self.late = 0
@@ -40,36 +71,25 @@ class Channel:
         sys.stdin = io.TextIOWrapper(io.FileIO(0, closefd=False))
         sys.stdout = sys.stderr
         faulthandler.enable()
-        # A scheduler signals every process of a job, and the trainer has a checkpoint to take.
-        for number in STOP_SIGNALS:
-            signal.signal(number, lambda *_: None)
-        # The process is in the terminal's background, where using it would otherwise stop an env.
-        for number in (signal.SIGTTIN, signal.SIGTTOU):
-            signal.signal(number, signal.SIG_IGN)
-        os.register_at_fork(after_in_child=self.disown)
-
-    def disown(self) -> None:
-        self.socket.close()
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+        guard_against_signals()
 
     def receive(self) -> bytes:
         """Most messages come in one read, and nothing follows one until it is answered."""
         deadline = time.perf_counter() + SPIN_SECONDS
         # Now and then a spin is tried again, since a slow wake makes every message seem late.
         if self.may_spin and self.late % 16 < 2:
-            while not self.poller.poll(0) and time.perf_counter() < deadline:
-                os.sched_yield()
-        data = self.socket.recv(1 << 16)
+            while not is_readable() and time.perf_counter() < deadline:
+                pass
+        data = TRAINER.recv(1 << 16)
         self.late = self.late + 1 if time.perf_counter() > deadline else 0
         while len(data) < LENGTH.size or len(data) < LENGTH.size + LENGTH.unpack_from(data)[0]:
-            if not (more := self.socket.recv(1 << 20)):
+            if not (more := TRAINER.recv(1 << 20)):
                 raise ConnectionError
             data += more
         return data[LENGTH.size :]
 
     def send(self, message: bytes) -> None:
-        self.socket.sendall(LENGTH.pack(len(message)) + message)
+        TRAINER.sendall(LENGTH.pack(len(message)) + message)
 
 
 def find_gymnasium() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import subprocess
 import sys
 import traceback
 from collections.abc import Callable
@@ -49,4 +50,6 @@ def failed(error: BaseException) -> bytes:
 
 
 def install(package: str) -> str:
-    return f"{shlex.quote(sys.executable)} -m pip install {shlex.quote(package)}"
+    if sys.platform == "win32":
+        return f'{subprocess.list2cmdline([sys.executable])} -m pip install "{package}"'
+    return shlex.join([sys.executable, "-m", "pip", "install", package])

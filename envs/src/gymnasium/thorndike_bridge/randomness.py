@@ -11,6 +11,7 @@ import hashlib
 import os
 import random
 import struct
+import sys
 import tempfile
 from collections.abc import Callable
 from typing import Any
@@ -113,7 +114,8 @@ INSTALLED: list[Globals | None] = [None]
 with contextlib.suppress(OSError):
     tempfile.mktemp()
 # Processes that an env forks would all draw the same.
-os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: INSTALLED.__setitem__(0, None))
 
 
 def uninstall() -> None:

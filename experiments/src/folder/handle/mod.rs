@@ -1,14 +1,10 @@
 //! The system's calls on the files of an open folder.
 
-#[cfg(not(unix))]
-mod by_path;
-#[cfg(unix)]
-mod unix;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
-#[cfg(not(unix))]
-pub(super) use by_path::Handle;
-#[cfg(unix)]
-pub(super) use unix::Handle;
+pub(super) use system::Handle;
 
 #[derive(Clone, Copy)]
 pub(super) enum Access {

@@ -36,3 +36,13 @@ pub(super) fn stem(settings: &[(String, String)]) -> String {
 pub(super) fn folder(stem: &str, seed: u64) -> String {
     format!("{stem}seed={seed}")
 }
+
+#[test]
+fn names_are_distinct_and_legal_on_windows() {
+    let values = [r#""a""#, r#""A""#, r#""a.""#, r#""a:b*?<>|""#, r#""a\\b/c""#, "[1, 2]", "nul"];
+    let names = values.map(|value| folder(&stem(&[("env.args.con".into(), value.into())]), 1));
+    let distinct =
+        std::collections::HashSet::<_>::from_iter(names.iter().map(|it| it.to_lowercase()));
+    assert_eq!(distinct.len(), names.len());
+    assert!(!names.concat().contains(['<', '>', ':', '"', '/', '\\', '|', '?', '*', ' ']));
+}

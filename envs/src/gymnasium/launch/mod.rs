@@ -1,17 +1,19 @@
-//! Starting Python, in a process group that ends with the trainer.
+//! Starting Python, in a group of processes that ends with the trainer.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+pub(super) use system::{Socket, TEMPORARY_FOLDER};
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::{net::UnixStream, process::CommandExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
-/// Kills its process group once its input closes, as it does however the trainer ends.
-const GUARD: &str = "trap '' HUP INT TERM USR1; read _; kill -s KILL 0";
 /// Unless the user has set them: there is a process for each core, and sets iterate in one order.
 const DEFAULTS: [(&str, &str); 5] = [
     ("OMP_NUM_THREADS", "1"),
@@ -27,7 +29,7 @@ pub(super) const TIME_TO_EXIT: Duration = Duration::from_secs(3);
 pub(super) struct Python {
     pub interpreter: OsString,
     pub child: Child,
-    guard: Child,
+    group: system::Group,
     /// Disconnected once all that Python printed has been passed on.
     output: Receiver<()>,
 }
@@ -35,27 +37,24 @@ pub(super) struct Python {
 impl Python {
     pub fn interpreter() -> OsString {
         let named = std::env::var_os("THORNDIKE_PYTHON").filter(|name| !name.is_empty());
-        named.unwrap_or_else(|| "python3".into())
+        named.unwrap_or_else(|| system::INTERPRETER.into())
     }
 
-    /// Its stdin is the socket, and its stdout the file in which it says which env it is busy with.
-    pub fn spawn(interpreter: OsString, socket: UnixStream, progress: File) -> io::Result<Self> {
+    /// Its stdout is the file in which it says which env it is busy with. The socket does not block.
+    pub fn spawn(
+        interpreter: OsString,
+        progress: File,
+        is_abandoned: impl Fn() -> bool,
+    ) -> io::Result<(Self, Socket)> {
         let (printed, stderr) = io::pipe()?;
         let mut command = Command::new(&interpreter);
-        command.args(["-c", include_str!("boot.py")]);
+        command.args(["-c", include_str!("../boot.py")]);
         command.envs(DEFAULTS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
-        command.stdin(OwnedFd::from(socket)).stdout(progress).stderr(stderr);
+        command.stdout(progress).stderr(stderr);
         let output = pass_on(printed)?;
-        // A group of their own also keeps the terminal's Ctrl-C from them.
-        let mut guard = Command::new("/bin/sh")
-            .args(["-c", GUARD])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let child = command.process_group(guard.id().cast_signed()).spawn();
-        Ok(Self { child: child.inspect_err(|_| drop(guard.wait()))?, interpreter, guard, output })
+        let (child, group, socket) = system::start(command, is_abandoned)?;
+        let python = Self { interpreter, child, group, output };
+        socket.set_nonblocking(true).map(|()| (python, socket))
     }
 
     /// `None` if it has not exited in [`TIME_TO_EXIT`].
@@ -73,8 +72,8 @@ impl Python {
 
     pub fn kill(&mut self) {
         let _ = self.child.kill();
-        // Waiting closes the guard's input, so it kills whatever the envs have left running.
-        let _ = (self.guard.wait(), self.child.wait());
+        self.group.kill();
+        let _ = self.child.wait();
         // A process that has left the group may keep the pipe open.
         let _ = self.output.recv_timeout(Duration::from_millis(100));
     }
