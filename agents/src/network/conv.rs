@@ -65,7 +65,7 @@ impl LayerConfig for Conv {
         let (inputs, [height, width], [rows, columns]) =
             self.window().fit("Conv", site, kernel.saturating_sub(1))?;
         site.reserve(&[channels, inputs, kernel, kernel])?;
-        site.count_activations(&[rows, columns, inputs * kernel * kernel + 2 * channels]);
+        site.count_activations(&[rows, columns, channels]);
         site.set_shape(&[channels, rows, columns]);
         site.allocate(channels * rows * columns, |site| {
             let mut module =

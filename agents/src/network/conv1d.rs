@@ -25,7 +25,7 @@ impl LayerConfig for Conv1d {
         let (inputs, [length], [positions]) =
             self.window().fit("Conv1d", site, kernel.saturating_sub(1))?;
         site.reserve(&[channels, inputs, kernel])?;
-        site.count_activations(&[positions, inputs * kernel + 2 * channels]);
+        site.count_activations(&[positions, channels]);
         site.set_shape(&[channels, positions]);
         site.allocate(channels * positions, |site| {
             let mut module =
