@@ -162,7 +162,7 @@ fn the_stored_runs_of_every_format_open_and_go_on() {
     let formats = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").read_dir().unwrap();
     let samples: Vec<_> =
         formats.flat_map(|format| format.unwrap().path().read_dir().unwrap()).collect();
-    assert!(samples.len() >= 3);
+    assert!(samples.len() >= 9);
     for sample in samples {
         let sandbox = Sandbox::with("");
         copy_folder(&sample.unwrap().path(), &sandbox.path("out"));

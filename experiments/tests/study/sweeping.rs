@@ -1,7 +1,10 @@
 //! Sweeps that run.
 
-use std::process::{Command, Stdio};
-use std::time::Duration;
+#[cfg(unix)]
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use serde_json::json;
 
@@ -237,4 +240,25 @@ fn each_runs_warnings_bear_its_name_even_when_quiet() {
     let fields = r#"seeds: [4], set: {"agent.target": Copy(every: 1e6), "env_timeout": 600}"#;
     let said = sandbox.sweep(fields, &["--quiet"]).ok().stderr;
     assert!(said.starts_with("warning: out/seed=4: agent.target.every: "), "{said}");
+}
+
+/// The sample is never made again.
+#[test]
+fn a_stored_sweep_is_compared_and_added_to() {
+    fn copy(sandbox: &Sandbox, from: &std::path::Path, to: &str) {
+        for entry in from.read_dir().unwrap().map(Result::unwrap) {
+            let to = format!("{to}/{}", entry.file_name().display());
+            match entry.path().is_dir() {
+                true => copy(sandbox, &entry.path(), &to),
+                false => sandbox.write(&to, std::fs::read(entry.path()).unwrap()),
+            }
+        }
+    }
+    let sandbox = Sandbox::new();
+    copy(&sandbox, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/study/format-2").as_ref(), ".");
+    assert_eq!(sandbox.compare(&["out"])["groups"].as_array().unwrap().len(), 2);
+    let stored = sandbox.weights("agent.gamma=0.5,seed=1");
+    sandbox.sweep(r#"seeds: [1, 2], grid: {"agent.gamma": [0.5, 0.9]}"#, &[]).ok();
+    assert_eq!(sandbox.runs().len(), 4);
+    assert!(sandbox.weights("agent.gamma=0.5,seed=1") == stored);
 }

@@ -269,6 +269,17 @@ def test_runs_that_the_first_release_stored_keep_their_spaces_and_their_scores(t
         assert "num_envs: 16" in (run / "experiment.ron").read_text()
 
 
+def test_runs_of_format_2_keep_their_scores_and_their_envs_state(tmp_path):
+    start(tmp_path, own("Cue"), "steps=0").communicate()
+    for name in ("curriculum", "tic-tac-toe"):
+        run = shutil.copytree(HERE / "format-2" / name, tmp_path / name)
+        assert evaluated(tmp_path, run=run)["return_mean"] == summary(run)["return_mean"]
+        more = ["--out", run, "--resume", "--set=steps=96"]
+        thorndike(tmp_path, "train", run / "experiment.ron", *more)
+        assert summary(run)["steps"] == 96
+        assert all("wrote the checkpoint" in reason for reason in summary(run)["inexact"])
+
+
 def test_the_manuals_example_works_as_written(tmp_path):
     example = HERE.parents[2] / "examples" / "inventory"
     shutil.copytree(example, tmp_path, dirs_exist_ok=True)
