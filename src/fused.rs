@@ -20,9 +20,9 @@ pub fn scale<S: Shape, E: Dtype, D, T: Tape>(
     Ok(Tensor::from_raw(outputs.function_of([x.raw])))
 }
 
-/// What [`error_loss`] gives.
+/// What [`regression_loss`] gives.
 #[non_exhaustive]
-pub struct ErrorLoss<S, E, D, T> {
+pub struct RegressionLoss<S, E, D, T> {
     /// The loss of each element.
     pub losses: Tensor<S, E, D, T>,
     /// `value - target`.
@@ -31,18 +31,19 @@ pub struct ErrorLoss<S, E, D, T> {
 
 /// With `e = value - target`, it is `e²` or, given a `huber_delta` δ, `e² / 2` where `|e| ≤ δ` and
 /// `δ (|e| - δ / 2)` elsewhere.
-pub fn error_loss<S: Shape, E: Dtype, D, T: Tape>(
+pub fn regression_loss<S: Shape, E: Dtype, D, T: Tape>(
     values: Tensor<S, E, D, T>,
     targets: &Tensor<S, E, D>,
     huber_delta: Option<f64>,
-) -> Result<ErrorLoss<S, E, D, T>> {
+) -> Result<RegressionLoss<S, E, D, T>> {
     if let Some(delta) = huber_delta.filter(|&delta| delta <= 0.0 || delta.is_nan()) {
         let problem = alloc::format!("Huber's delta is {delta}, but must be above 0");
-        return Err(Error::argument("error_loss", problem));
+        return Err(Error::argument("regression_loss", problem));
     }
     let inputs = ([&values.raw, &targets.raw], 2);
-    let mut outputs = Raw::formula("error_loss", Formula::ErrorLoss(huber_delta), inputs, 3)?;
-    Ok(ErrorLoss {
+    let mut outputs =
+        Raw::formula("regression_loss", Formula::RegressionLoss(huber_delta), inputs, 3)?;
+    Ok(RegressionLoss {
         losses: Tensor::from_raw(outputs.function_of([values.raw])),
         errors: Tensor::from_raw(outputs.constant()),
     })
@@ -100,8 +101,8 @@ pub fn gaussian_log_density<S: Shape, E: Dtype, D, T: Tape>(
 #[non_exhaustive]
 pub struct SquashedSample<S, E, D, T> {
     /// `tanh(mean + exp(log_std) * noise)`.
-    pub value: Tensor<S, E, D, T>,
-    /// `-(log_std + noise² / 2 + ln √(2π) + ln(1 - value² + slope_floor))`.
+    pub sample: Tensor<S, E, D, T>,
+    /// `-(log_std + noise² / 2 + ln √(2π) + ln(1 - sample² + slope_floor))`.
     pub log_density: Tensor<S, E, D, T>,
 }
 
@@ -118,7 +119,7 @@ pub fn squashed_gaussian<S: Shape, E: Dtype, D, T: Tape>(
     let inputs = ([&mean.raw, &log_std.raw, &noise.raw], 3);
     let mut outputs = Raw::formula("squashed_gaussian", formula, inputs, 6)?;
     Ok(SquashedSample {
-        value: Tensor::from_raw(outputs.function_of([mean.raw.clone(), log_std.raw.clone()])),
+        sample: Tensor::from_raw(outputs.function_of([mean.raw.clone(), log_std.raw.clone()])),
         log_density: Tensor::from_raw(outputs.function_of([mean.raw, log_std.raw])),
     })
 }

@@ -81,6 +81,7 @@ pub mod tensor;
 pub mod tensor_ops;
 
 #[cfg(feature = "std")]
+#[doc(hidden)]
 pub use backend::cpu::time_in_parallel;
 #[allow(deprecated)]
 pub use backend::cpu::{flush_denormals_to_zero, keep_denormals};
@@ -88,7 +89,7 @@ pub use error::Error;
 /// Shared with the packages that store policies and checkpoints.
 #[doc(hidden)]
 pub mod safetensors_header {
-    pub use crate::files::header::{data_start, parse, parse_whole};
+    pub use crate::files::header::{data_start, parse_whole};
 }
 
 /// Everything that a program usually needs, with layers in their [`nn::builders`] spelling.

@@ -47,8 +47,8 @@ mod standard;
 pub use algorithms::{dqn, ppo, pqn, sac, td3};
 pub use error::{CustomError, Error};
 pub use experience::{
-    Actions, Collector, Greedy, Normalize, Observations, Phases, Position, Reader, Transitions,
-    Window,
+    Actions, Collector, Greedy, Normalize, Observations, Phases, Position, TransitionReader,
+    Transitions, Window,
 };
 pub use metrics::Metrics;
 pub use policy::*;

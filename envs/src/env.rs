@@ -67,6 +67,7 @@ pub trait Env {
 
     /// Whether [`Wrapper::passes_actions_on`](crate::wrappers::Wrapper::passes_actions_on) holds for
     /// every wrapper in this env. Only [`Wrapped`](crate::wrappers::Wrapped) has reason to say so.
+    #[doc(hidden)]
     fn passes_actions_on(&self) -> bool {
         false
     }

@@ -13,6 +13,8 @@ pub struct GoalParts {
     layout: Arc<Layout>,
     achieved: Place,
     desired: Place,
+    /// Of an observation.
+    widths: Place,
 }
 
 /// A part's first entry in each column of a row.
@@ -36,7 +38,7 @@ impl GoalParts {
             )
             .into());
         }
-        Ok(Self { layout, achieved, desired })
+        Ok(Self { layout, achieved, desired, widths: widths(observations) })
     }
 
     /// The layout of one goal.
@@ -44,7 +46,11 @@ impl GoalParts {
         &self.layout
     }
 
-    /// The `achieved_goal` of each observation. They must have the layout that this was made of.
+    /// The `achieved_goal` of each observation.
+    ///
+    /// # Panics
+    ///
+    /// This and the next two panic on observations of other widths than those it was made of.
     pub fn achieved<'a>(&self, observations: impl ExactSizeIterator<Item = Row<'a>>) -> Batch {
         self.gather(observations, self.achieved)
     }
@@ -56,6 +62,7 @@ impl GoalParts {
 
     /// Replaces the `desired_goal` in one row of `observations`.
     pub fn set_desired(&self, observations: &mut Batch, row: usize, goal: Row<'_>) {
+        self.check(observations.layout());
         let place = self.desired;
         observations.row_mut::<f32>(row)[self.entries::<f32>(place)].copy_from_slice(goal.all());
         observations.row_mut::<u8>(row)[self.entries::<u8>(place)].copy_from_slice(goal.all());
@@ -67,6 +74,10 @@ impl GoalParts {
         [self.achieved, self.desired].iter().any(|&it| self.entries::<f32>(it).contains(&entry))
     }
 
+    fn check(&self, layout: &Layout) {
+        assert!(widths(layout) == self.widths, "these goals are not those of {}", layout.space());
+    }
+
     fn entries<T: Entry>(&self, place: Place) -> Range<usize> {
         place[T::COLUMN]..place[T::COLUMN] + self.layout.width::<T>()
     }
@@ -74,12 +85,17 @@ impl GoalParts {
     fn gather<'a>(&self, rows: impl ExactSizeIterator<Item = Row<'a>>, place: Place) -> Batch {
         let mut goals = Batch::zeros(&self.layout, rows.len());
         for (index, row) in rows.enumerate() {
+            self.check(row.layout());
             goals.row_mut::<f32>(index).copy_from_slice(&row.all()[self.entries::<f32>(place)]);
             goals.row_mut::<u8>(index).copy_from_slice(&row.all()[self.entries::<u8>(place)]);
             goals.row_mut::<u32>(index).copy_from_slice(&row.all()[self.entries::<u32>(place)]);
         }
         goals
     }
+}
+
+fn widths(layout: &Layout) -> Place {
+    [layout.width::<f32>(), layout.width::<u8>(), layout.width::<u32>()]
 }
 
 /// The leaves of one part are consecutive in each column, after those of the parts before it.

@@ -225,7 +225,7 @@ impl<'a> State<'a> {
 
     /// For an env: reports that something may not have been kept. As with [`Self::lose`], the user
     /// is warned and the summary records it, but the episode goes on.
-    pub fn doubt(&mut self, what: impl Display) {
+    pub fn mark_inexact(&mut self, what: impl Display) {
         self.doubts.push(what.to_string());
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use thorndike_agents::{
-    Named, Player, Playing, Policy, Progress, Schedule, Scores, evaluate_player,
+    EvaluationProgress, Named, Player, Policy, Progress, Schedule, Scores, evaluate_player,
 };
 use thorndike_envs::game::Games;
 use thorndike_envs::wrappers::{TimeLimit, WrapperConfig};
@@ -167,7 +167,7 @@ impl Experiment {
             .seed(Rng::stream(self.seed, "evaluation", 0).bits())
             .evaluating(self.num_envs)
             .recorded_space(Some(policy.training_observation_layout().space().clone()));
-        let set_by_caller = policy.parameters().filter(|_| evaluation.parameters.is_none());
+        let set_by_caller = policy.env_parameters().filter(|_| evaluation.parameters.is_none());
         let envs = set_by_caller.fold(envs, |envs, (name, value)| envs.parameter(name, value));
         let progress = Progress::new(policy.steps().unwrap_or(self.steps), self.steps);
         let parameters = evaluation.parameters.as_ref().unwrap_or(&self.parameters);
@@ -227,12 +227,12 @@ impl Experiment {
         &self,
         policy: &Policy,
         mut envs: VecEnv,
-        mut go_on: impl FnMut(Playing) -> bool,
+        mut go_on: impl FnMut(EvaluationProgress) -> bool,
     ) -> RunResult<Scores> {
         let Evaluation { episodes, max_episode_steps: most, .. } = self.evaluation;
         let supervisor = envs.supervisor().clone();
         let has_no_limit = envs.time_limit() == Some(most) && most > LONG_EPISODE;
-        let watch = |playing: Playing| {
+        let watch = |playing: EvaluationProgress| {
             if has_no_limit && playing.longest == LONG_EPISODE {
                 supervisor.warn(format_args!(
                     "evaluation.max_episode_steps: an episode has run for {LONG_EPISODE} steps, \

@@ -36,8 +36,11 @@ impl Experiment {
         registry: &Registry,
         supervisor: &Supervisor,
     ) -> RunResult<Trainer> {
-        let mut settings = self.trainer_settings()?;
-        let start_from = self.start_from.as_ref().map(|path| crate::load_policy(path, registry));
+        let mut settings = self.trainer_settings();
+        let start_from = self
+            .start_from
+            .as_ref()
+            .map(|path| crate::load_policy(crate::policy_file::at(path), registry));
         settings.start_from =
             start_from.transpose().map_err(|error| SettingError::new("start_from", error))?;
         self.trainer_with(&settings, settings.start_from.as_ref(), false, supervisor)
@@ -52,7 +55,7 @@ impl Experiment {
         has_other_envs: bool,
         supervisor: &Supervisor,
     ) -> RunResult<Trainer> {
-        let mut settings = self.trainer_settings()?;
+        let mut settings = self.trainer_settings();
         settings.resumes_fine_tuning = self.start_from.is_some();
         self.trainer_with(&settings, stored, has_other_envs, supervisor)
     }
@@ -75,8 +78,7 @@ impl Experiment {
         Ok(trainer)
     }
 
-    fn trainer_settings(&self) -> Result<TrainerSettings> {
-        self.check()?;
+    fn trainer_settings(&self) -> TrainerSettings {
         let mut settings = TrainerSettings::new(self.steps);
         (settings.seed, settings.frame_stack, settings.normalize) =
             (self.seed, self.frame_stack, self.normalize);
@@ -91,7 +93,7 @@ impl Experiment {
         if let Some(limit) = crate::machine::memory_limit() {
             (settings.memory, settings.memory_source) = (limit.bytes, limit.source);
         }
-        Ok(settings)
+        settings
     }
 
     /// What the envs of training and of evaluation have in common.

@@ -1,6 +1,6 @@
 //! Whom a policy is scored against in a game.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use thorndike_envs::game::RandomOpponents;
 use thorndike_envs::{SettingError, Supervisor, VecEnvBuilder};
 
 use crate::error::Result;
-use crate::{Experiment, folder, load_policy};
+use crate::{Experiment, load_policy, policy_file};
 
 /// Who plays the other seats of a game in an evaluation. The policy takes each seat in turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,12 +34,8 @@ impl Opponent {
     /// Of its policy file as that is now, if it has one.
     pub(crate) fn checksum(&self) -> Option<u32> {
         let Self::Policy(path) = self else { return None };
-        std::fs::read(policy_file(path)).ok().map(|bytes| crc32fast::hash(&bytes))
+        std::fs::read(policy_file::at(path)).ok().map(|bytes| crc32fast::hash(&bytes))
     }
-}
-
-fn policy_file(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join(folder::POLICY) } else { path.into() }
 }
 
 impl Experiment {
@@ -92,7 +88,7 @@ impl Experiment {
         Ok(match &evaluation.opponent {
             Some(Opponent::Policy(path)) => {
                 let opponent =
-                    load_policy(policy_file(path), &Registry::standard().including(self))
+                    load_policy(policy_file::at(path), &Registry::standard().including(self))
                         .map_err(|error| SettingError::new("evaluation.opponent", error))?;
                 envs.opponents(playing(&opponent)?)
             }

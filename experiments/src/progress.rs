@@ -6,7 +6,7 @@ use std::io::{Write, stderr};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
-use thorndike_agents::Playing;
+use thorndike_agents::EvaluationProgress;
 use thorndike_envs::Supervisor;
 
 use crate::evaluation::SUCCESS_RATE;
@@ -96,7 +96,7 @@ impl Progress {
         self.evaluation = (episodes, Instant::now() + wait);
     }
 
-    pub fn evaluating(&mut self, playing: Playing, now: Instant) {
+    pub fn evaluating(&mut self, playing: EvaluationProgress, now: Instant) {
         let (episodes, due) = &mut self.evaluation;
         if now < *due {
             return;

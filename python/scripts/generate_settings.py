@@ -58,7 +58,7 @@ from gymnasium import Env as GymnasiumEnv
 from gymnasium.vector import VectorEnv
 
 from ._parts import DEFAULT, Part, PettingZooEnv, part
-from .policy import Policy
+from ._policy import Policy
 """
 ALIASES = """
 EnvObject: TypeAlias = GymnasiumEnv[Any, Any] | VectorEnv | PettingZooEnv

@@ -16,9 +16,9 @@ from . import _native
 from ._errors import SettingError, check_names
 from ._host import Host
 from ._parts import Part, given, part
+from ._policy import Policy
 from ._ron import hints_of, record_in, write
 from ._sources import Product, Source, source_of
-from .policy import Policy
 from .settings import Agent, Gymnasium, Never, Settings
 
 OPTIONS = ("out", "resume", "quiet", "callback", "branch_from")

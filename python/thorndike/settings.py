@@ -15,7 +15,7 @@ from gymnasium import Env as GymnasiumEnv
 from gymnasium.vector import VectorEnv
 
 from ._parts import DEFAULT, Part, PettingZooEnv, part
-from .policy import Policy
+from ._policy import Policy
 
 __all__ = [
     "F32",

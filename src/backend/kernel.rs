@@ -147,7 +147,7 @@ pub(crate) enum Formula {
     /// `x; factor` to `y, y'x`.
     Scale,
     /// `value, target` to `loss, loss'value, error`. It is Huber's, if there is a distance.
-    ErrorLoss(Option<f64>),
+    RegressionLoss(Option<f64>),
     /// `log_ratio, advantage; low, high` to `objective, objective'log_ratio, approx_kl, is_clipped`.
     ClippedSurrogate,
     /// `q1, q2, log_p; alpha` to `value, value'q1, value'q2, value'log_p`.

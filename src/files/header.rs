@@ -38,7 +38,7 @@ pub fn parse(start: &[u8]) -> Result<Metadata, String> {
     serde_json::from_slice(start.get(8..).unwrap_or_default()).map_err(damaged)
 }
 
-/// [`parse`], for a file of `size` bytes that must hold exactly what its header lists.
+/// `parse`, for a file of `size` bytes that must hold exactly what its header lists.
 pub fn parse_whole(start: &[u8], size: u64) -> Result<Metadata, String> {
     let header = parse(start)?;
     match (start.len() as u64).saturating_add(header.data_len() as u64) {

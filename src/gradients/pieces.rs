@@ -99,6 +99,7 @@ pub trait RowPieces: Device<f32> {
 
     /// Within a piece, the index of the thread that it was given to; elsewhere 0. It can choose
     /// scratch space that is in this core's cache, but a result must never depend on it.
+    #[doc(hidden)]
     fn thread_index(&self) -> usize {
         Threads::home().into()
     }

@@ -128,11 +128,11 @@ macro_rules! shared_methods {
             self.driver.max_grad_norm = limit;
         }
 
-        fn track_gradient_norm(&mut self, on: bool) {
+        fn track_grad_norm(&mut self, on: bool) {
             self.driver.tracks_norm = on;
         }
 
-        fn gradient_norm(&self) -> Option<crate::tensor::Total> {
+        fn grad_norm(&self) -> Option<crate::tensor::Total> {
             self.driver.norm.clone()
         }
 

@@ -43,11 +43,11 @@ pub trait Optimizer: Sealed + Send + Sync {
     /// Scales later gradients down whenever their norm, over all parameters, exceeds `limit`.
     fn set_max_grad_norm(&mut self, limit: Option<f64>);
 
-    /// Has each update measure its gradients for [`Self::gradient_norm`]; off by default.
-    fn track_gradient_norm(&mut self, on: bool);
+    /// Has each update measure its gradients for [`Self::grad_norm`]; off by default.
+    fn track_grad_norm(&mut self, on: bool);
 
     /// The L2 norm of the last update's gradients before clipping, if it was tracked.
-    fn gradient_norm(&self) -> Option<Total>;
+    fn grad_norm(&self) -> Option<Total>;
 
     /// All that the optimiser has learned so far. Its settings are not included.
     fn state(&self, model: &dyn TensorCollection) -> Result<OptimizerState>;

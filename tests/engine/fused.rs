@@ -27,7 +27,7 @@ fn squashed_in_plain_ops([mean, log_std, _]: [Rows; 3], noise: &Rows<NoneTape>) 
 fn squashed([mean, log_std, _]: [Rows; 3], noise: &Rows<NoneTape>) -> [Rows; 2] {
     let noise = noise.clone() * 0.5;
     let drawn = fused::squashed_gaussian(mean * 0.5, log_std, &noise, [-0.7, 0.4], 1e-3).unwrap();
-    [drawn.value, drawn.log_density]
+    [drawn.sample, drawn.log_density]
 }
 
 /// The inputs as the three columns of some logits, and a choice in each row.
@@ -46,12 +46,12 @@ const FORMULAS: [(&str, Formula, Formula); 10] = [
     ),
     (
         "squared error",
-        |[x, ..], y, _| fused::error_loss(x, y, None).unwrap().losses,
+        |[x, ..], y, _| fused::regression_loss(x, y, None).unwrap().losses,
         |[x, ..], y, _| (x - y.clone()).square(),
     ),
     (
         "Huber",
-        |[x, ..], y, _| fused::error_loss(x, y, Some(0.8)).unwrap().losses,
+        |[x, ..], y, _| fused::regression_loss(x, y, Some(0.8)).unwrap().losses,
         |[x, ..], y, _| (x - y.clone()).huber(0.8),
     ),
     (
@@ -192,9 +192,9 @@ fn a_nan_is_kept_and_what_does_not_fit_is_an_error() {
         assert!(run(fused, &nans, &device)[0][0].is_nan(), "{name}");
     }
     let ([two, ..], [three, ..]) = (draw(&device, 2), draw(&device, 3));
-    let error = fused::error_loss(two.clone(), &three, None).err().unwrap();
-    assert_eq!(error.to_string(), "error_loss: shapes [2] and [3] do not match");
-    assert!(fused::error_loss(two.clone(), &two, Some(0.0)).is_err());
+    let error = fused::regression_loss(two.clone(), &three, None).err().unwrap();
+    assert_eq!(error.to_string(), "regression_loss: shapes [2] and [3] do not match");
+    assert!(fused::regression_loss(two.clone(), &two, Some(0.0)).is_err());
     let choose = |choices: &[u32]| {
         let chosen: Tensor<_, u32, _> = device.tensor_from_slice(choices, (choices.len(),));
         fused::categorical(three.clone().reshape_like(&(1, 3)), &chosen).is_ok()

@@ -149,9 +149,9 @@ fn a_parameter_and_its_gradient_are_read_in_pytorchs_layout() {
     let mut sgd = Sgd::new(&layer, Default::default());
     sgd.set_max_grad_norm(Some(1.0));
     for is_tracked in [true, false] {
-        sgd.track_gradient_norm(is_tracked);
+        sgd.track_grad_norm(is_tracked);
         sgd.update(&mut layer, &gradients).unwrap();
-        let norm = sgd.gradient_norm().map(|norm| norm.read().unwrap());
+        let norm = sgd.grad_norm().map(|norm| norm.read().unwrap());
         assert_eq!(norm, is_tracked.then_some(30f64.sqrt()));
     }
 }

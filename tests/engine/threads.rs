@@ -21,7 +21,7 @@ fn train(threads: usize, branches: usize, clip: Option<f64>) -> Vec<Vec<u64>> {
     let mut models = dev.build_module::<(Mlp, Mlp), f64>();
     let (mut targets, mut adam) = (models.clone(), Adam::new(&models, Default::default()));
     adam.set_max_grad_norm(clip);
-    adam.track_gradient_norm(true);
+    adam.track_grad_norm(true);
     let mut seen = Vec::new();
     for (update, rows) in [130, 130, 40, 130, 330, 512, 512, 130, 130, 130].into_iter().enumerate()
     {
@@ -37,7 +37,7 @@ fn train(threads: usize, branches: usize, clip: Option<f64>) -> Vec<Vec<u64>> {
         };
         let batch = dev.branch_gradients(Cut::from(rows).in_branches(branches), losses).unwrap();
         adam.update(&mut models, &batch.gradients).unwrap();
-        let norm = adam.gradient_norm().unwrap().read().unwrap();
+        let norm = adam.grad_norm().unwrap().read().unwrap();
         assert_eq!(norm, batch.gradients.norm(&models).unwrap().read().unwrap());
         seen.extend([batch.loss.array(), norm].map(f64::to_bits));
         targets.soft_update(&models, 0.3).unwrap();

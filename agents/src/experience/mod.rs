@@ -17,7 +17,7 @@ pub use actions::Greedy;
 pub use batches::{Actions, Observations, Transitions};
 pub use buffer::{Position, Window};
 pub(crate) use collector::{Capacity, CollectorParts, can_allocate};
-pub use collector::{Collector, Reader};
+pub use collector::{Collector, TransitionReader};
 pub(crate) use encoder::{Encoder, Features};
 pub use moments::Normalize;
 pub use phases::Phases;

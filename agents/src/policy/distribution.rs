@@ -68,7 +68,7 @@ impl Distribution {
         rng: &mut Rng,
         actions: &mut Batch,
     ) -> Result<Vec<f64>> {
-        Ok(Sampler::default().sample(self, (outputs, observations), rng, actions)?.to_vec())
+        Ok(Sampler::default().sample(self, outputs, observations, rng, actions)?.to_vec())
     }
 
     /// The log-probability of each row's action, and each row's entropy.

@@ -20,7 +20,7 @@ pub struct Scores {
 /// How far an evaluation has come.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-pub struct Playing {
+pub struct EvaluationProgress {
     /// The episodes that have been scored.
     pub episodes: usize,
     /// The env steps so far, summed over envs.
@@ -111,11 +111,11 @@ pub fn evaluate_player(
     mut player: Player<'_>,
     envs: &mut VecEnv,
     episodes: usize,
-    mut go_on: impl FnMut(Playing) -> bool,
+    mut go_on: impl FnMut(EvaluationProgress) -> bool,
 ) -> Result<Scores> {
     let count = envs.num_envs();
     let mut owed: Vec<_> = (0..count).map(|env| (episodes + env) / count).collect();
-    let (mut lengths, mut playing) = (vec![0; count], Playing::default());
+    let (mut lengths, mut playing) = (vec![0; count], EvaluationProgress::default());
     let mut scores = Scores { episodes: Vec::new() };
     while scores.episodes.len() < episodes && go_on(playing) {
         let steps = envs.step(player.act(&envs.last().observations)?)?;
@@ -132,7 +132,7 @@ pub fn evaluate_player(
                 scores.episodes.push(episode.clone());
             }
         }
-        playing = Playing {
+        playing = EvaluationProgress {
             episodes: scores.episodes.len(),
             steps: playing.steps + count as u64,
             longest: lengths.iter().copied().max().unwrap_or(0),

@@ -17,7 +17,7 @@ mod stored;
 #[doc(hidden)]
 pub use crate::registry::to_ron;
 pub use distribution::{Distribution, Likelihood};
-pub use evaluate::{Playing, Scores, evaluate, evaluate_player, evaluate_while};
+pub use evaluate::{EvaluationProgress, Scores, evaluate, evaluate_player, evaluate_while};
 pub use export::OnnxOptions;
 #[doc(hidden)]
 pub use file::PolicyFile;
@@ -107,15 +107,15 @@ impl Policy {
 
     /// Stores the value that an env parameter had when this snapshot was taken.
     #[must_use]
-    pub fn with_parameter(mut self, name: &str, value: f64) -> Self {
+    pub fn with_env_parameter(mut self, name: &str, value: f64) -> Self {
         let name = format!("{PARAMETERS}{name}");
         self.kept.retain(|array| array.name != name);
         self.kept.push(StoredArray::new(name, Precision::F64, vec![1], vec![value]));
         self
     }
 
-    /// The env parameters that [`Self::with_parameter`] stored.
-    pub fn parameters(&self) -> impl Iterator<Item = (&str, f64)> {
+    /// The env parameters that [`Self::with_env_parameter`] stored.
+    pub fn env_parameters(&self) -> impl Iterator<Item = (&str, f64)> {
         let kept = self.kept.iter();
         kept.filter_map(|it| Some((it.name.strip_prefix(PARAMETERS)?, *it.values.first()?)))
     }

@@ -34,28 +34,31 @@ impl Sampler {
     pub fn sample(
         &mut self,
         distribution: &Distribution,
-        (outputs, observations): (&Matrix, &Observations),
+        outputs: &Matrix,
+        observations: &Observations,
         rng: &mut Rng,
         actions: &mut Batch,
     ) -> Result<&[f64]> {
-        self.draw_noise(distribution, actions.rows(), rng)?;
+        self.draw_noise(distribution, actions, rng)?;
         let Self { entries, outputs: own, log_stds, log_probabilities, .. } = self;
         let piece = Piece { entries, outputs: own, log_probabilities };
         piece.sample(distribution.layout(), outputs, observations, log_stds)?;
         Ok(self.write(actions))
     }
 
-    /// The same draws, with `actor` run on pieces of `piece_rows` rows, each on one of the threads.
+    /// The same draws, with `actor` run on pieces of the rows, each on one of the device's threads.
     pub fn sample_in_pieces(
         &mut self,
         distribution: &Distribution,
-        (actor, observations): (impl Fn(Matrix) -> Result<Matrix> + Sync, &Observations),
-        (device, piece_rows): (&AnyDevice, usize),
+        actor: impl Fn(Matrix) -> Result<Matrix> + Sync,
+        observations: &Observations,
+        device: &AnyDevice,
         rng: &mut Rng,
         actions: &mut Batch,
     ) -> Result<&[f64]> {
-        let (layout, rows, len) = (distribution.layout(), actions.rows(), piece_rows.max(1));
-        self.draw_noise(distribution, rows, rng)?;
+        let (layout, rows) = (distribution.layout(), actions.rows());
+        let len = rows.div_ceil(Cut::from(rows).pieces().max(1)).max(1);
+        self.draw_noise(distribution, actions, rng)?;
         let entries = self.entries.chunks_mut(len * entries_of(layout).end);
         let pieces = entries.zip(self.outputs.chunks_mut(len * distribution.inputs()));
         let pieces = pieces.zip(self.log_probabilities.chunks_mut(len)).enumerate();
@@ -71,10 +74,16 @@ impl Sampler {
     fn draw_noise(
         &mut self,
         distribution: &Distribution,
-        rows: usize,
+        actions: &Batch,
         rng: &mut Rng,
     ) -> Result<()> {
-        let floats = entries_of(distribution.layout());
+        let (floats, rows) = (entries_of(distribution.layout()), actions.rows());
+        if entries_of(actions.layout()) != floats {
+            let [drawn, given] = [distribution.layout().space(), actions.layout().space()];
+            return Err(Error::Other(format!(
+                "the actions are {drawn}, but the batch holds {given}"
+            )));
+        }
         self.entries.resize(rows * floats.end, 0.0);
         self.outputs.resize(rows * distribution.inputs(), 0.0);
         self.log_probabilities.resize(rows, 0.0);

@@ -27,7 +27,7 @@ impl<T: Tape> SquashedGaussian<T> {
         let (means, log_stds) =
             (outputs.try_columns(0..entries)?, outputs.try_columns(entries..2 * entries)?);
         let drawn = fused::squashed_gaussian(means, log_stds, &noise, LOG_STD_LIMITS, SLOPE_FLOOR)?;
-        Ok(Self { actions: drawn.value, log_densities: drawn.log_density })
+        Ok(Self { actions: drawn.sample, log_densities: drawn.log_density })
     }
 
     /// `-Σ (log_std + noise² / 2 + ln √(2π) + ln(1 - action² + 1e-6))` over each row's entries.

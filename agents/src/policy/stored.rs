@@ -186,6 +186,7 @@ impl Policy {
 
     /// [`Self::with_critic`] for a policy that has only the critic's arrays, as [`Self::keeping`]
     /// stores them under `name`. `spec` says which network they belong to.
+    #[doc(hidden)]
     pub fn with_kept_critic(mut self, name: &str, spec: &NetworkSpec) -> Result<Self> {
         let arrays: Vec<_> = self.kept.extract_if(.., |array| is_kept_under(name, array)).collect();
         let values = arrays.iter().map(|array| array.values.len()).sum();

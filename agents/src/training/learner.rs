@@ -43,18 +43,18 @@ impl Learner {
         max_grad_norm: Option<f64>,
         model: &dyn TensorCollection,
     ) -> Result<Self> {
-        let (mut optimizer, lr) = config.build(model).map_err(|error| error.within(field))?;
+        let mut optimizer = config.build(model).map_err(|error| error.within(field))?;
         max_grad_norm
             .map_or(Ok(()), |limit| SettingError::check_positive("max_grad_norm", limit))?;
         optimizer.set_max_grad_norm(max_grad_norm);
-        Ok(Self { optimizer, field: field.into(), lr, grad_norm_tag: None })
+        Ok(Self { optimizer, field: field.into(), lr: config.lr(), grad_norm_tag: None })
     }
 
     /// Records the norm of each update's gradients, before clipping, under a tag such as
     /// `charts/grad_norm`. It does not make the host wait for a GPU.
     #[must_use]
     pub fn logging_grad_norm(mut self, tag: impl Into<Cow<'static, str>>) -> Self {
-        self.optimizer.track_gradient_norm(true);
+        self.optimizer.track_grad_norm(true);
         Self { grad_norm_tag: Some(tag.into()), ..self }
     }
 
@@ -83,7 +83,7 @@ impl Learner {
         self.optimizer.set_learning_rate(self.learning_rate(progress));
         self.optimizer.update_if_finite(model, gradients, &loss)?;
         if let Some(tag) = &self.grad_norm_tag
-            && let Some(norm) = self.optimizer.gradient_norm()
+            && let Some(norm) = self.optimizer.grad_norm()
         {
             metrics.record(tag.clone(), norm);
         }

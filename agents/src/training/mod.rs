@@ -21,7 +21,7 @@ pub use agent_state::AgentState;
 pub use check::check_agent;
 pub use device::Device;
 pub use extra::{
-    ActorPass, ExtraContext, ExtraLoss, ExtraLossConfig, ExtraLosses, ExtraReward,
+    ActorPass, AddedLosses, ExtraContext, ExtraLoss, ExtraLossConfig, ExtraLosses, ExtraReward,
     ExtraRewardConfig, ExtraRewards, ExtraUpdate,
 };
 pub use learner::{Learner, LossGradients, loss_gradients};

@@ -109,7 +109,7 @@ impl OptimizerConfig {
     pub(crate) fn build(
         &self,
         model: &dyn TensorCollection,
-    ) -> Result<(Box<dyn Optimizer>, Schedule), SettingError> {
+    ) -> Result<Box<dyn Optimizer>, SettingError> {
         // The kernels zero a tiny variance, which a smaller `eps` could not make up for.
         let check_eps = |eps| SettingError::check_range("eps", eps, 1e-12..=1e38);
         let check_share = |name, share| SettingError::check_range(name, share, 0.0..1.0);
@@ -154,6 +154,6 @@ impl OptimizerConfig {
             }
         };
         self.lr().check("lr", 0.0..=1e38)?;
-        Ok((optimizer, self.lr()))
+        Ok(optimizer)
     }
 }

@@ -50,6 +50,7 @@ pub struct TrainerSettings {
     /// warned of; 1 TB by default.
     pub memory: u64,
     /// What sets `memory`, as the words before its size in a message; `there is` by default.
+    #[doc(hidden)]
     pub memory_source: String,
 }
 
@@ -263,6 +264,7 @@ impl Trainer {
     }
 
     /// Whether the last step of any episode so far has reported `is_success`.
+    #[doc(hidden)]
     pub fn reports_success(&self) -> bool {
         self.collector.figures.reports_success
     }

@@ -77,7 +77,7 @@ impl Env for Numbered {
 }
 
 fn hindsight(capacity: usize) -> Replay {
-    Replay::Hindsight { capacity, goals: 4 }
+    Replay::hindsight(capacity, 4)
 }
 
 fn step(collector: &mut Collector) -> Result<(), Error> {
@@ -277,6 +277,6 @@ fn what_cannot_work_is_refused_before_training() {
     refused(bit_flipping(4), &dqn, &["desired_goal"], "`critic_only` hides `desired_goal`");
     dqn.n_step = 3;
     refused(bit_flipping(4), &dqn, &[], "agent.n_step: is 3, but `Hindsight` needs 1");
-    (dqn.n_step, dqn.replay) = (1, Replay::Hindsight { capacity: 100, goals: 0 });
+    (dqn.n_step, dqn.replay) = (1, Replay::hindsight(100, 0));
     refused(bit_flipping(4), &dqn, &[], "agent.replay.goals: must be at least 1");
 }

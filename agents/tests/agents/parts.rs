@@ -117,6 +117,10 @@ fn a_misused_sampler_says_why() {
             assert_refused(batch.priority_errors(&[&three]), "4 rows was given 3 TD errors");
             assert_refused(batch.weigh(three), "do not match");
             assert_refused(sampler.update_priorities([1.0].iter()), "4 rows was given 1 TD errors");
+            let some = sampler.gradients(collector, 3, |piece, _| {
+                Ok((piece.transitions.rewards.clone().with_tape(), ()))
+            });
+            assert_refused(some, "the cut is for 3 rows, but 4 were drawn");
 
             sampler.update_priorities([0.0, 0.0, 1.0, 1.0].iter())?;
             sampler.sample(collector, 4)?;
@@ -153,7 +157,7 @@ fn a_misused_rollout_says_why() {
 
             rollout.finish(collector, 1.0, zeros)?;
             assert_eq!(rollout.shuffle(rng)?, 0..2);
-            assert_eq!(rollout.select(1, true)?.num_rows(), 1);
+            assert_eq!(rollout.select(1, true)?.rows(), 1);
             let batch = rollout.select(0, true)?;
             let some = rollout.gradients(&batch, collector, 2, losses);
             assert_refused(some, "a minibatch of 3 rows, but its cut is for 2");

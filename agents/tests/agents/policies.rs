@@ -159,9 +159,9 @@ fn an_owned_player_plays_on_another_thread_as_a_borrowing_one_does() {
 #[test]
 fn env_parameters_are_stored_with_a_policy() {
     let policy = untrained(&Dqn::default(), Space::Discrete(5));
-    let policy = policy.with_parameter("level", 1.0).with_parameter("level", 0.1);
+    let policy = policy.with_env_parameter("level", 1.0).with_env_parameter("level", 0.1);
     let read = Policy::from_bytes(&policy.to_bytes().unwrap(), &Registry::standard()).unwrap();
-    assert_eq!(read.parameters().collect::<Vec<_>>(), [("level", 0.1)]);
+    assert_eq!(read.env_parameters().collect::<Vec<_>>(), [("level", 0.1)]);
 }
 
 #[test]

@@ -101,8 +101,8 @@ impl Copies {
 
     /// Says that time is now being spent on this row, so that a crash or a timeout names it.
     #[inline]
-    pub fn turn_to(&self, row: usize) {
-        self.watchdog.turn_to(self.envs.start + row);
+    pub fn set_active_row(&self, row: usize) {
+        self.watchdog.time(self.envs.start + row);
     }
 
     /// Whether nobody waits for the present call any more, because it has timed out.

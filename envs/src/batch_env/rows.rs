@@ -79,7 +79,7 @@ impl Rows {
         context: &mut BatchContext<'_>,
         call: impl FnOnce(&mut dyn Env, &mut BatchContext<'_>) -> Result<(), EnvError>,
     ) -> Result<(), EnvError> {
-        self.copies.turn_to(row);
+        self.copies.set_active_row(row);
         let result = catching_panics(|| call(&mut *self.envs[row], context)).flatten();
         if let Some(inner) = &self.inner {
             inner.finish_row(row, context)?;

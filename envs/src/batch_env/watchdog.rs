@@ -37,11 +37,12 @@ impl Watchdog {
 
     /// A step or a reset of this env begins.
     #[inline]
-    pub fn turn_to(&self, env: usize) {
+    pub fn time(&self, env: usize) {
         self.begin(env, true);
     }
 
     /// The call that is under way has moved on to this env, if it was at another.
+    #[cfg(any(unix, windows))]
     pub fn follow(&self, env: usize) {
         if self.env() != env {
             self.begin(env, self.is_timed.load(Relaxed));

@@ -21,17 +21,17 @@ impl Match {
         let batch = Arc::new(config).build_games(&Copies::alone(seed))?;
         let mut game =
             Self { referee: Referee::new(batch, 1)?, rng: [Rng::stream(seed, "env", 0)] };
-        game.restart().map(|()| game)
+        game.reset().map(|()| game)
     }
 
     /// Starts another game.
-    pub fn restart(&mut self) -> Result<(), EnvError> {
+    pub fn reset(&mut self) -> Result<(), EnvError> {
         self.referee.reset(&[0], &mut self.rng)?;
         self.finish_call()
     }
 
     /// The seats' names.
-    pub fn seats(&self) -> &[String] {
+    pub fn seat_names(&self) -> &[String] {
         &self.referee.seat_names
     }
 
@@ -42,7 +42,7 @@ impl Match {
 
     /// The seats that have turns, in order.
     pub fn to_move(&self) -> Vec<usize> {
-        (0..self.seats().len()).filter(|&seat| self.referee.has_turn(seat)).collect()
+        (0..self.seat_names().len()).filter(|&seat| self.referee.has_turn(seat)).collect()
     }
 
     /// Whether no seat has a turn.
@@ -51,6 +51,10 @@ impl Match {
     }
 
     /// What a seat saw at its latest turn, as a batch of one row.
+    ///
+    /// # Panics
+    ///
+    /// If the game has no such seat.
     pub fn observation(&self, seat: usize) -> Batch {
         let all = &self.referee.boards.observations;
         let mut own = Batch::zeros(all.layout(), 1);

@@ -111,7 +111,9 @@ impl GameBatchContext<'_> {
     /// A seat's row of the observations and of the actions.
     #[inline]
     pub fn row(&self, game: usize, seat: usize) -> usize {
-        self.boards.rows(game).start + seat
+        let rows = self.boards.rows(game);
+        assert!(seat < rows.len(), "the game has no seat {seat}");
+        rows.start + seat
     }
 
     /// The observations, for writing.

@@ -88,12 +88,14 @@ impl<C: GameConfig> EnvConfig for C {
 pub struct Moves<'a> {
     actions: &'a Batch,
     first_row: usize,
+    seats: usize,
 }
 
 impl<'a> Moves<'a> {
     /// A seat's action. It means nothing unless the seat [is moving](GameContext::is_moving).
     #[inline]
     pub fn of(self, seat: usize) -> Row<'a> {
+        assert!(seat < self.seats, "the game has no seat {seat}");
         self.actions.row(self.first_row + seat)
     }
 }
@@ -114,7 +116,7 @@ impl Each {
         context: &mut GameBatchContext<'_>,
         call: impl FnOnce(&mut dyn Game, &mut GameContext<'_>) -> Result<(), EnvError>,
     ) {
-        self.copies.turn_to(index);
+        self.copies.set_active_row(index);
         let (game, rows) = (&mut *self.games[index], context.boards.rows(index));
         self.had_left.clear();
         self.had_left.extend(context.boards.statuses[rows.clone()].iter().map(|it| it.has_left()));
@@ -159,7 +161,11 @@ impl GameBatch for Each {
         context: &mut GameBatchContext<'_>,
     ) -> Result<(), EnvError> {
         for &index in games {
-            let moves = Moves { actions, first_row: context.row(index, 0) };
+            let moves = Moves {
+                actions,
+                first_row: context.row(index, 0),
+                seats: context.boards.rows(index).len(),
+            };
             self.call(index, context, |game, own| game.step(moves, own));
         }
         Ok(())

@@ -37,7 +37,7 @@ pub(crate) use context::{Boards, SeatStatus};
 pub use context::{GameBatchContext, GameContext};
 pub use each::{Game, GameConfig, Moves};
 pub(crate) use opponents::Lineup;
-pub use opponents::{OpponentConfig, Opponents, RandomOpponents, Turns};
+pub use opponents::{OpponentConfig, OpponentSeats, Opponents, RandomOpponents, Turns};
 pub use seating::Games;
 
 use crate::SettingError;

@@ -7,13 +7,32 @@ use crate::{Batch, EnvError, Layout, Rng, SettingError, State, StateError};
 
 /// Makes the [`Opponents`] of each batch of games, on the thread that steps it.
 pub trait OpponentConfig: Send + Sync + 'static {
-    /// Players for `rows` seats that have these spaces, or the reason why they do not fit.
-    fn build(
-        &self,
-        observations: &Arc<Layout>,
-        actions: &Arc<Layout>,
-        rows: usize,
-    ) -> Result<Box<dyn Opponents>, SettingError>;
+    /// Players for these seats, or the reason why they do not fit.
+    fn build(&self, seats: &OpponentSeats<'_>) -> Result<Box<dyn Opponents>, SettingError>;
+}
+
+/// The seats that an [`OpponentConfig`] makes players for.
+#[derive(Debug)]
+pub struct OpponentSeats<'a> {
+    pub(super) observations: &'a Arc<Layout>,
+    pub(super) actions: &'a Batch,
+}
+
+impl<'a> OpponentSeats<'a> {
+    /// The layout of what each observes.
+    pub fn observation_layout(&self) -> &'a Arc<Layout> {
+        self.observations
+    }
+
+    /// The layout of each one's actions.
+    pub fn action_layout(&self) -> &'a Arc<Layout> {
+        self.actions.layout()
+    }
+
+    /// How many there are: a row for each seat of each game.
+    pub fn rows(&self) -> usize {
+        self.actions.rows()
+    }
 }
 
 /// The players of a batch's other seats. Each seat of each game is a row. What they play in one row
@@ -74,12 +93,7 @@ impl<'a> Turns<'a> {
 pub struct RandomOpponents;
 
 impl OpponentConfig for RandomOpponents {
-    fn build(
-        &self,
-        _: &Arc<Layout>,
-        _: &Arc<Layout>,
-        _: usize,
-    ) -> Result<Box<dyn Opponents>, SettingError> {
+    fn build(&self, _: &OpponentSeats<'_>) -> Result<Box<dyn Opponents>, SettingError> {
         Ok(Box::new(Self))
     }
 }
@@ -108,6 +122,7 @@ impl Lineup {
     /// Refuses opponents for an env with this many seats.
     pub fn check_seats(&self, seats: usize) -> Result<(), SettingError> {
         if self.has_opponents() && seats < 2 {
+            // The Python package's `OTHER_KIND` matches these words.
             let problem = "needs a game with two or more seats, and this env has one player";
             return Err(SettingError::new("", problem));
         }

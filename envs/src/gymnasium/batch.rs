@@ -168,7 +168,7 @@ impl PythonBatch {
         // A game's result has only the seats that a move concerns, so its length varies.
         let length = (!self.is_game()).then(|| OUTCOME_BYTES + self.layouts[0].row_bytes());
         let Self { remote: Remote { id, lease, copies }, histories, .. } = self;
-        rows.first().inspect(|&&row| copies.turn_to(row));
+        rows.first().inspect(|&&row| copies.set_active_row(row));
         let mut server = lease.server();
         let mut answer = Reader(server.call((*id, copies), call, request)?);
         for &row in rows {

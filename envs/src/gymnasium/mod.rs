@@ -1,7 +1,7 @@
 //! Envs written in Python, for Gymnasium 1.x and for PettingZoo.
 //!
 //! Each chunk of a [`VecEnv`](crate::VecEnv) has one Python process, run by the interpreter that
-//! `THORNDIKE_PYTHON` names, or else by `python3`. Nothing links to Python.
+//! `THORNDIKE_PYTHON` names, or else by `python3` (`python` on Windows). Nothing links to Python.
 //! Under the Python package, a chunk on the caller's thread steps in the caller's interpreter.
 
 mod argument;
@@ -50,7 +50,7 @@ use argument::{into_keywords, keywords_to_json};
 /// let envs = VecEnv::of(std::sync::Arc::new(lander)).num_envs(8).start()?;
 /// # Ok::<(), thorndike_envs::Fault>(())
 /// ```
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gymnasium {
     #[serde(default)]
     id: Option<String>,
@@ -72,7 +72,7 @@ pub struct Gymnasium {
     #[serde(default)]
     vectorized: bool,
     #[serde(skip)]
-    pool: Arc<pool::Pool>,
+    pool: pool::Pool,
 }
 
 fn yes() -> bool {
@@ -160,22 +160,8 @@ impl Gymnasium {
     }
 
     fn batch(&self, copies: &Copies) -> Result<Box<dyn BatchEnv>, SettingError> {
-        let name = match (&self.id, &self.entry_point, &self.maker) {
-            (Some(name), None, None) | (None, Some(name), None) => name,
-            (None, None, Some(name)) if self.pool.host.is_some() => name,
-            (None, None, Some(_)) => {
-                return Err(no_code(r#"Gymnasium(entry_point: "module:Class")"#));
-            }
-            (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => {
-                return Err(SettingError::new("maker", "it replaces `id` and `entry_point`"));
-            }
-            (Some(_), Some(_), None) => {
-                return Err(SettingError::new("entry_point", "give this or `id`, not both"));
-            }
-            (None, None, None) => {
-                return Err(SettingError::new("", "it needs `id` or `entry_point`"));
-            }
-        };
+        let names = [("id", &self.id), ("entry_point", &self.entry_point), ("maker", &self.maker)];
+        let name = only_name(&names, &self.pool, r#"Gymnasium(entry_point: "module:Class")"#)?;
         let settings = json!({
             "is_game": false,
             "id": self.id,
@@ -192,20 +178,24 @@ impl Gymnasium {
     }
 }
 
-/// A copy starts processes of its own. Setters give one, since what was learnt of the old env need
-/// not hold for the new.
-impl Clone for Gymnasium {
-    fn clone(&self) -> Self {
-        Self {
-            id: self.id.clone(),
-            entry_point: self.entry_point.clone(),
-            maker: self.maker.clone(),
-            args: self.args.clone(),
-            wrappers: self.wrappers.clone(),
-            index_arg: self.index_arg.clone(),
-            pool: Arc::default(),
-            ..*self
+/// The one that is given of the settings that can name an env, of which `maker` is the last.
+fn only_name<'a>(
+    settings: &[(&str, &'a Option<String>)],
+    pool: &pool::Pool,
+    example: &str,
+) -> Result<&'a str, SettingError> {
+    let mut given = settings.iter().filter_map(|&(setting, name)| Some((setting, name.as_ref()?)));
+    match (given.next(), given.next()) {
+        (None, _) => {
+            let names = Vec::from_iter(settings.iter().map(|(setting, _)| format!("`{setting}`")));
+            let (first, last) = (names[..names.len() - 2].join(", "), &names[names.len() - 2]);
+            Err(SettingError::new("", format!("it needs {first} or {last}")))
         }
+        (Some((first, _)), Some((second, _))) => {
+            Err(SettingError::new(second, format!("give this or `{first}`, not both")))
+        }
+        (Some(("maker", _)), None) if pool.host.is_none() => Err(no_code(example)),
+        (Some((_, name)), None) => Ok(name),
     }
 }
 

@@ -10,7 +10,7 @@ use super::argument::{self, keywords_to_json};
 use super::batch::PythonBatch;
 use super::games::PythonGames;
 use super::pool::Pool;
-use super::{Argument, Channels, Wrapper, no_code, yes};
+use super::{Argument, Channels, Wrapper, only_name, yes};
 use crate::game::{self, GameBatch};
 use crate::{Copies, Env, EnvConfig, SettingError};
 
@@ -24,7 +24,7 @@ use crate::{Copies, Env, EnvConfig, SettingError};
 /// let envs = VecEnv::of(std::sync::Arc::new(spread)).num_envs(8).start()?;
 /// # Ok::<(), thorndike_envs::Fault>(())
 /// ```
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PettingZoo {
     #[serde(default)]
     id: Option<String>,
@@ -48,7 +48,7 @@ pub struct PettingZoo {
     #[serde(default)]
     channels: Option<Channels>,
     #[serde(skip)]
-    pool: Arc<Pool>,
+    pool: Pool,
 }
 
 impl PettingZoo {
@@ -137,35 +137,7 @@ impl PettingZoo {
             ("entry_point", &self.entry_point),
             ("maker", &self.maker),
         ];
-        let mut given =
-            settings.into_iter().filter_map(|(setting, name)| Some((setting, name.as_ref()?)));
-        match (given.next(), given.next()) {
-            (None, _) => Err(SettingError::new("", "it needs `id`, `module` or `entry_point`")),
-            (Some((first, _)), Some((second, _))) => {
-                Err(SettingError::new(second, format!("give this or `{first}`, not both")))
-            }
-            (Some(("maker", _)), None) if self.pool.host.is_none() => {
-                Err(no_code(r#"PettingZoo(module: "my_game")"#))
-            }
-            (Some((_, name)), None) => Ok(name),
-        }
-    }
-}
-
-/// A copy starts processes of its own, as a [`Gymnasium`](super::Gymnasium)'s does.
-impl Clone for PettingZoo {
-    fn clone(&self) -> Self {
-        Self {
-            id: self.id.clone(),
-            module: self.module.clone(),
-            entry_point: self.entry_point.clone(),
-            maker: self.maker.clone(),
-            args: self.args.clone(),
-            wrappers: self.wrappers.clone(),
-            index_arg: self.index_arg.clone(),
-            pool: Arc::default(),
-            ..*self
-        }
+        only_name(&settings, &self.pool, r#"PettingZoo(module: "my_game")"#)
     }
 }
 

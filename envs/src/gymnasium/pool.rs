@@ -1,6 +1,6 @@
 //! The Python processes of one config. They are slow to start, so they outlast their envs.
 
-use std::panic::RefUnwindSafe;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::host::{self, Host};
@@ -21,6 +21,15 @@ pub(super) struct Pool {
 
 // The host is never changed, and all else is behind a lock.
 impl RefUnwindSafe for Pool {}
+impl UnwindSafe for Pool {}
+
+/// A copy of a config starts processes of its own. Setters give a copy, since what was learnt of the
+/// old env need not hold for the new.
+impl Clone for Pool {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
 
 impl Default for Pool {
     fn default() -> Self {

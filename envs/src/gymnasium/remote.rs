@@ -43,8 +43,7 @@ impl Remote {
     ) -> Result<(Self, Description, bool), SettingError> {
         // A copy that is played is never probed: a spare one is, and is closed first. A failure
         // is left for the first reset to meet and report.
-        let recorded = copies.recorded_space().filter(|_| copies.purpose() == Purpose::Evaluation);
-        let recorded = recorded.and_then(|space| Layout::of(space.clone()).ok());
+        let recorded = recorded_mask(copies).filter(|_| copies.purpose() == Purpose::Evaluation);
         let mut known = pool.is_masked();
         let mut made = None;
         if known.is_none() && recorded.is_none() {
@@ -53,7 +52,7 @@ impl Remote {
             let is_usable = copies.purpose() == Purpose::Spare || description.is_masked.is_some();
             made = (is_usable && copies.count() == 1).then_some((spare, description));
         }
-        let found = known.or(recorded.map(|layout| layout.mask_len().is_some()));
+        let found = known.or(recorded);
         drop(known);
         let (remote, description) = made.map_or_else(
             || Self::request(settings, copies, pool, copies.purpose() == Purpose::Spare),
@@ -77,7 +76,6 @@ impl Remote {
         let sent = sender.map(|host| host.pack(&settings.to_string())).transpose();
         let sent = sent.map_err(|problem| SettingError::new("", problem))?;
         let remote = Self { id: NEXT_ID.fetch_add(1, Relaxed), lease, copies: copies.clone() };
-        let recorded = copies.recorded_space().and_then(|space| Layout::of(space.clone()).ok());
         let request = json!({
             "settings": settings,
             "indices": Vec::from_iter(rows.clone().map(|row| copies.index(row))),
@@ -87,7 +85,7 @@ impl Remote {
             "is_rendering": copies.is_rendering(),
             "grid_axes": copies.grid_axes(),
             "has_spare_core": copies.has_spare_core(),
-            "recorded_mask": recorded.map(|layout| layout.mask_len().is_some()),
+            "recorded_mask": recorded_mask(copies),
         });
         let answer = remote.call(Call::Make, &json!([request]))?;
         // By way of `Value`, a limit that is too large for f32 becomes infinite.
@@ -115,13 +113,18 @@ impl Remote {
 
     /// Resets the first copy, which is then no longer fresh.
     fn find_mask(&self) -> Result<bool, Failure> {
-        self.copies.turn_to(0);
+        self.copies.set_active_row(0);
         let answer = self.call(Call::FindMask, &json!([]))?;
         let (is_masked, warnings): (bool, Vec<String>) =
             serde_json::from_slice(&answer).map_err(|error| Failure::Ended(error.to_string()))?;
         warnings.iter().for_each(|warning| self.copies.warn(warning));
         Ok(is_masked)
     }
+}
+
+/// Whether the stored run's observations came with masks.
+fn recorded_mask(copies: &Copies) -> Option<bool> {
+    Some(Layout::of(copies.recorded_space()?.clone()).ok()?.mask_len().is_some())
 }
 
 impl Drop for Remote {

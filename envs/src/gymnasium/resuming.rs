@@ -116,7 +116,7 @@ impl PythonBatch {
             let mut part = || answer.counted().map(<[u8]>::to_vec).map_err(StateError::new);
             saved = Saved { origin: part()?, attributes: part()? };
             if !answer.0.is_empty() {
-                state.doubt(format_args!("`{}`: {}", self.name, answer.text()));
+                state.mark_inexact(format_args!("`{}`: {}", self.name, answer.text()));
             }
         }
         state.list("origin", &mut saved.origin)?;
@@ -138,7 +138,7 @@ impl PythonBatch {
         let request = json!([row, Reader(&saved.attributes).text()]);
         let answer = self.remote.call(Call::Compare, &request).map_err(StateError::new)?;
         if !answer.is_empty() {
-            state.doubt(format_args!("`{}`: {}", self.name, Reader(&answer).text()));
+            state.mark_inexact(format_args!("`{}`: {}", self.name, Reader(&answer).text()));
         }
         Ok(())
     }

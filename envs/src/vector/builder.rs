@@ -104,6 +104,7 @@ impl VecEnvBuilder {
 
     /// Whether [`Self::opponents`] or [`Self::shared_policy`] has been called. A trainer leaves such
     /// players in place, unless it is set to self-play.
+    #[doc(hidden)]
     pub fn has_other_seats(&self) -> bool {
         self.common.lineup.others.is_some()
     }
@@ -152,17 +153,20 @@ impl VecEnvBuilder {
     }
 
     /// See [`Copies::grid_axes`]; none by default.
+    #[doc(hidden)]
     pub fn grid_axes(self, axes: impl IntoIterator<Item = usize>) -> Self {
         self.telling(|common| common.grid_axes = axes.into_iter().collect())
     }
 
     /// Lets [`VecEnv::state`] load what other envs with the same spaces saved. Their episodes end
     /// there, and each of these envs is then [restarted](VecEnv::restarted). False by default.
+    #[doc(hidden)]
     pub fn replacing_saved(self, replaces_saved: bool) -> Self {
         Self { replaces_saved, ..self }
     }
 
     /// See [`Copies::recorded_space`].
+    #[doc(hidden)]
     pub fn recorded_space(self, space: Option<Space>) -> Self {
         self.telling(|common| common.recorded_space = space)
     }
@@ -216,6 +220,7 @@ impl VecEnvBuilder {
     }
 
     /// Chooses the number of workers, unless it is set, by timing a few steps of a [`Self::spare`].
+    #[doc(hidden)]
     pub fn timed_on(self, spare: VecEnv) -> Self {
         if !self.wants_timing() {
             return self;

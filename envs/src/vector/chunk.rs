@@ -146,7 +146,7 @@ impl Chunk {
                     self.idle_rows.push(row);
                 }
             }
-            watchdog.turn_to(first_copy);
+            watchdog.time(first_copy);
             let mut context = BatchContext { first, rngs: &mut self.rngs, steps };
             self.batch.step(&self.all_rows, actions, &mut context)?;
             self.take_outcomes(steps);
@@ -225,13 +225,13 @@ impl Chunk {
             (tally.reward, tally.length, context.steps.waiting[row]) = (0.0, 0, false);
             tally.parameters.clone_from(&self.parameters);
             for (name, value) in &self.parameters {
-                self.copies.turn_to(row / self.rows_per_copy);
+                self.copies.set_active_row(row / self.rows_per_copy);
                 self.batch.set_parameter(row, name, *value).unwrap_or_else(|cause| {
                     context.fail(row, Cause::of(cause).at(format_args!("the parameter `{name}`")));
                 });
             }
         }
-        self.copies.turn_to(rows[0] / self.rows_per_copy);
+        self.copies.set_active_row(rows[0] / self.rows_per_copy);
         self.batch.reset(rows, &mut context).map_err(|cause| Cause::of(cause).at("in reset"))?;
         for &row in rows {
             check_observation(row, &self.action_layout, context.steps)
@@ -294,7 +294,7 @@ impl Chunk {
     ) -> Result<Vec<Outcome>, Fault> {
         let copies = self.copies.clone();
         self.call(0, "in `compute_reward`", |batch| {
-            copies.turn_to(0);
+            copies.set_active_row(0);
             let (outcomes, rows) = (batch.compute_reward(achieved, desired)?, achieved.rows());
             if outcomes.len() != rows {
                 return Err(format!("it gave {} outcomes for {rows} goals", outcomes.len()).into());

@@ -33,6 +33,7 @@ impl VecEnv {
 
     /// Tries [`Self::compute_reward`] on the first copy's present goals. After a failure the envs
     /// cannot go on, so use a [spare](super::VecEnvBuilder::spare).
+    #[doc(hidden)]
     pub fn check_compute_reward(&mut self) -> Result<(), SettingError> {
         let parts = GoalParts::of(self.observation_layout())
             .map_err(|error| SettingError::new("", error))?;

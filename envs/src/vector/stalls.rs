@@ -46,7 +46,7 @@ impl Watched {
         self.seconds =
             if self.call.is_some() && self.call == before { self.seconds + 1 } else { 0 };
         let is_timed = watchdog.timed_call().is_some();
-        if self.seconds != common.supervisor.patience.as_secs().max(1)
+        if self.seconds != common.supervisor.warn_after.as_secs().max(1)
             || (is_timed && self.has_timeout)
         {
             return None;

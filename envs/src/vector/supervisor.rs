@@ -15,7 +15,7 @@ type Report = Arc<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone)]
 pub struct Supervisor {
     report: Report,
-    pub(super) patience: Duration,
+    pub(super) warn_after: Duration,
     ledger: Arc<Mutex<Ledger>>,
 }
 
@@ -36,14 +36,18 @@ impl Default for Supervisor {
 impl Supervisor {
     /// Gives each warning to `report`, which any thread may call.
     pub fn new(report: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { report: Arc::new(report), patience: Duration::from_secs(60), ledger: Arc::default() }
+        Self {
+            report: Arc::new(report),
+            warn_after: Duration::from_secs(60),
+            ledger: Arc::default(),
+        }
     }
 
     /// How long one call into an env may take before a warning names it; a minute by default. It
     /// is counted in whole seconds.
     #[must_use]
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn warn_after(self, warn_after: Duration) -> Self {
+        Self { warn_after, ..self }
     }
 
     /// Reports a warning, unless this very text has been reported.
@@ -87,6 +91,6 @@ impl Supervisor {
 
 impl fmt::Debug for Supervisor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Supervisor").field("patience", &self.patience).finish_non_exhaustive()
+        f.debug_struct("Supervisor").field("warn_after", &self.warn_after).finish_non_exhaustive()
     }
 }

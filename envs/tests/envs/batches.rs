@@ -237,7 +237,7 @@ fn warnings_of(pixel: u8, actions: &[[u32; 2]]) -> Vec<String> {
     let supervisor = Supervisor::new(move |warning| own.lock().unwrap().push(warning.to_owned()));
     let envs =
         VecEnv::builder(move || Ok::<_, EnvError>(Pixel(pixel))).num_envs(2).workers(Some(0));
-    let mut envs = envs.supervisor(supervisor.patience(Duration::from_secs(1))).start().unwrap();
+    let mut envs = envs.supervisor(supervisor.warn_after(Duration::from_secs(1))).start().unwrap();
     let mut batch = Batch::zeros(envs.action_layout(), 2);
     for actions in actions {
         batch.values_mut().copy_from_slice(actions);

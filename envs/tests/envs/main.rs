@@ -4,6 +4,7 @@ mod batches;
 mod games;
 mod goals;
 mod pettingzoo;
+mod python_settings;
 mod rendering;
 mod restarts;
 mod saving;

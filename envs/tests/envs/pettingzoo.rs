@@ -31,7 +31,7 @@ fn assert_matches(config: impl EnvConfig, name: &str) {
         serde_json::from_str(include_str!("../fixtures/pettingzoo.json")).unwrap();
     let recorded = Recorded::deserialize(&fixture[name]).unwrap();
     let mut game = Match::new(config, 0).unwrap();
-    assert_eq!(game.seats(), recorded.seats);
+    assert_eq!(game.seat_names(), recorded.seats);
     let first = game.observation(0);
     let board = &first.layout().leaves()[0].space;
     assert!(matches!(board, Space::Box(bounds) if bounds.shape == recorded.shape), "{board}");
@@ -51,7 +51,7 @@ fn assert_matches(config: impl EnvConfig, name: &str) {
             assert_eq!(game.rewards(), expected.rewards, "{place}");
         }
         assert!(game.is_over(), "game {number}");
-        game.restart().unwrap();
+        game.reset().unwrap();
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use thorndike::agents::{Error, Policy, Scores, evaluate};
-use thorndike::envs::game::{OpponentConfig, Opponents, Turns};
+use thorndike::envs::game::{OpponentConfig, OpponentSeats, Opponents, Turns};
 use thorndike::envs::native::ConnectFour;
-use thorndike::envs::{EnvError, Layout, SettingError, VecEnv};
+use thorndike::envs::{EnvError, SettingError, VecEnv};
 
 const ROWS: usize = 6;
 const COLUMNS: usize = 7;
@@ -39,12 +39,7 @@ impl Scripted {
 }
 
 impl OpponentConfig for Scripted {
-    fn build(
-        &self,
-        _: &Arc<Layout>,
-        _: &Arc<Layout>,
-        _: usize,
-    ) -> Result<Box<dyn Opponents>, SettingError> {
+    fn build(&self, _: &OpponentSeats<'_>) -> Result<Box<dyn Opponents>, SettingError> {
         Ok(Box::new(*self))
     }
 }

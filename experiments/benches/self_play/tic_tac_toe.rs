@@ -12,7 +12,7 @@ pub fn all_lines(seat: usize, choose: &mut Choose<'_>) -> Result<[u32; 3], EnvEr
     let (mut game, mut counts) = (Match::new(TicTacToe::default(), 0)?, [0; 3]);
     let mut lines = vec![Vec::new()];
     while let Some(line) = lines.pop() {
-        game.restart()?;
+        game.reset()?;
         line.iter().try_for_each(|&square| game.play_discrete(square))?;
         let Some(&mover) = game.to_move().first() else {
             counts[(1.0 - game.returns()[seat]) as usize] += 1;

@@ -159,7 +159,7 @@ impl Run {
     }
 
     /// The last value that was logged under each tag.
-    pub fn metrics(&self) -> &BTreeMap<String, f64> {
+    pub fn last_metrics(&self) -> &BTreeMap<String, f64> {
         &self.shown().metrics
     }
 

@@ -132,8 +132,9 @@ impl Record {
 
     /// The trainer's policy, with the env parameters that it is to be scored under.
     pub fn policy(&self, trainer: &Trainer) -> RunResult<Policy> {
-        let with =
-            |policy: Policy, (name, value): (&String, &f64)| policy.with_parameter(name, *value);
+        let with = |policy: Policy, (name, value): (&String, &f64)| {
+            policy.with_env_parameter(name, *value)
+        };
         Ok(self.shown.parameters.iter().fold(trainer.policy()?, with))
     }
 

@@ -115,3 +115,19 @@ fn a_critic_that_does_not_fit_starts_afresh_with_a_warning() {
         "warning: agent: `start_from` has no critics of this form, so training begins without\n";
     assert_eq!((finished.status, finished.stderr.as_str()), (Some(0), warning));
 }
+
+#[test]
+fn a_runs_folder_stands_for_its_last_policy() {
+    let first = Sandbox::with(SHORT).train(&[]);
+    let [by_file, by_folder] = [start_from(&first), format!("start_from={:?}", first.path("out"))]
+        .map(|setting| Sandbox::with(SHORT).train(&[&setting]).weights());
+    assert!(by_file == by_folder && by_file != first.weights());
+}
+
+#[test]
+fn a_path_with_single_backslashes_is_refused_with_how_to_write_it() {
+    for path in [r"C:\Users\me\policy.safetensors", r"runs\new\test"] {
+        let setting = format!("start_from=\"{path}\"");
+        Sandbox::with(SHORT).run_with(&[&setting]).assert_refused("write / or two backslashes");
+    }
+}

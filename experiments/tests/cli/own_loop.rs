@@ -68,7 +68,7 @@ fn what_a_loop_sets_keeps_and_logs_survives_pauses_and_crashes() {
     let mut finished = open(&broken, LEVELS);
     assert!(finished.advance().unwrap().is_none());
     assert_eq!(finished.kept_or("seen", vec![0.0]).unwrap().len(), 6);
-    assert_eq!((finished.metrics()["mine/total"], finished.steps()), (42.0, 600));
+    assert_eq!((finished.last_metrics()["mine/total"], finished.steps()), (42.0, 600));
     assert!(finished.policy().unwrap().to_bytes().unwrap() == whole.weights());
     assert!(finished.log("late", 1.0).unwrap_err().to_string().contains("the run has ended"));
 }

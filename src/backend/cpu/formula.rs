@@ -34,11 +34,11 @@ pub(super) fn run<F: Real>(
             let factor = number(1);
             each!(|[x]| [x * factor, factor]);
         }
-        Formula::ErrorLoss(None) => each!(|[value, target]| {
+        Formula::RegressionLoss(None) => each!(|[value, target]| {
             let error = value - target;
             [error * error, error + error, error]
         }),
-        Formula::ErrorLoss(Some(delta)) => each!(|[value, target]| {
+        Formula::RegressionLoss(Some(delta)) => each!(|[value, target]| {
             let error = value - target;
             let slope = at_most(at_least(error, F::of(-delta)), F::of(delta));
             [slope * (error - half * slope), slope, error]

@@ -83,8 +83,8 @@ impl Argument for Formula {
     fn write(self, words: &mut Words) {
         let (code, settings): (u64, _) = match self {
             Self::Scale => (0, [0.0; 3]),
-            Self::ErrorLoss(None) => (1, [0.0; 3]),
-            Self::ErrorLoss(Some(delta)) => (2, [delta, 0.0, 0.0]),
+            Self::RegressionLoss(None) => (1, [0.0; 3]),
+            Self::RegressionLoss(Some(delta)) => (2, [delta, 0.0, 0.0]),
             Self::ClippedSurrogate => (3, [0.0; 3]),
             Self::SoftValue => (4, [0.0; 3]),
             Self::Gaussian => (5, [0.0; 3]),

@@ -67,9 +67,9 @@ impl Objective<'_> {
         let (policy_losses, log_p) = self.policy_losses(&outputs, batch, &mut report)?;
         let losses = policy_losses + self.value_losses(values.clone(), batch, &mut report)?;
         let pass =
-            ActorPass::new(rows, &model.actor.0, observations, actions, &outputs, &log_p, &values);
-        let (losses, extra_loss) = self.extra_losses.add_to(losses, &pass)?;
-        Ok((losses, Report { extra_loss, ..report }))
+            ActorPass::new(rows, model.actor(), observations, actions, &outputs, &log_p, &values);
+        let added = self.extra_losses.add_to(losses, &pass)?;
+        Ok((added.losses, Report { extra_loss: added.sum, ..report }))
     }
 
     /// It also gives the log-probability of each row's action.

@@ -90,7 +90,7 @@ impl Agent for PpoAgent {
             for index in self.rollout.shuffle(&mut self.shuffling)? {
                 let batch = self.rollout.select(index, self.config.normalize_advantage)?;
                 // An epoch's last minibatch may be one row, which has no batch statistics.
-                if batch.num_rows() == 1 && self.has_batch_statistics() {
+                if batch.rows() == 1 && self.has_batch_statistics() {
                     continue;
                 }
                 if !self.update(&batch, &coefficients, collector, metrics)? {
@@ -166,7 +166,7 @@ impl PpoAgent {
         collector: &mut Collector,
         metrics: &mut Metrics,
     ) -> Result<bool, Error> {
-        let cut = self.objective(coefficients).cut(batch.num_rows());
+        let cut = self.objective(coefficients).cut(batch.rows());
         if !self.extra_losses.is_empty() {
             let positions = self.rollout.positions(batch, collector, cut)?;
             self.extra_losses.prepare(&positions, collector, metrics)?;
@@ -175,7 +175,7 @@ impl PpoAgent {
         let gradients = self.rollout.gradients(batch, collector, cut, |branch, piece, rows| {
             objective.losses(branch, piece, rows)
         })?;
-        self.step(&gradients, batch.num_rows(), coefficients.progress, metrics)
+        self.step(&gradients, batch.rows(), coefficients.progress, metrics)
     }
 
     pub fn step(

@@ -23,9 +23,8 @@ const MOST_PARAMETERS_APART: usize = 1 << 18;
 #[derive(Debug)]
 pub struct ActorCritic {
     /// The network, and the distribution that its outputs are the parameters of.
-    pub actor: (Network, Distribution),
-    /// Without one, the value is the actor's last output.
-    pub critic: Option<Network>,
+    pub(super) actor: (Network, Distribution),
+    pub(super) critic: Option<Network>,
     parameters: usize,
     device: AnyDevice,
 }
@@ -93,6 +92,16 @@ impl ActorCritic {
         })
     }
 
+    /// The actor's network.
+    pub fn actor(&self) -> &Network {
+        &self.actor.0
+    }
+
+    /// The critic's network. Without one, the value is the actor's last output.
+    pub fn critic(&self) -> Option<&Network> {
+        self.critic.as_ref()
+    }
+
     /// The distribution over actions.
     pub fn distribution(&self) -> &Distribution {
         &self.actor.1
@@ -131,10 +140,15 @@ impl ActorCritic {
         let ((actor, distribution), rows) = (&self.actor, features.shape().0);
         if hidden.is_none() && rows * self.parameters >= WORK_WORTH_SHARING && !self.device.is_gpu()
         {
-            let pieces = (&self.device, rows.div_ceil(Cut::from(rows).pieces()));
-            let actor = (|features: Matrix| Ok(actor.try_forward(features)?), observations);
-            let log_probabilities =
-                sampler.sample_in_pieces(distribution, actor, pieces, rng, actions)?;
+            let actor = |features: Matrix| Ok(actor.try_forward(features)?);
+            let log_probabilities = sampler.sample_in_pieces(
+                distribution,
+                actor,
+                observations,
+                &self.device,
+                rng,
+                actions,
+            )?;
             return Ok(Step { log_probabilities, hidden: None });
         }
         let (outputs, mut next) = forward(actor, 0, features.clone(), hidden)?;
@@ -143,7 +157,7 @@ impl ActorCritic {
             next = second.map(|second| first.clone().try_concat_columns(second)).transpose()?;
         }
         let log_probabilities =
-            sampler.sample(distribution, (&outputs, observations), rng, actions)?;
+            sampler.sample(distribution, &outputs, observations, rng, actions)?;
         Ok(Step { log_probabilities, hidden: next })
     }
 

@@ -63,7 +63,7 @@ impl Agent for PqnAgent {
             for index in self.rollout.shuffle(&mut self.shuffling)? {
                 let batch = self.rollout.select(index, false)?;
                 // An epoch's last minibatch may be one row, which has no batch statistics.
-                if batch.num_rows() > 1 || !self.network.has_batch_statistics() {
+                if batch.rows() > 1 || !self.network.has_batch_statistics() {
                     self.update(&batch, progress, collector, metrics)?;
                 }
             }
@@ -116,14 +116,14 @@ impl PqnAgent {
         collector: &Collector,
         metrics: &mut Metrics,
     ) -> Result<(), Error> {
-        let cut = self.network.cut(batch.num_rows());
+        let cut = self.network.cut(batch.rows());
         let gradients =
             self.rollout.gradients(batch, collector, cut, |_, piece, _| self.losses(piece))?;
         let loss = self.learner.update(&mut self.network, &gradients, progress, metrics)?;
         let q_sum: Total = gradients.reports.iter().sum();
         metrics.count_update();
         metrics.record("losses/td_loss", loss);
-        metrics.record("losses/q_values", q_sum / batch.num_rows() as f64);
+        metrics.record("losses/q_values", q_sum / batch.rows() as f64);
         Ok(())
     }
 

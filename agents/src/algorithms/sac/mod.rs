@@ -19,8 +19,9 @@ use crate::losses::{soft_values, td_loss};
 use crate::network::{Network, NetworkSpec, Runs};
 use crate::{
     ActorPass, Agent, AgentConfig, AgentState, Cadence, Collector, Error, ExtraLosses,
-    ExtraRewards, Greedy, Learner, Matrix, Metrics, Policy, Reader, ReplayBatch, ReplaySampler,
-    ScalarTensor, Setup, SquashedGaussian, Transitions, Upload, Vector, loss_gradients,
+    ExtraRewards, Greedy, Learner, Matrix, Metrics, Policy, ReplayBatch, ReplaySampler,
+    ScalarTensor, Setup, SquashedGaussian, TransitionReader, Transitions, Upload, Vector,
+    loss_gradients,
 };
 
 /// The networks are apart from the rest, since all threads read them as they work on a batch.
@@ -287,7 +288,7 @@ impl Networks {
     /// Minus the soft value of an action that is drawn anew, for some rows of the batch.
     fn actor_losses(
         &self,
-        (replay, reader): (&ReplaySampler, Reader<'_>),
+        (replay, reader): (&ReplaySampler, TransitionReader<'_>),
         rows: Range<usize>,
         noise: &Matrix,
         alpha: &ScalarTensor,
@@ -307,7 +308,8 @@ impl Networks {
                 (&self.actor, replay.rows(reader, rows.clone())?.transitions.actions);
             let pass =
                 ActorPass::new(rows, actor, &observations, &actions, &outputs, &log_p, &values);
-            (losses, extra_loss) = extra_losses.add_to(losses, &pass)?;
+            let added = extra_losses.add_to(losses, &pass)?;
+            (losses, extra_loss) = (added.losses, added.sum);
         }
         Ok((losses, ActorReport { log_probability: log_p.detach().sum(), extra_loss }))
     }

@@ -8,7 +8,7 @@ mod reader;
 mod stored;
 
 pub(crate) use capacity::{Capacity, can_allocate};
-pub use reader::Reader;
+pub use reader::TransitionReader;
 
 use std::collections::BTreeMap;
 use std::fmt;

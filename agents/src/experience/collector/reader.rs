@@ -31,7 +31,7 @@ pub(super) struct Uploads {
 /// The stored transitions of a [`Collector`], which threads can share. Each piece of a batch can
 /// then gather its own rows. The methods are the collector's own.
 #[derive(Clone, Copy)]
-pub struct Reader<'a> {
+pub struct TransitionReader<'a> {
     device: &'a AnyDevice,
     buffer: &'a Buffer,
     encoder: &'a Encoder,
@@ -44,14 +44,14 @@ pub struct Reader<'a> {
 impl Collector {
     /// For reading its transitions within the pieces of a batch.
     #[inline]
-    pub fn reader(&self) -> Reader<'_> {
+    pub fn reader(&self) -> TransitionReader<'_> {
         let Self { device, buffer, encoder, mirror, uploads, gamma, reward_scale, .. } = self;
         let (mirror, reward_scale) = (mirror.as_ref(), reward_scale.as_ref());
-        Reader { device, buffer, encoder, mirror, uploads, gamma: *gamma, reward_scale }
+        TransitionReader { device, buffer, encoder, mirror, uploads, gamma: *gamma, reward_scale }
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TransitionReader<'a> {
     /// See [`Collector::device`].
     pub fn device(&self) -> &'a AnyDevice {
         self.device
@@ -137,8 +137,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl fmt::Debug for Reader<'_> {
+impl fmt::Debug for TransitionReader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("stored", &self.buffer.len()).finish_non_exhaustive()
+        f.debug_struct("TransitionReader")
+            .field("stored", &self.buffer.len())
+            .finish_non_exhaustive()
     }
 }

@@ -8,8 +8,8 @@ pub(crate) use frozen::Frozen;
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use thorndike_envs::game::{OpponentConfig, Opponents, Turns};
-use thorndike_envs::{EnvError, Layout, Rng, SettingError, State, StateError};
+use thorndike_envs::game::{OpponentConfig, OpponentSeats, Opponents, Turns};
+use thorndike_envs::{EnvError, Rng, SettingError, State, StateError};
 
 use super::Policy;
 use crate::error::Result;
@@ -66,14 +66,10 @@ impl PolicyOpponents {
 }
 
 impl OpponentConfig for PolicyOpponents {
-    fn build(
-        &self,
-        observations: &Arc<Layout>,
-        actions: &Arc<Layout>,
-        rows: usize,
-    ) -> Result<Box<dyn Opponents>, SettingError> {
+    fn build(&self, seats: &OpponentSeats<'_>) -> Result<Box<dyn Opponents>, SettingError> {
+        let (observations, rows) = (seats.observation_layout(), seats.rows());
         if let Some(latest) = &self.pool().latest {
-            latest.check_fit(observations, actions)?;
+            latest.check_fit(observations, seats.action_layout())?;
         }
         Ok(Box::new(Seats {
             config: self.clone(),

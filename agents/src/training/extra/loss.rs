@@ -113,6 +113,16 @@ impl ExtraUpdate<'_> {
     }
 }
 
+/// What [`ExtraLosses::add_to`] gives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct AddedLosses {
+    /// Each row's whole loss.
+    pub losses: Vector<OwnedTape>,
+    /// The sum of what was added, for [`ExtraLosses::update`].
+    pub sum: Total,
+}
+
 /// An agent's [`ExtraLoss`]es. The mean of their sum is logged as `losses/extra_loss`.
 #[derive(Debug)]
 pub struct ExtraLosses {
@@ -154,12 +164,12 @@ impl ExtraLosses {
             .try_for_each(|part| part.with_context(&mut context, |part, it| part.prepare(it)))
     }
 
-    /// Adds each to `losses`. It also gives the sum of what was added, for [`Self::update`].
+    /// Adds each to `losses`.
     pub fn add_to(
         &self,
         mut losses: Vector<OwnedTape>,
         pass: &ActorPass<'_>,
-    ) -> Result<(Vector<OwnedTape>, Total)> {
+    ) -> Result<AddedLosses> {
         let mut sum = Total::default();
         for part in &self.parts.0 {
             let more = part.built.losses(pass)?;
@@ -167,7 +177,7 @@ impl ExtraLosses {
             sum = sum + more.try_total()?;
             losses = losses.try_add(more)?;
         }
-        Ok((losses, sum))
+        Ok(AddedLosses { losses, sum })
     }
 
     /// Has each train its own networks, and logs `mean`, the mean of what was added to a row.

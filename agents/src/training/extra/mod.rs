@@ -3,7 +3,7 @@
 mod loss;
 mod reward;
 
-pub use loss::{ActorPass, ExtraLoss, ExtraLossConfig, ExtraLosses, ExtraUpdate};
+pub use loss::{ActorPass, AddedLosses, ExtraLoss, ExtraLossConfig, ExtraLosses, ExtraUpdate};
 pub use reward::{ExtraReward, ExtraRewardConfig, ExtraRewards};
 
 use thorndike_envs::State;

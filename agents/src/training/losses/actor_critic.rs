@@ -40,7 +40,7 @@ pub fn clipped_values<T: Tape>(values: Vector<T>, old: &Vector, limit: f64) -> R
 
 /// `(value - return)²`.
 pub fn value_loss<T: Tape>(values: Vector<T>, returns: &Vector) -> Result<Vector<T>> {
-    Ok(fused::error_loss(values, returns, None)?.losses)
+    Ok(fused::regression_loss(values, returns, None)?.losses)
 }
 
 /// SAC's estimate of the soft state value (Haarnoja et al., 2018), from twin critics' values of an

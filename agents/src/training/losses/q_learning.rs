@@ -46,7 +46,8 @@ pub fn td_loss<T: Tape>(
     targets: &Vector,
     huber_delta: Option<f64>,
 ) -> Result<TdLoss<T>> {
-    let fused::ErrorLoss { losses, errors, .. } = fused::error_loss(q, targets, huber_delta)?;
+    let fused::RegressionLoss { losses, errors, .. } =
+        fused::regression_loss(q, targets, huber_delta)?;
     Ok(TdLoss { losses, errors })
 }
 

@@ -11,8 +11,8 @@ use super::hindsight::FutureGoals;
 use super::priorities::Priorities;
 use crate::error::{Error, Result};
 use crate::{
-    Collector, LossGradients, Observations, Position, Reader, Schedule, Setup, Transitions, Vector,
-    loss_gradients,
+    Collector, LossGradients, Observations, Position, Schedule, Setup, TransitionReader,
+    Transitions, Vector, loss_gradients,
 };
 
 /// The replay buffer's size, and how it is sampled. All kinds draw with replacement.
@@ -39,7 +39,9 @@ pub enum Replay {
     },
     /// Uniformly, with most goals replaced by one that the episode went on to achieve (Andrychowicz
     /// et al., 2017). The env needs [`compute_reward`](thorndike_envs::Env::compute_reward).
+    /// [`Self::hindsight`] makes one.
     #[doc(alias = "HER", alias = "HerReplayBuffer")]
+    #[non_exhaustive]
     Hindsight {
         /// As for `Uniform`.
         capacity: usize,
@@ -47,6 +49,13 @@ pub enum Replay {
         #[serde(default = "default_goals")]
         goals: u32,
     },
+}
+
+impl Replay {
+    /// [`Self::Hindsight`], which may gain fields.
+    pub fn hindsight(capacity: usize, goals: u32) -> Self {
+        Self::Hindsight { capacity, goals }
+    }
 }
 
 fn default_goals() -> u32 {
@@ -212,7 +221,15 @@ impl ReplaySampler {
         cut: impl Into<Cut>,
         losses: impl Fn(&ReplayBatch, Range<usize>) -> Result<(Vector<OwnedTape>, Report)> + Sync,
     ) -> Result<LossGradients<Report>> {
-        let reader = collector.reader();
+        let (reader, cut) = (collector.reader(), cut.into());
+        let rows_of = |whole: &ReplayBatch| whole.transitions.rewards.shape().0;
+        let (given, drawn) =
+            (cut.rows(), self.whole.as_ref().map_or(self.positions.len(), rows_of));
+        if given != drawn {
+            return Err(Error::Other(format!(
+                "the cut is for {given} rows, but {drawn} were drawn"
+            )));
+        }
         loss_gradients(reader.device(), cut, |rows| {
             let piece = self.rows(reader, rows.clone())?;
             let result = losses(&piece, rows);
@@ -222,7 +239,7 @@ impl ReplaySampler {
     }
 
     /// A range of the rows of the last batch.
-    pub fn rows(&self, reader: Reader<'_>, range: Range<usize>) -> Result<ReplayBatch> {
+    pub fn rows(&self, reader: TransitionReader<'_>, range: Range<usize>) -> Result<ReplayBatch> {
         if let Some(whole) = &self.whole {
             return whole.rows(range);
         }
@@ -232,7 +249,11 @@ impl ReplaySampler {
     }
 
     /// Only the first observations of those rows.
-    pub fn observations(&self, reader: Reader<'_>, range: Range<usize>) -> Result<Observations> {
+    pub fn observations(
+        &self,
+        reader: TransitionReader<'_>,
+        range: Range<usize>,
+    ) -> Result<Observations> {
         match &self.whole {
             Some(whole) => Ok(whole.transitions.observations.rows(range)?),
             None => reader.observations_before(self.positions_in(range)?),

@@ -7,7 +7,7 @@ use thorndike_envs::Rng;
 
 use super::{HiddenState, Rollout, Scratch, misuse};
 use crate::error::Result;
-use crate::{Actions, Collector, LossGradients, Observations, Position, Reader, Vector};
+use crate::{Actions, Collector, LossGradients, Observations, Position, TransitionReader, Vector};
 
 /// Steps of a [`Rollout`] to train on. For a recurrent model they are time-major sequences.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ pub struct Selection {
 
 impl Selection {
     /// The number of steps.
-    pub fn num_rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.rows
     }
 }
@@ -90,7 +90,7 @@ impl Rollout {
     /// The gradients of the mean loss over the selected steps that are not idle.
     ///
     /// `losses` is given a [branch](Cut::in_branches), a piece of the minibatch, and the range of rows
-    /// that it is. A piece is whole sequences. `cut` must be for [`Selection::num_rows`].
+    /// that it is. A piece is whole sequences. `cut` must be for [`Selection::rows`].
     pub fn gradients<Report: Send>(
         &self,
         selection: &Selection,
@@ -158,7 +158,7 @@ impl Rollout {
         &self,
         selection: &Selection,
         rows: Range<usize>,
-        reader: Reader<'_>,
+        reader: TransitionReader<'_>,
     ) -> Result<(Minibatch, Option<Vector>)> {
         let (device, shape, starts) =
             (reader.device(), (rows.len(),), self.starts(selection, rows));

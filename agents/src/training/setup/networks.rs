@@ -20,7 +20,8 @@ impl Setup {
         Ok(network)
     }
 
-    /// Builds any other network that reads observations. `field` is the setting that lists its layers.
+    /// Builds any other network that reads observations. `field` is the setting that lists its layers,
+    /// for errors to name, or `""` if none does.
     pub fn network(&mut self, field: &str, spec: NetworkSpec) -> Result<Network> {
         self.has_critic |= self.scope.is_empty();
         self.build_network(field, spec, self.encoder.features())

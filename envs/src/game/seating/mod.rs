@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::referee::Referee;
 use super::results::Results;
-use super::{GameBatch, OpponentConfig, Opponents, RandomOpponents};
+use super::{GameBatch, OpponentConfig, OpponentSeats, Opponents, RandomOpponents};
 use crate::{Batch, Copies, EnvError, Frame, Purpose, Rng, SettingError};
 
 /// A batch of games as a vector env plays it. A wrapper changes it in
@@ -78,7 +78,7 @@ impl Games {
             is_cut: false,
         };
         Ok(Self {
-            opponents: others.build(observations, actions.layout(), actions.rows())?,
+            opponents: others.build(&OpponentSeats { observations, actions })?,
             is_shared: lineup.is_shared || has_all_rows || seats == 1,
             rows_per_game,
             time_limit: None,

@@ -19,6 +19,23 @@ from .state_dicts import StateDicts, has
 PICTURE = struct.Struct("=IId")
 
 
+def find_parameter(layers: list[Any], name: str) -> tuple[Any, bool]:
+    """The outermost layer that has it (`None` for the envs within a vector env), and whether it
+    is an integer."""
+    holders = [layer for layer in layers if has(layer, name)][:1]
+    values, inner = [getattr(holder, name) for holder in holders], layers[-1]
+    if not holders and hasattr(inner, "set_attr") and all(inner.call("has_wrapper_attr", name)):
+        holders, values = [None], list(inner.get_attr(name))
+    if not holders:
+        raise Refusal(
+            f"neither the env nor a wrapper has an attribute `{name}`; "
+            "give it a first value in `__init__`"
+        )
+    if not isinstance(values[0], (*NUMBERS, type(None))):
+        raise Refusal(f"the env's `{name}` is not a number, but {values[0]!r:.100}")
+    return holders[0], isinstance(values[0], (int, np.integer))
+
+
 class Hosted:
     def __init__(self, made: Made, warnings: list[str]) -> None:
         self.env, self.keepers, self.globals = made.env, made.keepers, made.globals
@@ -62,26 +79,8 @@ class Hosted:
         return differences(json.loads(saved), self.hashes()).encode(errors="replace")
 
     def find_parameter(self, name: str) -> tuple[Any, bool]:
-        """The outermost layer that has it (`None` for the envs within a vector env), and
-        whether it began as an integer."""
         if name not in self.parameters:
-            holders = [layer for layer in self.layers if has(layer, name)][:1]
-            values = [getattr(holder, name) for holder in holders]
-            inner = self.layers[-1]
-            if (
-                not holders
-                and hasattr(inner, "set_attr")
-                and all(inner.call("has_wrapper_attr", name))
-            ):
-                holders, values = [None], list(inner.get_attr(name))
-            if not holders:
-                raise Refusal(
-                    f"neither the env nor a wrapper has an attribute `{name}`; "
-                    "give it a first value in `__init__`"
-                )
-            if not isinstance(values[0], (*NUMBERS, type(None))):
-                raise Refusal(f"the env's `{name}` is not a number, but {values[0]!r:.100}")
-            self.parameters[name] = holders[0], isinstance(values[0], (int, np.integer))
+            self.parameters[name] = find_parameter(self.layers, name)
         return self.parameters[name]
 
     def set_parameters(self, values: dict[str, float]) -> None:

@@ -12,15 +12,15 @@ from thorndike_bridge.spaces import Codec, Floats, Indices, Leaf, Parts, Pixels,
 
 from . import _native
 from ._errors import warn
+from ._policy import Policy
 from ._sb3_networks import Network, check_class, kind_of, numbers, refuse
-from .policy import Policy
 
 # What the trainer's normalisation shares with `VecNormalize`'s defaults, and cannot change.
 CLIP, EPSILON = 10.0, 1e-8
 
 
 def from_sb3(
-    model: Any, vec_normalize: Any = None, channels: Literal["First", "Last"] | None = None
+    model: Any, vec_normalize: Any = None, *, channels: Literal["First", "Last"] | None = None
 ) -> Policy:
     """The policy of a DQN, PPO or SAC model, which takes raw observations.
 

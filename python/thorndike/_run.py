@@ -11,14 +11,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from thorndike_bridge.errors import Refusal
+from thorndike_bridge.hosted import find_parameter
 from thorndike_bridge.scores import layers
 
 from ._errors import RunError, SettingError
 from ._experiment import Experiment
 from ._interrupts import Interrupts
 from ._parts import DEFAULT
+from ._policy import Policy, load
 from ._session import Session
-from .policy import Policy, load
 from .settings import Agent, Env, Settings
 
 if TYPE_CHECKING:
@@ -170,8 +172,11 @@ class Run:
         """Sets this attribute of each env before each of its resets, in evaluation too."""
         # The trainer tries a new name on a spare copy, and an object has none.
         source = self._experiment.sources.get("env")
-        if source and source.object is not None and not has_attribute(source.object, name):
-            raise SettingError(f"parameters.{name}: the env has no attribute `{name}`")
+        if source and source.object is not None:
+            try:
+                find_parameter(layers(source.object), name)
+            except Refusal as refusal:
+                raise SettingError(f"parameters.{name}: {refusal}") from None
         self._session.call("set a parameter", lambda run: run.set_parameter(name, value))
 
     def parameter(self, name: str) -> float | None:
@@ -262,9 +267,3 @@ def as_count(steps: Any) -> int:
     if not is_whole or steps < 0:
         raise SettingError(f"steps: expected a whole number from 0, but found {steps!r}")
     return int(steps)
-
-
-def has_attribute(env: Any, name: str) -> bool:
-    *_, inner = within = layers(env)
-    in_copies = hasattr(inner, "set_attr") and all(inner.call("has_wrapper_attr", name))
-    return in_copies or any(hasattr(layer, name) for layer in within)

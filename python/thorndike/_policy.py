@@ -25,7 +25,7 @@ class Policy:
     `Policy(path)` is `load(path)`, and as an opponent it is recorded by that path.
     """
 
-    def __init__(self, native: _native.Policy | str | PathLike[str]) -> None:
+    def __init__(self, native: _native.Policy | str | PathLike[str], /) -> None:
         self._path = None
         if not isinstance(native, _native.Policy):
             self._path, native = Path(native), load(native)._native
@@ -132,7 +132,7 @@ class Policy:
         return Policy(_native.Policy.from_bytes(bytes(data)))
 
     def export_onnx(
-        self, path: str | PathLike[str], outputs: Sequence[Output] = (), sample: bool = False
+        self, path: str | PathLike[str], outputs: Sequence[Output] = (), *, sample: bool = False
     ) -> None:
         """Writes an ONNX model, as `thorndike export` does."""
         names = [outputs] if isinstance(outputs, str) else list(map(str, outputs))
