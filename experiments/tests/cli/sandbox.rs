@@ -31,6 +31,17 @@ pub const SHORT_SAC: &str =
     "(env: Pendulum, steps: 200, num_envs: 5, evaluation: (every: AtEnd, episodes: 2),
     agent: Sac(network: [Linear(12), Relu], optimizer: Adam(lr: 0.02), batch_size: 140))";
 
+/// One of the binaries or, if `THORNDIKE_COMMANDS` names a folder, the command of that name in it,
+/// which runs another platform's build.
+fn program(binary: &str) -> Command {
+    match std::env::var_os("THORNDIKE_COMMANDS") {
+        Some(folder) => {
+            Command::new(Path::new(&folder).join(Path::new(binary).file_name().unwrap()))
+        }
+        None => Command::new(binary),
+    }
+}
+
 pub struct Sandbox(TempDir);
 
 pub struct Finished {
@@ -72,7 +83,7 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_train"));
+        let mut command = program(env!("CARGO_BIN_EXE_train"));
         command.current_dir(self.0.path()).args(arguments);
         command
     }
@@ -97,7 +108,7 @@ impl Sandbox {
     }
 
     pub fn thorndike(&self, arguments: &[&str]) -> Finished {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_thorndike"));
+        let mut command = program(env!("CARGO_BIN_EXE_thorndike"));
         Finished::of(command.current_dir(self.0.path()).args(arguments))
     }
 
