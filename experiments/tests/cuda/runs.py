@@ -21,7 +21,7 @@ SAC = """(env: Pendulum, steps: 72, num_envs: 4, wrappers: [TimeLimit(9)], agent
 NORMALIZED = "normalize=(observations: true, rewards: true)"
 CONV = "[Conv(channels: 2, kernel: 3, stride: 2, padding: 1), Relu, Flatten, Linear(6), Relu]"
 
-# Between them they use every agent, layer and kind of observation, and all have schedules.
+# Between them they use every agent and kind of replay and of observation, and all have schedules.
 VARIANTS = {
     "dqn": (DQN, []),
     "rainbow": (
@@ -54,6 +54,20 @@ VARIANTS = {
     "sac": (SAC, [NORMALIZED]),
     "prioritized-sac": (SAC, ["agent.replay=Prioritized(capacity: 40)"]),
     "categorical-sac": (SAC, ["agent.categorical=(low: -20, high: 5, atoms: 9)"]),
+    "td3": (SAC.replace("Sac(", "Td3("), []),
+    "pqn": (
+        PPO,
+        [
+            "env=CartPole",
+            "steps=144",
+            "agent=Pqn(network: [Linear(8), LayerNorm, Relu], rollout_steps: 12, batch_size: 16)",
+        ],
+    ),
+    "hindsight": (
+        DQN,
+        ["env=BitFlipping(bits: 10)", "agent.n_step=1", "agent.replay=Hindsight(capacity: 60)"],
+    ),
+    "self-play": (DQN, ["env=TicTacToe", "self_play=(snapshots: 2, every: Steps(40))"]),
 }
 ALWAYS = ["device=Cuda(0)", "evaluation=(every: AtEnd, episodes: 2, max_episode_steps: 9)"]
 

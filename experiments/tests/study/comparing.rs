@@ -318,6 +318,8 @@ fn what_cannot_be_compared_is_refused() {
     sandbox.record("taxi", "env: Taxi, agent: Dqn", 0, "failed", 1.0);
     sandbox.record("gym/a", r#"env: Other(id: "A-v0"), agent: Dqn"#, 0, "finished", 1.0);
     sandbox.record("gym/b", r#"env: Other(id: "B-v0"), agent: Dqn"#, 0, "finished", 1.0);
+    sandbox.record("zoo/a", r#"env: PettingZoo(module: "a"), agent: Dqn"#, 0, "finished", 1.0);
+    sandbox.record("zoo/b", r#"env: PettingZoo(module: "b"), agent: Dqn"#, 0, "finished", 1.0);
     for (folder, file) in [("cut", "summary.json"), ("table", "metrics.csv")] {
         sandbox.record(folder, "env: CartPole, agent: Dqn", 0, "finished", 1.0);
         sandbox.write(&format!("{folder}/{file}"), "{\n\"x\n");
@@ -332,6 +334,7 @@ fn what_cannot_be_compared_is_refused() {
             "different envs cannot be compared: pole is on CartPole, and taxi is on Taxi",
         ),
         ("gym", r#"gym/b is on Other(id: "B-v0")"#),
+        ("zoo", r#"zoo/b is on PettingZoo(module: "b")"#),
         ("cut", "cannot read cut/summary.json"),
         ("table --plot p.svg", "cannot read table/metrics.csv"),
         ("taxi --plot p.svg", "there is nothing to plot"),

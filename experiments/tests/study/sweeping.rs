@@ -257,8 +257,8 @@ fn a_stored_sweep_is_compared_and_added_to() {
     let sandbox = Sandbox::new();
     copy(&sandbox, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/study/format-2").as_ref(), ".");
     assert_eq!(sandbox.compare(&["out"])["groups"].as_array().unwrap().len(), 2);
-    let stored = sandbox.weights("agent.gamma=0.5,seed=1");
+    let stored = sandbox.weights("out/agent.gamma=0.5,seed=1");
     sandbox.sweep(r#"seeds: [1, 2], grid: {"agent.gamma": [0.5, 0.9]}"#, &[]).ok();
     assert_eq!(sandbox.runs().len(), 4);
-    assert!(sandbox.weights("agent.gamma=0.5,seed=1") == stored);
+    assert!(sandbox.weights("out/agent.gamma=0.5,seed=1") == stored);
 }

@@ -152,7 +152,7 @@ pub fn compare_by(
 fn common_env(found: &[Found]) -> Result<String> {
     let env = |run: &Found| {
         let name = run.settings.get("env").unwrap_or_default();
-        let source = ["id", "entry_point"].into_iter().find_map(|field| {
+        let source = ["id", "entry_point", "module"].into_iter().find_map(|field| {
             let value = run.settings.get(&format!("env.{field}"));
             let value = value.filter(|value| !["None", "\"\""].contains(value))?;
             Some(format!("{name}({field}: {value})"))
