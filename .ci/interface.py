@@ -20,12 +20,6 @@ CRATES = ("thorndike", "thorndike_agents", "thorndike_engine", "thorndike_envs")
 AUTO_TRAITS = ("Send", "Sync", "Unpin", "UnwindSafe", "RefUnwindSafe")
 # No program on stable Rust can name these.
 UNSTABLE_TRAITS = ("Freeze", "UnsafeUnpin", "StructuralPartialEq", "TrivialClone")
-# Lines whose new form takes all that the old one took, by how they end.
-WIDENED = (
-    # Its blanket implementation moved to a supertrait, which a convolution implements too.
-    "RowModule<T> for M",
-    "RowModule<T [Tape]>: ",
-)
 
 
 class Crate:
@@ -175,7 +169,7 @@ def main() -> None:
     if release:
         RELEASED.write_text("".join(f"{line}\n" for line in sorted(interface(release))))
         return
-    released = {line for line in RELEASED.read_text().splitlines() if not line.endswith(WIDENED)}
+    released = set(RELEASED.read_text().splitlines())
     if lost := released - interface(HERE.parent):
         sys.exit("\n".join(["The released interface had these, which are gone:", *sorted(lost)]))
 

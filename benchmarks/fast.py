@@ -29,7 +29,8 @@ EPISODES = 50
 class Entry:
     name: str
     mark: float
-    seeds: int
+    # Each retuning takes seeds that no earlier run has used.
+    seeds: range
     # The budget is Stable-Baselines3's time for a million steps of this env, over the divisor.
     peer_env: str
     divisor: int
@@ -37,12 +38,12 @@ class Entry:
 
 # The longest are first, so that runs on single cores end at about the same time.
 FAST = [
-    Entry("fast-ant", 5500, 1, "Ant-v5", 10),
-    Entry("fast-humanoid", 5000, 1, "Humanoid-v5", 10),
-    Entry("fast-half-cheetah", 11_000, 3, "HalfCheetah-v5", 20),
-    Entry("fast-walker", 4500, 3, "Walker2d-v5", 20),
-    Entry("fast-minatar-breakout", 40, 3, "HalfCheetah-v5", 20),
-    Entry("fast-hopper", 3300, 3, "Hopper-v5", 80),
+    Entry("fast-ant", 5500, range(201, 202), "Ant-v5", 10),
+    Entry("fast-humanoid", 5000, range(201, 202), "Humanoid-v5", 10),
+    Entry("fast-half-cheetah", 11_000, range(201, 204), "HalfCheetah-v5", 20),
+    Entry("fast-walker", 4500, range(101, 104), "Walker2d-v5", 20),
+    Entry("fast-minatar-breakout", 40, range(201, 204), "HalfCheetah-v5", 20),
+    Entry("fast-hopper", 3300, range(101, 104), "Hopper-v5", 80),
 ]
 
 
@@ -77,7 +78,7 @@ def peer_seconds(peer: str, envs: list[str]) -> dict[str, float]:
     return dict(json.loads(measure(command, 2).printed.splitlines()[-1]))
 
 
-def row(entry: Entry, scores: list[Score], cores: int, peers: list[float]) -> str:
+def row(entry: Entry, seeds: range, scores: list[Score], cores: int, peers: list[float]) -> str:
     """`peers` are the seconds of each for a million steps."""
     median = statistics.median(score.return_mean for score in scores)
     seconds = statistics.median(score.seconds for score in scores)
@@ -85,6 +86,7 @@ def row(entry: Entry, scores: list[Score], cores: int, peers: list[float]) -> st
     cells = [
         f"`{entry.name}`",
         f"{scores[0].steps:,}",
+        " / ".join(map(str, seeds)),
         " / ".join(f"{score.return_mean:,.0f}" for score in scores),
         f"{median:,.0f}",
         f"{entry.mark:,}" + ("" if median >= entry.mark else ", missed"),
@@ -114,7 +116,11 @@ def main() -> None:
     entries = [entry for entry in FAST if re.search(arguments.only, entry.name)]
     if not entries:
         parser.error(f"no experiment's name matches {arguments.only}")
-    first = 101 if arguments.first_seed is None else arguments.first_seed
+    first = arguments.first_seed
+    seeds = {
+        entry: entry.seeds if first is None else range(first, first + len(entry.seeds))
+        for entry in entries
+    }
     os.environ.setdefault("THORNDIKE_PYTHON", sys.executable)
     binary()
 
@@ -128,15 +134,16 @@ def main() -> None:
         started = {
             entry: [
                 pool.submit(train, entry.name, seed, Path(out, entry.name, str(seed)), free)
-                for seed in range(first, first + entry.seeds)
+                for seed in seeds[entry]
             ]
             for entry in entries
         }
         for entry, runs in started.items():
             seconds = [peer[entry.peer_env] for peer in peers]
-            lines.append(row(entry, [run.result() for run in runs], arguments.cores, seconds))
+            scores = [run.result() for run in runs]
+            lines.append(row(entry, seeds[entry], scores, arguments.cores, seconds))
             print(lines[-1], flush=True)
-            if arguments.first_seed is None:
+            if first is None:
                 publish(entry.name, lines[-1], Path(out, entry.name))
     sys.exit(1 if any("missed" in line for line in lines) else 0)
 

@@ -59,7 +59,8 @@ class Policy:
             state: What the last call returned, or `None` to start every episode. It is `None`
                 unless the policy is recurrent or stacks frames.
             episode_start: For each env, whether this observation starts a new episode.
-            deterministic: Whether to take the greedy action, or draw one. DQN is always greedy.
+            deterministic: Whether to take the greedy action, or draw one. DQN and PQN are always
+                greedy, and TD3 refuses to draw.
             action_masks: For a policy that was trained with a mask: 1 for each legal choice.
         """
         if (
