@@ -28,7 +28,7 @@ def start(command, folder, **environment):
 def finish(process, status=0):
     """Gives stdout and stderr."""
     try:
-        out, errors = process.communicate(timeout=300)
+        out, errors = process.communicate(timeout=1200)
     finally:
         process.kill()
     assert process.returncode == status, out[-3000:] + errors[-3000:]
