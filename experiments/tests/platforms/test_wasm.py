@@ -120,7 +120,8 @@ def test_a_person_plays_whole_games_in_chromium(tmp_path, page):
     assert "not trained on Connect Four" in status(visit())
 
     load_natively(Path(shutil.copy(train(tmp_path), site)))
-    assert "You are red" in status(browser := visit())
+    browser = visit()
+    assert "You are red" in status(browser)
     for button in ("first", "second"):
         browser.find_element("id", button).click()
         NATIVE.new_game()
