@@ -138,6 +138,16 @@ impl Node {
         self.child(step).map_or(self, |child| child.nearest(rest))
     }
 
+    /// The first string, as a key or as a value, that has this character.
+    pub fn string_with(&self, character: char) -> Option<&Self> {
+        let inner: Vec<_> = match &self.value {
+            Value::Text(text) => return text.contains(character).then_some(self),
+            Value::Map(entries) => entries.iter().flat_map(|(key, node)| [key, node]).collect(),
+            _ => self.children().into_iter().map(|child| child.node).collect(),
+        };
+        inner.into_iter().find_map(|node| node.string_with(character))
+    }
+
     /// The dotted path from here to `target`. It leaves out the `0` of `Linear(64)`.
     pub fn path_to(&self, target: &Self) -> Option<String> {
         if std::ptr::eq(self, target) {

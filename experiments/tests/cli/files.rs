@@ -53,6 +53,20 @@ fn every_way_of_writing_a_file_trains_the_same_weights() {
 }
 
 #[test]
+fn a_string_that_was_saved_in_another_encoding_is_refused() {
+    for (before, after) in [(r#"start_from: "caf"#, r#"""#), (r#"parameters: {"caf"#, r#"": 1}"#)] {
+        let start = format!("(env: CartPole, agent: Dqn(), steps: 9,\n{before}");
+        let latin_1 = [start.as_bytes(), b"\xe9", after.as_bytes(), b")"].concat();
+        let column = before.find('"').unwrap() + 1;
+        let expected = format!(":2:{column}: this text is not valid UTF-8; save the file as UTF-8");
+        Sandbox::with(latin_1).run_with(&[]).assert_refused(&expected);
+    }
+    // In valid UTF-8, the replacement character is like any other.
+    let typed = edited("every: AtEnd", "every: Never, best_by: \"\u{fffd}\"");
+    assert!(weights(typed, &[]) == weights(SHORT, &[]));
+}
+
+#[test]
 fn each_setting_changes_the_weights_as_it_would_in_the_file() {
     let clean = weights(SHORT, &[]);
     let in_agent = |field: &str| edited("double:", &format!("{field}, double:"));
