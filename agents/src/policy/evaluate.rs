@@ -5,9 +5,12 @@ use std::f64::consts::FRAC_PI_2;
 
 use thorndike_envs::{Episode, VecEnv};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::experience::episodes::EpisodeStatistics;
 use crate::{Player, Policy};
+
+/// An env that owes an episode is given up on after this many idle steps in a row.
+const MOST_IDLE_STEPS: u64 = 100_000;
 
 /// The episodes of an evaluation.
 #[derive(Clone, Debug)]
@@ -91,6 +94,7 @@ fn student_95(freedom: usize) -> f64 {
 /// Plays `episodes` greedy episodes in freshly started envs, whose episodes must end.
 ///
 /// Each env owes a fixed share of them. Taking the first to finish would favour short episodes.
+/// It is an error if one is idle for 100,000 steps in a row, as a seat that never plays is.
 pub fn evaluate(policy: &Policy, envs: VecEnv, episodes: usize) -> Result<Scores> {
     evaluate_while(policy, envs, episodes, || true)
 }
@@ -116,10 +120,18 @@ pub fn evaluate_player(
     let count = envs.num_envs();
     let mut owed: Vec<_> = (0..count).map(|env| (episodes + env) / count).collect();
     let (mut lengths, mut playing) = (vec![0; count], EvaluationProgress::default());
+    let mut idle_steps = vec![0; count];
     let mut scores = Scores { episodes: Vec::new() };
     while scores.episodes.len() < episodes && go_on(playing) {
         let steps = envs.step(player.act(&envs.last().observations)?)?;
         for (env, (outcome, length)) in steps.outcomes.iter().zip(&mut lengths).enumerate() {
+            idle_steps[env] = if outcome.idle { idle_steps[env] + 1 } else { 0 };
+            if idle_steps[env] == MOST_IDLE_STEPS && owed[env] > 0 {
+                return Err(Error::Other(format!(
+                    "env {env} cannot be scored: it has been idle for {MOST_IDLE_STEPS} steps; in \
+                     a game, that is a seat that gets no turn"
+                )));
+            }
             *length += 1;
             if outcome.ended() {
                 player.restart(env);

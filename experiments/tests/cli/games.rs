@@ -5,11 +5,15 @@ mod connect_four;
 #[path = "../../benches/self_play/tic_tac_toe.rs"]
 mod tic_tac_toe;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use thorndike::agents::{Output, Policy, Trainer};
+use thorndike::agents::{Output, Policy, Trainer, evaluate};
 use thorndike::envs::game::{Game, GameConfig, GameContext, Match, Moves, Seat};
-use thorndike::envs::{Batch, Context, EnvError, Mask, SettingError, Space, State, StateError};
+use thorndike::envs::{
+    Batch, Context, EnvError, Mask, SettingError, Space, State, StateError, VecEnv,
+};
 use thorndike::{Experiment, Registry, Status};
 
 use crate::resume::run_until;
@@ -31,6 +35,8 @@ enum Kind {
     Trap,
     /// Both move at once, and each is paid 1 for this action.
     Dominant(usize),
+    /// A simultaneous game in which only the first seat plays.
+    Solo,
 }
 
 impl GameConfig for Tiny {
@@ -45,11 +51,11 @@ impl Game for Tiny {
     }
 
     fn is_simultaneous(&self) -> bool {
-        matches!(self.0, Kind::Dominant(_))
+        !matches!(self.0, Kind::Trap)
     }
 
     fn reset(&mut self, context: &mut GameContext<'_>) -> Result<(), EnvError> {
-        (0..=self.is_simultaneous().into()).for_each(|seat| context.give_turn(seat));
+        (0..=matches!(self.0, Kind::Dominant(_)).into()).for_each(|seat| context.give_turn(seat));
         Ok(())
     }
 
@@ -57,6 +63,7 @@ impl Game for Tiny {
         let actions = [moves.of(0).discrete()?, moves.of(1).discrete()?];
         let rewards = match self.0 {
             Kind::Dominant(best) => actions.map(|action| f64::from(action == best)),
+            Kind::Solo => [1.0, 0.0],
             Kind::Trap if context.is_moving(1) => [-1.0, 1.0],
             Kind::Trap if actions[0] == 0 => [0.5, -0.5],
             Kind::Trap => {
@@ -103,6 +110,14 @@ fn json(sandbox: &Sandbox, arguments: &[&str]) -> (Value, String) {
     let finished = sandbox.thorndike(&[&["eval", "out", "--json"], arguments].concat());
     finished.assert_success();
     (serde_json::from_str(&finished.stdout).unwrap(), finished.stderr)
+}
+
+#[test]
+fn scoring_a_seat_that_never_plays_is_an_error() {
+    let policy = trained("env: Tiny(Solo), steps: 1, agent: Dqn(network: [])");
+    let envs = VecEnv::of(Arc::new(Tiny(Kind::Solo))).start().unwrap();
+    let error = evaluate(&policy, envs, 2).unwrap_err().to_string();
+    assert!(error.starts_with("env 1 cannot be scored: it has been idle for 100000"), "{error}");
 }
 
 #[test]
