@@ -178,7 +178,7 @@ impl Gymnasium {
     }
 }
 
-/// The one that is given of the settings that can name an env, of which `maker` is the last.
+/// The one that is given of the settings that can name an env.
 fn only_name<'a>(
     settings: &[(&str, &'a Option<String>)],
     pool: &pool::Pool,
@@ -187,9 +187,11 @@ fn only_name<'a>(
     let mut given = settings.iter().filter_map(|&(setting, name)| Some((setting, name.as_ref()?)));
     match (given.next(), given.next()) {
         (None, _) => {
-            let names = Vec::from_iter(settings.iter().map(|(setting, _)| format!("`{setting}`")));
-            let (first, last) = (names[..names.len() - 2].join(", "), &names[names.len() - 2]);
-            Err(SettingError::new("", format!("it needs {first} or {last}")))
+            // Only the Python package gives `maker`.
+            let names = settings.iter().map(|setting| setting.0).filter(|&name| name != "maker");
+            let mut names = Vec::from_iter(names);
+            let (last, others) = (names.pop().unwrap_or_default(), names.join("`, `"));
+            Err(SettingError::new("", format!("it needs `{others}` or `{last}`")))
         }
         (Some((first, _)), Some((second, _))) => {
             Err(SettingError::new(second, format!("give this or `{first}`, not both")))
