@@ -111,6 +111,30 @@ def test_ctrl_c_leaves_a_checkpoint_and_a_command_that_cmd_takes(folder):
     assert (resumed["status"], resumed["inexact"]) == ("finished", [])
 
 
+@pytest.mark.parametrize(("event", "status"), [(1, 130), (2, 129)], ids=["Ctrl-Break", "close"])
+def test_the_consoles_other_events_leave_a_checkpoint(folder, event, status):
+    """Wine's console sends neither. Windows does so by starting a thread at `CtrlRoutine`."""
+    command = [f"Z:{WINDOWS}", *TRAIN, "run", *sets("steps=1e9", "checkpoint.every=Steps(64)")]
+    code = f"""if True:
+        import glob, subprocess, time
+        from ctypes import c_void_p, windll
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        trainer = subprocess.Popen({command}, **pipes)
+        try:
+            while trainer.poll() is None and not glob.glob("run/checkpoints/*.safetensors"):
+                time.sleep(0.01)
+            process, routine = c_void_p(trainer._handle), windll.kernelbase.CtrlRoutine
+            windll.kernel32.CreateRemoteThread(process, None, 0, routine, {event}, 0, None)
+            print(trainer.wait(60))
+        finally:
+            trainer.kill()
+    """
+    assert int(finish(python(folder, code))[0]) == status
+    stopped = summary(folder / "run")
+    assert stopped["status"] == "interrupted"
+    assert any(folder.glob(f"run/checkpoints/*{stopped['steps']}.safetensors"))
+
+
 def test_a_file_that_another_program_has_open_is_waited_for_and_then_named(folder):
     thorndike(folder, *TRAIN, "run")
     before = results(folder / "run")
