@@ -29,6 +29,8 @@ EPISODES = 50
 class Entry:
     name: str
     mark: float
+    # SAC's score after a million steps of the v4 env.
+    published: str
     # Each retuning takes seeds that no earlier run has used.
     seeds: range
     # The budget is Stable-Baselines3's time for a million steps of this env, over the divisor.
@@ -38,12 +40,12 @@ class Entry:
 
 # The longest are first, so that runs on single cores end at about the same time.
 FAST = [
-    Entry("fast-ant", 5500, range(201, 202), "Ant-v5", 10),
-    Entry("fast-humanoid", 5000, range(201, 202), "Humanoid-v5", 10),
-    Entry("fast-half-cheetah", 11_000, range(201, 204), "HalfCheetah-v5", 20),
-    Entry("fast-walker", 4500, range(101, 104), "Walker2d-v5", 20),
-    Entry("fast-minatar-breakout", 40, range(201, 204), "HalfCheetah-v5", 20),
-    Entry("fast-hopper", 3300, range(101, 104), "Hopper-v5", 80),
+    Entry("fast-ant", 5500, "5,732", range(301, 302), "Ant-v5", 10),
+    Entry("fast-humanoid", 5000, "4,824", range(201, 202), "Humanoid-v5", 10),
+    Entry("fast-half-cheetah", 11_000, "11,320", range(201, 204), "HalfCheetah-v5", 20),
+    Entry("fast-walker", 4500, "4,536", range(101, 104), "Walker2d-v5", 20),
+    Entry("fast-minatar-breakout", 40, "", range(201, 204), "HalfCheetah-v5", 20),
+    Entry("fast-hopper", 3300, "2,786", range(101, 104), "Hopper-v5", 80),
 ]
 
 
@@ -78,21 +80,31 @@ def peer_seconds(peer: str, envs: list[str]) -> dict[str, float]:
     return dict(json.loads(measure(command, 2).printed.splitlines()[-1]))
 
 
+def medians(scores: list[Score]) -> tuple[float, float]:
+    """Of the returns, and of the seconds."""
+    returns = statistics.median(score.return_mean for score in scores)
+    return returns, statistics.median(score.seconds for score in scores)
+
+
+def misses(entry: Entry, scores: list[Score], peer_seconds: float) -> list[str]:
+    (median, seconds), budget = medians(scores), peer_seconds / entry.divisor
+    missed = [f"its mark of {entry.mark:,}"] if median < entry.mark else []
+    missed += [f"its budget of {budget:,.0f} s"] if seconds > budget else []
+    return [f"{entry.name} missed {what}" for what in missed]
+
+
 def row(entry: Entry, seeds: range, scores: list[Score], cores: int, peers: list[float]) -> str:
     """`peers` are the seconds of each for a million steps."""
-    median = statistics.median(score.return_mean for score in scores)
-    seconds = statistics.median(score.seconds for score in scores)
-    budget = peers[0] / entry.divisor
+    median, seconds = medians(scores)
     cells = [
         f"`{entry.name}`",
         f"{scores[0].steps:,}",
         " / ".join(map(str, seeds)),
         " / ".join(f"{score.return_mean:,.0f}" for score in scores),
         f"{median:,.0f}",
-        f"{entry.mark:,}" + ("" if median >= entry.mark else ", missed"),
+        entry.published,
         str(cores),
         f"{seconds:,.0f}",
-        f"{budget:,.0f} (1/{entry.divisor})" + ("" if seconds <= budget else ", missed"),
         *(f"{each:,.0f}" if "minatar" not in entry.name else "" for each in peers),
     ]
     return f"| {' | '.join(cells)} |"
@@ -129,7 +141,7 @@ def main() -> None:
     free: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
     for start in range(0, 2, arguments.cores):
         free.put(CORES[-2:][start : start + arguments.cores])
-    lines = []
+    missed = []
     with tempfile.TemporaryDirectory(dir=TARGET) as out, ThreadPoolExecutor(free.qsize()) as pool:
         started = {
             entry: [
@@ -141,11 +153,12 @@ def main() -> None:
         for entry, runs in started.items():
             seconds = [peer[entry.peer_env] for peer in peers]
             scores = [run.result() for run in runs]
-            lines.append(row(entry, seeds[entry], scores, arguments.cores, seconds))
-            print(lines[-1], flush=True)
+            line = row(entry, seeds[entry], scores, arguments.cores, seconds)
+            print(line, flush=True)
+            missed += misses(entry, scores, seconds[0])
             if first is None:
-                publish(entry.name, lines[-1], Path(out, entry.name))
-    sys.exit(1 if any("missed" in line for line in lines) else 0)
+                publish(entry.name, line, Path(out, entry.name))
+    sys.exit("\n".join(missed) or 0)
 
 
 if __name__ == "__main__":

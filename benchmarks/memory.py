@@ -82,11 +82,12 @@ STRESSES = {
 SHORTENED = {
     "dqn-minatar-breakout": ["steps=120_000", "evaluation.episodes=16"],
     "dqn-lunar-lander": ["steps=120_000"],
+    "dqn-lunar-lander-long": ["steps=220_000"],
     "ppo-lunar-lander": ["steps=50_000"],
     "ppo-hopper": ["steps=50_000"],
     "fast-hopper": ["steps=40_960"],
     "fast-minatar-breakout": ["steps=40_960"],
-    **{f"fast-{env}": ["steps=12_000"] for env in ("ant", "half-cheetah", "humanoid", "walker")},
+    **{f"fast-{env}": ["steps=12_288"] for env in ("ant", "half-cheetah", "humanoid", "walker")},
     "ppo-pong": ["steps=4096", "evaluation.max_episode_steps=200"],
 }
 

@@ -1,6 +1,6 @@
 """Trains the zoo's native experiments on ten seeds, and rewrites their table in docs/scores.md.
 
-The exit status is 1 if a mark is missed.
+The exit status is 1 if a score is under its mark, which is the least that its file has to keep.
 """
 
 import argparse
@@ -16,8 +16,8 @@ from measuring import HERE, TARGET, binary
 
 PAGE = HERE.parent / "docs" / "scores.md"
 HEADER = (
-    "| Experiment | Steps | Score | 95% interval | Worst seed | Mark | Seconds | Published |\n"
-    "|---|---:|---:|---|---:|---:|---:|---:|\n"
+    "| Experiment | Steps | Score | 95% interval | Worst seed | Seconds | Published |\n"
+    "|---|---:|---:|---|---:|---:|---:|\n"
 )
 
 
@@ -50,6 +50,8 @@ def score(entry: Entry, seeds: list[int]) -> tuple[str, bool]:
         summaries = [json.loads(path.read_text()) for path in out.glob("*/summary.json")]
     iqm = json.loads(compared)["groups"][0]["iqm"]
     is_reached = iqm["value"] >= entry.mark
+    if not is_reached:
+        print(f"{entry.name} missed its mark of {entry.mark:g}", file=sys.stderr)
     digits = 2 if abs(entry.mark) < 10 else 1
     cells = [
         f"`{entry.name}`",
@@ -57,7 +59,6 @@ def score(entry: Entry, seeds: list[int]) -> tuple[str, bool]:
         f"{iqm['value']:.{digits}f}",
         " to ".join(f"{end:.{digits}f}" for end in iqm["interval"]),
         f"{min(summary['return_mean'] for summary in summaries):.{digits}f}",
-        f"{entry.mark:g}" + ("" if is_reached else ", missed"),
         f"{statistics.median(summary['train_seconds'] for summary in summaries):.1f}",
         entry.published,
     ]

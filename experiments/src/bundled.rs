@@ -15,8 +15,8 @@ macro_rules! bundle {
 pub(crate) const BUNDLED: &[(&str, &str)] = bundle! {
     "../": "dqn", "ppo", "sac", "dqn-catch", "ppo-memory", "ppo-taxi";
     "../zoo/": "dqn-acrobot", "dqn-mountain-car", "dqn-taxi", "ppo-acrobot", "ppo-mountain-car",
-        "ppo-pendulum", "sac-mountain-car-continuous", "dqn-lunar-lander", "dqn-minatar-breakout",
-        "ppo-hopper", "ppo-lunar-lander", "ppo-pong", "ppo-simple-spread",
+        "ppo-pendulum", "sac-mountain-car-continuous", "dqn-lunar-lander", "dqn-lunar-lander-long",
+        "dqn-minatar-breakout", "ppo-hopper", "ppo-lunar-lander", "ppo-pong", "ppo-simple-spread",
         "self-play-connect-four", "self-play-tic-tac-toe", "sac-point-maze", "fast-ant",
         "fast-half-cheetah", "fast-hopper", "fast-humanoid", "fast-minatar-breakout", "fast-walker";
 };
