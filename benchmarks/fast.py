@@ -86,8 +86,8 @@ def medians(scores: list[Score]) -> tuple[float, float]:
     return returns, statistics.median(score.seconds for score in scores)
 
 
-def misses(entry: Entry, scores: list[Score], peer_seconds: float) -> list[str]:
-    (median, seconds), budget = medians(scores), peer_seconds / entry.divisor
+def misses(entry: Entry, scores: list[Score], sb3_seconds: float) -> list[str]:
+    (median, seconds), budget = medians(scores), sb3_seconds / entry.divisor
     missed = [f"its mark of {entry.mark:,}"] if median < entry.mark else []
     missed += [f"its budget of {budget:,.0f} s"] if seconds > budget else []
     return [f"{entry.name} missed {what}" for what in missed]

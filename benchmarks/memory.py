@@ -87,7 +87,7 @@ SHORTENED = {
     "ppo-hopper": ["steps=50_000"],
     "fast-hopper": ["steps=40_960"],
     "fast-minatar-breakout": ["steps=40_960"],
-    **{f"fast-{env}": ["steps=12_288"] for env in ("ant", "half-cheetah", "humanoid", "walker")},
+    **{f"fast-{env}": ["steps=12_000"] for env in ("ant", "half-cheetah", "humanoid", "walker")},
     "ppo-pong": ["steps=4096", "evaluation.max_episode_steps=200"],
 }
 

@@ -60,13 +60,14 @@ impl Document {
         let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         let document = Self::parse(&name, &text)?;
         // In a comment, such bytes change nothing.
-        match document.root.string_with(char::REPLACEMENT_CHARACTER) {
-            Some(string) if is_malformed => Err(string.place.refuse(format_args!(
+        if is_malformed && let Some(string) = document.root.string_with(char::REPLACEMENT_CHARACTER)
+        {
+            return Err(string.place.refuse(format_args!(
                 "this text is not valid {}; save the file as UTF-8",
                 encoding.name()
-            ))),
-            _ => Ok(document),
+            )));
         }
+        Ok(document)
     }
 
     /// `name` stands for the text in errors.

@@ -1,4 +1,6 @@
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,15 @@ def wine():
     subprocess.run(["wine", "cmd", "/c", "exit"], check=True, **quiet)
     yield
     subprocess.run(["wineserver", "--kill"], check=True)
+
+
+@pytest.fixture
+def envs_folder(tmp_path):
+    """Holds `windows_envs.py`, under a name with a space and another script."""
+    folder = tmp_path / "мои опыты"
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("windows_envs.py"), folder)
+    return folder
 
 
 @pytest.fixture(params=["arm", "windows"])

@@ -1,9 +1,7 @@
 """What differs on Windows, under Wine and with a Windows Python."""
 
-import shutil
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 from builds import (
@@ -27,12 +25,9 @@ TRAIN = ["train", "e.ron", "--quiet", "--resume", "--out"]
 
 
 @pytest.fixture
-def folder(tmp_path):
-    folder = tmp_path / "мои опыты"
-    folder.mkdir()
-    (folder / "e.ron").write_text(EXPERIMENT, encoding="utf-16")
-    shutil.copy(Path(__file__).with_name("windows_envs.py"), folder)
-    return folder
+def folder(envs_folder):
+    (envs_folder / "e.ron").write_text(EXPERIMENT, encoding="utf-16")
+    return envs_folder
 
 
 def thorndike(folder, *arguments, status=0):

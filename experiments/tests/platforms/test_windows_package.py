@@ -1,9 +1,7 @@
 """The Python package's wheel, in a virtual environment of a Windows Python under Wine."""
 
-import shutil
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 from builds import COMMANDS, CROSS, ROOT, WINDOWS_PYTHON, finish, results, start, summary, wait_for
@@ -25,12 +23,9 @@ def scripts(wine, tmp_path_factory):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    folder = tmp_path / "мои опыты"
-    folder.mkdir()
-    (folder / "e.ron").write_text(EXPERIMENT)
-    shutil.copy(Path(__file__).with_name("windows_envs.py"), folder)
-    return folder
+def folder(envs_folder):
+    (envs_folder / "e.ron").write_text(EXPERIMENT)
+    return envs_folder
 
 
 def on_linux(folder, *arguments):
